@@ -1,0 +1,1 @@
+"""Estimates of the joint distribution of two aligned images."""

@@ -1,0 +1,33 @@
+"""The errors that a user can cause. Each message is one sentence, fit to show as it is."""
+
+
+class RetinalignError(Exception):
+    """The base of every error that a user can cause."""
+
+
+class InputError(RetinalignError, ValueError):
+    """A file or an array cannot be used."""
+
+
+class SeveralFramesError(InputError):
+    """A file holds several frames and none was chosen."""
+
+    def __init__(self, message: str, count: int = 0) -> None:
+        super().__init__(message)
+        self.count = count
+
+
+class SettingsError(RetinalignError, ValueError):
+    """A setting is unknown, out of range, or at odds with another."""
+
+
+class FitError(RetinalignError, ValueError):
+    """The points do not determine the transform."""
+
+
+class OutputError(RetinalignError):
+    """A file could not be written. Whatever was there before is unchanged."""
+
+
+class ConflictError(OutputError):
+    """Something else changed the file since it was read."""

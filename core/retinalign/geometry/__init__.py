@@ -1,0 +1,1 @@
+"""Transforms, fits to points, warping and error measures."""

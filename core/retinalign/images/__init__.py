@@ -1,0 +1,1 @@
+"""From files to pixels, and from pixels to the planes that are compared."""

@@ -1,0 +1,81 @@
+"""Finding the field of view: the retina, without its surround, captions or information strip."""
+
+import numpy as np
+
+from retinalign.arrays import Array
+
+FIELD_SIZE = 320
+_DARK = 8.0
+_FLAT = 2.0
+_LEAST_SHARE = 0.04
+
+
+def find_field(colour: Array, visible: Array) -> Array:
+    """Where an (H, W, C) image of about `FIELD_SIZE` px, on a 0-255 scale, shows retina.
+
+    `visible` is false where the file is transparent or has no value.
+    """
+    from scipy import ndimage
+
+    channels = np.ascontiguousarray(np.moveaxis(colour, 2, 0))
+    brightest = channels.max(axis=0)
+    black, bright = np.percentile(brightest[::3, ::3], (1, 85))
+    # In an underexposed photograph much of the retina is darker than the usual limit.
+    plain = ~visible | (brightest <= min(_DARK, black + 0.12 * (bright - black)))
+    for level, tolerance in _surround_levels(colour):
+        plain |= np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance
+    # Closing swallows lettering, and the thin blend between two kinds of surround.
+    plain = _eroded(~_eroded(~plain, 2), 2)
+    labels, _ = ndimage.label(plain)
+    corner_labels = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    field = _without_inlets(_main_parts(~np.isin(labels, corner_labels[corner_labels > 0]) & visible)) & visible
+    if field.mean() < _LEAST_SHARE:
+        field = visible
+    # The rim is often brighter or darker than the retina, and two rims would match each other.
+    return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
+
+
+def _surround_levels(colour: Array) -> list[tuple[Array, float]]:
+    """The colour and tolerance of each plain tone that two corners share."""
+    side = max(3, min(colour.shape[:2]) // 32)
+    ends = (slice(side), slice(-side, None))
+    patches = np.array([colour[rows, columns].reshape(-1, colour.shape[2]) for rows in ends for columns in ends])
+    levels = np.median(patches, axis=1)
+    noise = 1.5 * np.median(np.abs(patches - levels[:, None]), axis=1).max(axis=1)
+    tolerances = np.maximum(_FLAT, 3 * noise)
+    neutral = np.ptp(levels, axis=1) < 24
+    # Retina that fills the frame can be as even as a noisy surround, but is seldom so in all four corners.
+    alike = (np.abs(levels[:, None] - levels).max(axis=2) <= _FLAT + noise[:, None] / 2).sum(axis=1)
+    shared = neutral & (((noise < 0.3) & (alike >= 2)) | ((noise < 8) & (alike >= 3)))
+    distinct = {tuple(levels[corner].round()): corner for corner in np.flatnonzero(shared)}
+    return [(levels[corner].astype(np.float32), float(tolerances[corner])) for corner in distinct.values()]
+
+
+def _main_parts(field: Array) -> Array:
+    """Drop islands such as logos and blocks of text."""
+    from scipy import ndimage
+
+    labels, _ = ndimage.label(field)
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    kept: Array = (areas > areas.max() / 4)[labels]
+    return kept
+
+
+def _without_inlets(field: Array) -> Array:
+    """Take back black vessels that run in from the surround: they have retina on all four sides."""
+    enclosed = np.ones_like(field)
+    for axis in (0, 1):
+        enclosed &= np.logical_or.accumulate(field, axis)
+        enclosed &= np.flip(np.logical_or.accumulate(np.flip(field, axis), axis), axis)
+    return enclosed
+
+
+def _eroded(mask: Array, radius: int) -> Array:
+    """Erosion by a square; the frame's edge does not erode."""
+    result = mask.copy()
+    for lines in (result, result.T):
+        for _ in range(radius):
+            lines[1:] &= lines[:-1].copy()
+            lines[:-1] &= lines[1:].copy()
+    return result

@@ -1,0 +1,164 @@
+"""Blurring and resizing. These run hundreds of times in a registration, where scipy's took ten times as long."""
+
+import functools
+import math
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.compiled import helper, kernel
+
+_WIDEST_DIRECT_SIGMA = 3.5
+
+
+@functools.lru_cache(maxsize=256)
+def gaussian_taps(sigma: float, radius: int, dtype: type = np.float32) -> Array:
+    """The centre and one side of a Gaussian whose whole sum is 1."""
+    half = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
+    return np.asarray(half / (2 * half.sum() - half[0]), dtype)
+
+
+def convolve(plane: Array, taps: Array) -> Array:
+    """Convolve both axes with symmetric taps. The edges reflect, so the sum is kept."""
+    blurred = np.empty(plane.shape, plane.dtype)
+    _convolve(np.ascontiguousarray(plane), taps, blurred, np.empty(plane.shape[1] + 2 * len(taps), plane.dtype))
+    return blurred
+
+
+def blur(plane: Array, sigma: float) -> Array:
+    """A Gaussian blur of a float32 plane without NaN. Wide ones are done at a lower resolution."""
+    if sigma <= _WIDEST_DIRECT_SIGMA or min(plane.shape) < 2 * sigma:
+        return convolve(plane, gaussian_taps(sigma, math.ceil(2.7 * sigma)))
+    factor = int(sigma / 1.7)
+    small = shrink(plane, (math.ceil(plane.shape[0] / factor), math.ceil(plane.shape[1] / factor)))
+    # Shrinking and enlarging add a variance of a quarter of a small pixel.
+    return enlarge(blur(small, math.sqrt((sigma / factor) ** 2 - 0.25)), plane.shape)
+
+
+def split_missing(plane: Array) -> tuple[Array, Array]:
+    """The plane with 0 for NaN, and a float32 mask of the other pixels."""
+    values, mask = np.empty_like(plane, order="C"), np.empty_like(plane, order="C")
+    _split_missing(plane.ravel(), values.ravel(), mask.ravel())
+    return values, mask
+
+
+def blur_inside(values: Array, mask: Array, sigma: float) -> Array:
+    """Blur `values`, which are 0 outside the mask, without letting the outside in."""
+    blurred, weight = blur(values, sigma), blur(mask, sigma)
+    weight += np.float32(1e-6)
+    blurred /= weight
+    return blurred
+
+
+def shrink(pixels: Array, shape: tuple[int, ...]) -> Array:
+    """Area-average (H, W) or (H, W, C) pixels to a smaller float32 image. NaN spreads to the pixels that it touches."""
+    height, width = pixels.shape[:2]
+    rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
+    rows.flags.writeable = False  # one compiled signature serves frozen and writable arrays
+    small = np.empty((*shape[:2], *pixels.shape[2:]), np.float32)
+    sums = np.empty(rows.shape[1], np.float32)
+    _shrink(rows, *_coverage(height, shape[0]), *_coverage(width, shape[1]), small.reshape(shape[0], -1), sums)
+    return small
+
+
+def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:
+    """The shape of the same proportions whose longer side is at most `longest`."""
+    factor = min(1.0, longest / max(shape[:2]))
+    return max(2, round(shape[0] * factor)), max(2, round(shape[1] * factor))
+
+
+def enlarge(plane: Array, shape: tuple[int, ...]) -> Array:
+    """Interpolate a float32 plane bilinearly onto a finer grid over the same frame."""
+    wide, large = np.empty((plane.shape[0], shape[1]), np.float32), np.empty(shape[:2], np.float32)
+    _enlarge(plane, *_neighbours(plane.shape[0], shape[0]), *_neighbours(plane.shape[1], shape[1]), wide, large)
+    return large
+
+
+@functools.lru_cache(maxsize=512)
+def _coverage(large: int, small: int) -> tuple[Array, Array]:
+    """For each small pixel, the large pixels under it and their shares. Spare places repeat one, with no share."""
+    edges = np.arange(small + 1) * large / small
+    first, last = np.floor(edges[:-1, None] + 1e-9), np.ceil(edges[1:, None] - 1e-9) - 1
+    covered = first + np.arange((last - first).max() + 1)
+    shares = np.clip(np.minimum(covered + 1, edges[1:, None]) - np.maximum(covered, edges[:-1, None]), 0, None)
+    return np.minimum(covered, last).astype(np.uint32), (shares * small / large).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=512)
+def _neighbours(small: int, large: int) -> tuple[Array, Array]:
+    position = np.clip((np.arange(large) + 0.5) * small / large - 0.5, 0, small - 1)
+    before = np.minimum(position.astype(np.uint32), small - 2)
+    return before, (position - before).astype(np.float32)
+
+
+@helper
+def _reflected(index: int, size: int) -> int:
+    while index < 0 or index >= size:
+        index = -index - 1 if index < 0 else 2 * size - 1 - index
+    return index
+
+
+@kernel
+def _convolve(plane: Array, taps: Array, blurred: Array, padded: Array) -> None:
+    height, width = plane.shape
+    radius = len(taps) - 1
+    middle = padded[radius:]
+    for y in range(height):
+        row, out = plane[y], blurred[y]
+        for x in range(width):
+            middle[x] = taps[0] * row[x]
+        for k in range(1, radius + 1):
+            above, below, tap = plane[_reflected(y - k, height)], plane[_reflected(y + k, height)], taps[k]
+            for x in range(width):
+                middle[x] += tap * (above[x] + below[x])
+        for k in range(radius):
+            padded[radius - 1 - k] = middle[_reflected(k, width)]
+            middle[width + k] = middle[_reflected(width + k, width)]
+        for x in range(width):
+            out[x] = taps[0] * middle[x]
+        for k in range(1, radius + 1):
+            left, right, tap = padded[radius - k :], padded[radius + k :], taps[k]
+            for x in range(width):
+                out[x] += tap * (left[x] + right[x])
+
+
+@kernel
+def _shrink(
+    rows: Array, row_at: Array, row_share: Array, column_at: Array, column_share: Array, small: Array, sums: Array
+) -> None:
+    channels = np.uint64(small.shape[1] // len(column_at))
+    for y in range(len(row_at)):
+        for x in range(len(sums)):
+            sums[x] = 0
+        for k in range(row_at.shape[1]):
+            row, share = rows[row_at[y, k]], row_share[y, k]
+            for x in range(len(sums)):
+                sums[x] += share * np.float32(row[x])
+        out = small[y]
+        for channel in range(channels):
+            for x in range(len(column_at)):
+                total, k = np.float32(0), 0
+                while k < column_at.shape[1]:  # too short to be worth the vector code that `for` would get
+                    total += column_share[x, k] * sums[column_at[x, k] * channels + np.uint64(channel)]
+                    k += 1
+                out[np.uint64(x) * channels + np.uint64(channel)] = total
+
+
+@kernel
+def _enlarge(plane: Array, above: Array, down: Array, left: Array, across: Array, wide: Array, large: Array) -> None:
+    for y in range(plane.shape[0]):
+        for x in range(len(left)):
+            first = plane[y, left[x]]
+            wide[y, x] = first + across[x] * (plane[y, left[x] + np.uint32(1)] - first)
+    for y in range(len(above)):
+        top, bottom, out, share = wide[above[y]], wide[above[y] + 1], large[y], down[y]
+        for x in range(len(left)):
+            out[x] = top[x] + share * (bottom[x] - top[x])
+
+
+@kernel
+def _split_missing(plane: Array, values: Array, mask: Array) -> None:
+    for i in range(len(plane)):
+        present = plane[i] == plane[i]
+        values[i] = plane[i] if present else np.float32(0)
+        mask[i] = np.float32(1) if present else np.float32(0)

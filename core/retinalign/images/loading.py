@@ -1,0 +1,91 @@
+"""Opening an image by what the file holds, whatever its suffix says."""
+
+import hashlib
+import logging
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from retinalign.arrays import Array
+from retinalign.errors import InputError, RetinalignError
+from retinalign.images.formats import Decoded, decode_dicom, decode_picture, decode_tiff, decode_vol
+from retinalign.images.image import Image, require_content, split_alpha
+
+PathLike = str | os.PathLike[str]
+ImageSource = Image | Array | PathLike
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".jp2", ".j2k", ".webp", ".ppm", ".dcm", ".vol")
+_MAX_FILE_BYTES = 2**31
+_CLOSED_FORMATS = {
+    ".e2e": "a Heidelberg E2E archive; in HEYEX, export the image as .vol, DICOM or TIFF instead",
+    ".sdb": "a Heidelberg database file; in HEYEX, export the image as .vol, DICOM or TIFF instead",
+    ".fda": "a Topcon FDA archive; export the image as DICOM, TIFF or PNG instead",
+    ".fds": "a Topcon FDS archive; export the image as DICOM, TIFF or PNG instead",
+}
+
+# These libraries quote header values, which may name a patient, in their complaints.
+for _library in ("pydicom", "tifffile"):
+    logging.getLogger(_library).disabled = True
+warnings.filterwarnings("ignore", module=r"pydicom|PIL")
+
+
+def load_image(path: PathLike, *, frame: int | None = None) -> Image:
+    """Open a retinal image. A file of several frames needs `frame`, counted from 0."""
+    return require_content(read_image(path, frame=frame))
+
+
+def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False) -> Image:
+    """Open any image, even a blank or tiny one. With `labels`, a palette image keeps its indices."""
+    path = Path(path)
+    if path.suffix.lower() in _CLOSED_FORMATS:
+        raise InputError(f"{path.name} is {_CLOSED_FORMATS[path.suffix.lower()]}.")
+    data = read_bytes(path, _MAX_FILE_BYTES)
+    try:
+        decoded = _decoder(data)(path.name, data, frame, labels)
+    except RetinalignError:
+        raise
+    except MemoryError:
+        raise InputError(f"{path.name} is too large for this computer's free memory.") from None
+    except Exception:  # each decoder has its own errors for a broken file, and their text may quote the header
+        raise InputError(f"{path.name} is damaged or cut short; export or copy it again.") from None
+    pixels, opaque = split_alpha(path.name, decoded.pixels)
+    digest = hashlib.sha256(data).hexdigest()
+    return Image(pixels, decoded.spacing_mm, decoded.laterality, path, path.name, opaque, digest, decoded.patient_key)
+
+
+def as_image(source: ImageSource, name: str = "The image") -> Image:
+    """A path, an array or a loaded image, as an image that can be registered."""
+    if isinstance(source, Image):
+        return require_content(source)
+    if isinstance(source, str | os.PathLike):
+        return load_image(source)
+    pixels, opaque = split_alpha(name, source)
+    return require_content(Image(pixels, name=name, opaque=opaque))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """A whole file, or an error that names it and the cause."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path.name} is a folder, not a file.")
+        size = path.stat().st_size
+        if size > limit:
+            raise InputError(f"{path.name} is over the limit of {limit // 2**20:,} MB.")
+        if size == 0:
+            raise InputError(f"{path.name} is empty.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path.name} was not found in {path.absolute().parent}.") from None
+    except OSError as error:
+        raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
+
+
+def _decoder(data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:
+    if data[128:132] == b"DICM":
+        return decode_dicom
+    if data.startswith(b"HSF-OCT"):
+        return decode_vol
+    if data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return decode_tiff
+    return decode_picture

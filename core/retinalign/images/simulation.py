@@ -1,0 +1,75 @@
+"""A seeded simulator of SLO images, and the sample pair that needs no download."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
+from retinalign.images.image import Image
+from retinalign.images.loading import load_image
+
+# Of scikit-image's photograph (Mikael Häggström, CC0), in its pixels.
+_DISC = (225.0, 640.0)
+_DISC_RADIUS = 95.0
+_PIXELS_A_DEGREE = 31.0
+_SLO_DEGREES = 15.0
+
+
+@dataclass(frozen=True)
+class SimulatedPair:
+    """`truth` maps the SLO's points to the fundus photograph's."""
+
+    fundus: Image
+    slo: Image
+    truth: Transform
+
+
+def sample_photograph() -> Image:
+    photograph = load_image(Path(str(resources.files("skimage") / "data" / "retina.jpg")))
+    return Image(photograph.pixels, name="Sample photograph")
+
+
+def sample_pair() -> SimulatedPair:
+    """A real photograph, and a 15° SLO image around its optic disc that is simulated from it."""
+    fundus = sample_photograph()
+    return simulate_pair(fundus, view_transform(angle=2.0))
+
+
+def random_pair(seed: int, fundus: Image | None = None) -> SimulatedPair:
+    """Another simulated view near the disc: shifted, and turned within ±3°, as in the task of Legg et al."""
+    random = np.random.default_rng(seed)
+    offset = random.uniform((0, -160), (260, 160))
+    return simulate_pair(fundus or sample_photograph(), view_transform(offset, random.uniform(-3, 3)), seed=seed)
+
+
+def view_transform(
+    offset: tuple[float, float] | Array = (0, 0), angle: float = 0, degrees: float = _SLO_DEGREES, size: int = 384
+) -> Transform:
+    """The truth of a square view of the sample photograph that is `degrees` wide, beside the disc by `offset`."""
+    middle = np.add(_DISC, offset) + np.array([65, 0])  # the disc lies too near the rim to be the very middle
+    scale = degrees * _PIXELS_A_DEGREE / size
+    return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
+
+
+def simulate_pair(fundus: Image, truth: Transform, *, size: int = 384, seed: int = 0) -> SimulatedPair:
+    """What an SLO might see of the sample photograph: a dark disc, another tone curve, blur and speckle.
+
+    It resamples with scipy, so that the tests do not check the product's own warp against itself.
+    """
+    from scipy import ndimage
+
+    random = np.random.default_rng(seed)
+    grid = np.stack(np.meshgrid(np.arange(size), np.arange(size)), axis=-1)
+    places = truth(grid)
+    green = ndimage.map_coordinates(fundus.pixels[..., 1], places.T[::-1], np.float64, order=1).T
+    inside = green > 12
+    contrast = green / (ndimage.gaussian_filter(green, size / 12) + 4)
+    disc = 1 / (1 + np.exp(np.minimum((np.linalg.norm(places - _DISC, axis=-1) - _DISC_RADIUS) / 9, 50)))
+    vignette = 1 - 0.6 * (np.linalg.norm(grid - random.uniform(0.4, 0.6, 2) * size, axis=-1) / size) ** 2
+    reflectance = ndimage.gaussian_filter(np.tanh(0.9 * contrast**2) * (1 - 0.72 * disc) * vignette, 0.9)
+    speckle = 1 + 0.16 * ndimage.gaussian_filter(random.standard_normal((size, size)), 0.7)
+    pixels = np.clip(255 * reflectance * speckle * inside, 0, 255).round().astype(np.uint8)
+    return SimulatedPair(fundus, Image(pixels, name="Sample SLO (simulated)"), truth)

@@ -1,0 +1,46 @@
+"""A multi-resolution grid: every point of the whole box, then of ever finer grids around the best."""
+
+import itertools
+import math
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.optimizers.problem import Problem
+
+_FIRST_GRID_POINTS = 4000
+_REFINEMENT = 0.6
+_BATCH = 64
+
+
+def exhaustive_evaluations(problem: Problem) -> int:
+    counts, spacings = _plan(problem)
+    return math.prod(counts) + len(spacings) * (3 ** int(np.count_nonzero(problem.high > problem.low)) - 1)
+
+
+def exhaustive(problem: Problem) -> Array:
+    counts, spacings = _plan(problem)
+    # Points sit in the middle of equal cells, so that refining one can reach the whole of its cell.
+    axes = [low + (np.arange(n) + 0.5) * (high - low) / n for low, high, n in zip(problem.low, problem.high, counts, strict=True)]
+    best, best_cost = _lowest(problem, np.array(list(itertools.product(*axes))))
+    around = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
+    for spacing in spacings:
+        point, cost = _lowest(problem, np.clip(best + around[1:] * spacing, problem.low, problem.high))
+        if cost < best_cost:
+            best, best_cost = point, cost
+    return best
+
+
+def _plan(problem: Problem) -> tuple[list[int], list[float]]:
+    """The first grid's points along each axis, equally spaced in pixels, and the spacing of each later grid."""
+    widths = problem.high - problem.low
+    spacing = max(problem.steps.min() / 2, problem.tolerance)
+    while math.prod(counts := [2 * round(width / spacing / 2 - 0.49) + 1 for width in widths]) > _FIRST_GRID_POINTS:
+        spacing *= 1.05
+    rounds = math.ceil(math.log(2 * problem.tolerance / spacing, _REFINEMENT)) if widths.any() else 0
+    return counts, [spacing * _REFINEMENT ** (index + 1) for index in range(rounds)]
+
+
+def _lowest(problem: Problem, points: Array) -> tuple[Array, float]:
+    costs = [cost for start in range(0, len(points), _BATCH) for cost in problem.costs(points[start : start + _BATCH])]
+    return points[np.argmin(costs)], min(costs)

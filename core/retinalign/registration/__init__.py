@@ -1,0 +1,1 @@
+"""The pipeline: search, verification, maximising the measure, and the verdict."""

@@ -1,0 +1,168 @@
+"""Both orientation fields on one grid: how well they agree, and where each block would rather be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.compiled import helper, kernel
+from retinalign.geometry.transform import IDENTITY, Transform, apply_matrix, similarity_matrix
+from retinalign.geometry.warp import warp_plane
+from retinalign.images.features import orientation_field, without_trend
+from retinalign.images.prepared import PreparedImage
+from retinalign.work import spread
+
+_LEAST_COVER = 0.6
+_LEAST_PIXELS = 400
+_SMALLEST_GRID = 128
+_THREADED_PIXELS = 40_000
+# A wild pose can stretch the overlap; its grid is then coarsened, not allowed to fill the memory.
+_LONGEST_GRID = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """For each block that lies in both fields: its centre and the place that fits it best, as floating points.
+
+    `peak` is the correlation there, or 0 where it lies at the edge of the reach; `here` is the correlation unmoved.
+    """
+
+    centres: Array
+    places: Array
+    peak: Array
+    here: Array
+
+
+class Comparison:
+    """The overlap under a pose, on a grid along the floating image's axes on which the smaller field spans `size`."""
+
+    def __init__(self, reference: PreparedImage, floating: PreparedImage, pose: Transform, size: int) -> None:
+        shared = overlap_points(reference, floating, pose)
+        self.overlap = len(shared) / len(floating.points)
+        if len(shared) < 4:
+            shared = floating.points
+        scale = min(max(pose.scale_at(shared.mean(axis=0)), 1e-3), 1e3) if self.overlap else 1.0
+        smaller = min(floating.diameter, reference.diameter / scale)
+        finest = min(floating.finest, reference.finest / scale, smaller / _SMALLEST_GRID)
+        margin = floating.diameter / math.sqrt(len(floating.points)) + smaller / 30
+        low = np.maximum(shared.min(axis=0) - margin, 0)
+        high = np.minimum(shared.max(axis=0) + margin, floating.image.shape[::-1])
+        self.pixel_size = max(smaller / size, finest, (high - low).max() / (_LONGEST_GRID * size))
+        self.to_floating = similarity_matrix(self.pixel_size, target=low)
+        width, height = np.ceil((high - low) / self.pixel_size).astype(int).clip(8)
+
+        def field_of(job: tuple[PreparedImage, Transform, float]) -> tuple[Array, Array]:
+            image, to_image, pixel_size = job
+            plane = image.plane(pixel_size)
+            coefficients = plane.from_image @ to_image.after(self.to_floating).coefficients
+            field, mask = orientation_field(warp_plane(plane.values, coefficients, (height, width)), 1.0)
+            return without_trend(field, mask, 4.0), mask
+
+        jobs = [(floating, IDENTITY, self.pixel_size), (reference, pose, self.pixel_size * scale)]
+        fields = spread(field_of, jobs) if width * height > _THREADED_PIXELS else list(map(field_of, jobs))
+        (self._floating, floating_mask), (self._reference, reference_mask) = fields
+        self._both = floating_mask * reference_mask
+
+    @property
+    def evidence(self) -> float:
+        """The fields' normalised correlation over the overlap, times the root of its number of pixels."""
+        count = float(self._both.sum())
+        if count < _LEAST_PIXELS:
+            return 0.0
+        first, second = self._floating * self._both, self._reference * self._both
+        cross, *energies = (float((a * b).sum()) for a, b in ((first, second), (first, first), (second, second)))
+        return cross * math.sqrt(count / (math.prod(energies) + 1e-12))
+
+    def match(self, block: int, reach: int) -> Matches:
+        """Match half-overlapping blocks of `block` grid pixels over shifts up to `reach`."""
+        cell, shifts = block // 2, 2 * reach + 1
+        rows, columns = (max(2, -(-side // cell)) for side in self._both.shape)
+        floating = _padded(self._floating, 0, rows * cell, columns * cell)
+        reference = _padded(self._reference, reach, rows * cell, columns * cell)
+        cover = _block_sums(_padded(self._both[None], 0, rows * cell, columns * cell)[0], cell)
+        cross = np.empty((rows, shifts, shifts, columns), np.float32)
+
+        def correlate(row: int) -> None:
+            _correlate_cells(floating, reference, row * cell, cell, cross[row], np.empty(columns * cell, np.float32))
+
+        spread(correlate, range(rows)) if cover.size > 200 else list(map(correlate, range(rows)))
+        blocks = np.argwhere(cover >= _LEAST_COVER * block**2)
+        found = np.zeros((len(blocks), 4))
+        energy = _block_sums(floating[0] ** 2 + floating[1] ** 2, cell)
+        sums = np.zeros((reference.shape[1] + 1, reference.shape[2] + 1))
+        _locate_peaks(cross, energy, reference, sums, np.ascontiguousarray(blocks), cell, np.empty((shifts, shifts)), found)
+        centres = (blocks[:, ::-1] + 1) * cell - 0.5
+        centres, places = (apply_matrix(self.to_floating, points) for points in (centres, centres + found[:, :2]))
+        return Matches(centres, places, found[:, 2], found[:, 3])
+
+
+def overlap_points(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Array:
+    """Evenly spread floating points that a pose puts inside the reference's field."""
+    return floating.points[reference.plane(reference.finest).covers(pose(floating.points))]
+
+
+def _padded(planes: Array, margin: int, height: int, width: int) -> Array:
+    padded = np.zeros((len(planes), height + 2 * margin, width + 2 * margin), np.float32)
+    padded[:, margin : margin + planes.shape[1], margin : margin + planes.shape[2]] = planes
+    return padded
+
+
+def _block_sums(plane: Array, cell: int) -> Array:
+    cells = plane.reshape(-1, cell, plane.shape[1]).sum(axis=1).reshape(len(plane) // cell, -1, cell).sum(axis=2)
+    sums: Array = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
+    return sums
+
+
+@kernel
+def _correlate_cells(floating: Array, reference: Array, top: int, cell: int, cross: Array, line: Array) -> None:
+    """The products of one row of cells, summed for each shift. Four cells make a block."""
+    for dy in range(cross.shape[0]):
+        for dx in range(cross.shape[1]):
+            for x in range(len(line)):
+                line[x] = 0
+            for y in range(top, top + cell):
+                real, imaginary = floating[0, y], floating[1, y]
+                other_real, other_imaginary = reference[0, y + dy, dx:], reference[1, y + dy, dx:]
+                for x in range(len(line)):
+                    line[x] += real[x] * other_real[x] + imaginary[x] * other_imaginary[x]
+            for column in range(cross.shape[2]):
+                part, total = line[column * cell :], np.float32(0)
+                for x in range(cell):
+                    total += part[x]
+                cross[dy, dx, column] = total
+
+
+@helper
+def _vertex(before: float, middle: float, after: float) -> float:
+    return 0.5 * (before - after) / min(before - 2 * middle + after, -1e-12)
+
+
+@kernel
+def _locate_peaks(
+    cross: Array, energy: Array, reference: Array, sums: Array, blocks: Array, cell: int, scores: Array, found: Array
+) -> None:
+    for y in range(reference.shape[1]):
+        along = 0.0
+        for x in range(reference.shape[2]):
+            along += reference[0, y, x] ** 2 + reference[1, y, x] ** 2
+            sums[y + 1, x + 1] = sums[y, x + 1] + along
+    shifts, side = len(scores), 2 * cell
+    reach = shifts // 2
+    for index in range(len(blocks)):
+        row, column = blocks[index, 0], blocks[index, 1]
+        best, best_x, best_y = -1.0, 0, 0
+        for dy in range(shifts):
+            top, bottom = sums[row * cell + dy], sums[row * cell + dy + side]
+            for dx in range(shifts):
+                upper, lower, left = cross[row, dy, dx], cross[row + 1, dy, dx], column * cell + dx
+                product = upper[column] + upper[column + 1] + lower[column] + lower[column + 1]
+                other = bottom[left + side] - bottom[left] - top[left + side] + top[left]
+                scores[dy, dx] = product / math.sqrt(abs(energy[row, column] * other) + 1e-3)
+                if scores[dy, dx] > best:
+                    best, best_x, best_y = scores[dy, dx], dx, dy
+        found[index, 3] = scores[reach, reach]
+        if best > 0 and 0 < best_x < shifts - 1 and 0 < best_y < shifts - 1:
+            found[index, 0] = best_x - reach + _vertex(scores[best_y, best_x - 1], best, scores[best_y, best_x + 1])
+            found[index, 1] = best_y - reach + _vertex(scores[best_y - 1, best_x], best, scores[best_y + 1, best_x])
+            found[index, 2] = best

@@ -1,0 +1,87 @@
+"""Finding the pose from vessel geometry alone: search, verify the candidates, widen if none holds, then refine."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.geometry.transform import Transform
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.blocks import Comparison
+from retinalign.registration.refinement import Pass, correspondences, refit, simplest_model
+from retinalign.registration.search import Candidate, Search, Sweep
+from retinalign.registration.trace import Recorder
+from retinalign.work import spread
+
+_VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
+_REFINE = (Pass(220, 28, 6, "quadratic"), Pass(300, 32, 5, "quadratic"), Pass(560, 40, 4, "auto"))
+_RANKING_GRID = 200
+# Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
+_CONVINCING = 22.0
+_RATIO_STEP = 1.07
+_NOMINAL_SPACING_ERROR = 1.15
+
+
+@dataclass(frozen=True)
+class Located:
+    transform: Transform
+    model: str
+
+
+def locate(
+    reference: PreparedImage, floating: PreparedImage, scale_hint: float | None, recorder: Recorder
+) -> Located | None:
+    """The best pose that the vessels support, however weakly; None if they offer no candidate at all."""
+    search = Search(reference, floating)
+    ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
+    best: Candidate | None = None
+    for stage, sweep in _sweeps(ratio):
+        recorder.begin(stage, 0.1)
+        candidates = search.run(sweep)
+        recorder.offer([candidate.transform for candidate in candidates])
+        # The first candidate is usually right, so it is tried alone.
+        for batch in (candidates[:1], candidates[1:3], candidates[3:]):
+            for verified in spread(lambda candidate: _verify(reference, floating, candidate.transform), batch):
+                if best is None or verified.score > best.score:
+                    best = verified
+                    recorder.add(best.transform)
+            if best is not None and best.score >= _CONVINCING:
+                return refine(reference, floating, best.transform, recorder)
+    return None if best is None else refine(reference, floating, best.transform, recorder)
+
+
+def refine(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located:
+    recorder.begin("Matching vessels", 0.35)
+    model = "similarity"
+    for step in _REFINE:
+        pairs = correspondences(reference, floating, pose, step)
+        if pairs is not None:
+            model = simplest_model(pose, pairs) if step.model == "auto" else step.model
+            pose = refit(pose, pairs, model)
+            recorder.add(pose)
+    return Located(pose, model)
+
+
+def _verify(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Candidate:
+    for step in _VERIFY:
+        pairs = correspondences(reference, floating, pose, step)
+        if pairs is not None:
+            pose = refit(pose, pairs, step.model)
+    return Candidate(pose, Comparison(reference, floating, pose, _RANKING_GRID).evidence)
+
+
+def _ratios(low: float, high: float, step: float = _RATIO_STEP) -> list[float]:
+    return [step**power for power in range(round(math.log(low, step)), round(math.log(high, step)) + 1)]
+
+
+def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
+    """From the likeliest poses to all of them."""
+    if ratio is not None and 0.1 < ratio < 10:
+        near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
+        yield "Searching", Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
+    yield "Searching", Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
+    yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4))
+    turns = (0, 90, 180, 270)
+    wide = Sweep(_ratios(0.25, 4, 1.1), np.arange(-42, 45, 6).tolist(), turns, (False, True), span=48)
+    yield "Trying every rotation and a mirror", wide

@@ -1,0 +1,104 @@
+"""Optimising the measure from a start, down a pyramid. What this returns is the result, good or bad."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.models import MODELS, Model
+from retinalign.geometry.transform import Transform, centre_of
+from retinalign.images.prepared import PreparedImage
+from retinalign.optimizers.problem import Problem
+from retinalign.optimizers.table import OPTIMIZERS
+from retinalign.registration.objectives import compared_points, make_objective
+from retinalign.registration.poses import CurvedSpace, LinearSpace
+from retinalign.registration.settings import Settings
+from retinalign.registration.trace import Recorder
+from retinalign.scoring.objective import Objective
+from retinalign.work import spread
+
+_LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
+_SWEPT_ANGLES = (-3.0, 3.0)
+_ANGLE_STEP = 0.5
+_MATLAB_FIRST_STEP = 0.05
+_PROGRESS = (0.5, 0.95)
+_NEAR_STEP = 0.25
+_NEAR_TOLERANCE = 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    transform: Transform
+    objective: Objective
+    evaluations: int
+
+
+class Maximiser:
+    def __init__(
+        self, reference: PreparedImage, floating: PreparedImage, settings: Settings, model: Model, recorder: Recorder
+    ) -> None:
+        self._reference, self._floating, self._settings, self._recorder = reference, floating, settings, recorder
+        self._optimizer = OPTIMIZERS[settings.optimizer]
+        self._near = settings.start == "search"
+        self._levels = (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
+        self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
+        # A grid cannot afford curvature, so under the automatic model it keeps the start's.
+        grid_over_curve = self._optimizer.is_grid and model.degree > 1
+        self._model = MODELS["translation"] if self._sweeps else MODELS["affine"] if grid_over_curve else model
+        self._centre = centre_of(floating.image.shape)
+        self._evaluations = 0
+
+    def run(self, pose: Transform) -> Maximum:
+        low, high = self._settings.angle_range or _SWEPT_ANGLES
+        angles = np.arange(low, high + 1e-9, _ANGLE_STEP).tolist() if self._sweeps else [0.0]
+        angle = 0.0
+        for index, level in enumerate(self._levels):
+            objective = make_objective(self._reference, self._floating, self._settings, pose, level)
+            starts = [pose.displaced(pose(self._centre), angle=other - angle) for other in angles]
+            jobs = [self._problem(objective, start, index, turn) for turn, start in enumerate(starts)]
+            self._announce(objective, index, sum(self._optimizer.evaluations(problem) for _, problem in jobs))
+            found = [space.pose(self._optimizer.minimise(problem)) for space, problem in jobs]
+            best = int(np.argmin([objective.evaluate(end)[1] for end in found])) if len(found) > 1 else 0
+            pose, angle = found[best], angles[best]
+            angles = angles[max(0, best - 1) : best + 2] if level == 4 else [angle]
+        return Maximum(pose, objective, self._evaluations)
+
+    def _announce(self, objective: Objective, index: int, evaluations: int) -> None:
+        name = f"{'Maximising' if objective.measure.maximised else 'Minimising'} {objective.measure.label}"
+        if len(self._levels) > 1:
+            name += f", {_LEVEL_NAMES[self._levels[index]]}"
+        if self._optimizer.is_grid:
+            name += f", {evaluations:,} evaluations"
+        first, last = np.linspace(*_PROGRESS, len(self._levels) + 1)[index : index + 2]
+        self._recorder.begin(name, first, objective, last, evaluations)
+
+    def _problem(
+        self, objective: Objective, start: Transform, index: int, turn: int
+    ) -> tuple[LinearSpace | CurvedSpace, Problem]:
+        points = compared_points(self._reference, self._floating, start)
+        pixel = objective.reference.pixel_size
+        space = (LinearSpace if self._model.degree == 1 else CurvedSpace)(start, self._model, points, pixel)
+
+        def costs(batch: Array) -> list[float]:
+            poses = [space.pose(point) for point in batch]
+            outcomes = spread(objective.evaluate, poses) if len(poses) > 1 else [objective.evaluate(poses[0])]
+            for pose, (score, _) in zip(poses, outcomes, strict=True):
+                self._recorder.add(pose, score)
+            self._evaluations += len(poses)
+            return [cost for _, cost in outcomes]
+
+        roams = index == 0 and self._settings.start == "centre"
+        size = math.sqrt(objective.reference.values.size)
+        settled = self._near and len(self._levels) == 1
+        steps = np.full(space.dimensions, _NEAR_STEP if settled else _MATLAB_FIRST_STEP * size / 2 if roams else 1.0)
+        if self._settings.protocol.sweeps_angles and not self._near:
+            steps[:2] = np.maximum(_MATLAB_FIRST_STEP * np.abs(start(self._centre)) / pixel, 0.25)
+        low, high = -1.5 * np.ones(space.dimensions), 1.5 * np.ones(space.dimensions)
+        if index == 0 and isinstance(space, LinearSpace):
+            low, high = space.box(self._settings, None if roams else 1.5 if self._near else 4.0)
+        if self._optimizer.is_grid:
+            steps[:] = 2.0
+        reach = size / 6 if roams else float(steps.max())
+        tolerance = _NEAR_TOLERANCE if settled else 0.05 if index == len(self._levels) - 1 else 0.1
+        return space, Problem(costs, steps, reach, low, high, tolerance, (int(self._settings.seed), index, turn))

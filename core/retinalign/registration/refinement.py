@@ -1,0 +1,93 @@
+"""Refitting a pose to its block matches, and choosing the model that they support."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.models import MODELS, Fitter, as_complex
+from retinalign.geometry.transform import Transform
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.blocks import Comparison
+
+_LEAST_BLOCKS = 6
+_ROUNDS = 10
+_AUTO_MODELS = ("similarity", "affine", "quadratic", "radial", "cubic")
+_GROUPS_A_SIDE = 3
+_ABOUT_AS_LOW = 1.05
+
+
+@dataclass(frozen=True)
+class Pass:
+    size: int
+    block: int
+    reach: int
+    model: str
+
+
+@dataclass(frozen=True, eq=False)
+class Correspondences:
+    """Matched points: floating as (N, 2), reference as complex numbers. `pixel` is a grid pixel in the reference."""
+
+    floating: Array
+    reference: Array
+    weights: Array
+    pixel: float
+    reach: int
+
+
+def correspondences(reference: PreparedImage, floating: PreparedImage, pose: Transform, step: Pass) -> Correspondences | None:
+    comparison = Comparison(reference, floating, pose, step.size)
+    matches = comparison.match(step.block, step.reach)
+    found = matches.peak > 0
+    if np.count_nonzero(found) < _LEAST_BLOCKS:
+        return None
+    centres = matches.centres[found]
+    pixel = comparison.pixel_size * pose.scale_at(centres.mean(axis=0))
+    return Correspondences(centres, as_complex(pose(matches.places[found])), matches.peak[found] ** 2, pixel, step.reach)
+
+
+def refit(pose: Transform, pairs: Correspondences, model: str) -> Transform:
+    """Reweighted least squares, whose Geman-McClure width shrinks from the reach to one grid pixel."""
+    fitter = _fitter(pose, pairs, model)
+    return fitter.transform(_robust_solution(fitter, pose, pairs)[0])
+
+
+def simplest_model(pose: Transform, pairs: Correspondences) -> str:
+    """The simplest model that predicts left-out groups of neighbouring blocks about as well as the best."""
+    ranks = pairs.floating.argsort(axis=0, kind="stable").argsort(axis=0) * _GROUPS_A_SIDE // len(pairs.floating)
+    groups = ranks @ (1, _GROUPS_A_SIDE)
+    losses = {}
+    for model in _AUTO_MODELS:
+        # Half-overlapping blocks are not independent: about four of them make one measurement.
+        if losses and len(groups) < 8 * MODELS[model].points_needed:
+            break
+        fitter = _fitter(pose, pairs, model)
+        solution, weights = _robust_solution(fitter, pose, pairs)
+        predicted = np.empty_like(pairs.reference)
+        for group in np.unique(groups):
+            out = groups == group
+            predicted[out] = fitter.design[out] @ fitter.solve(pairs.reference, weights * ~out + 1e-9, _flat(solution))
+        squares = np.abs((predicted - pairs.reference) / pairs.pixel) ** 2
+        losses[model] = np.average(squares / (1 + squares), weights=pairs.weights)
+    return next(model for model, loss in losses.items() if loss <= _ABOUT_AS_LOW * min(losses.values()))
+
+
+def _fitter(pose: Transform, pairs: Correspondences, model: str) -> Fitter:
+    return Fitter(MODELS[model], pairs.floating, mirrored=pose.is_mirrored_at(pairs.floating.mean(axis=0)))
+
+
+def _flat(solution: Array) -> Array:
+    """The affine part of a solution."""
+    return solution * (np.arange(len(solution)) < 3)
+
+
+def _robust_solution(fitter: Fitter, pose: Transform, pairs: Correspondences) -> tuple[Array, Array]:
+    predicted = as_complex(pose(pairs.floating))
+    linear = np.linalg.lstsq(fitter.design[:, :3], predicted)[0]
+    prior = np.concatenate([linear, np.zeros(fitter.design.shape[1] - len(linear))])
+    for width in np.geomspace(pairs.reach, 1, _ROUNDS) * pairs.pixel:
+        weights = pairs.weights / (1 + np.abs((predicted - pairs.reference) / width) ** 2) ** 2
+        solution = fitter.solve(pairs.reference, weights, prior)
+        predicted = fitter.design @ solution
+    return solution, weights

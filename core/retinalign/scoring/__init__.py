@@ -1,0 +1,1 @@
+"""Measures of a joint distribution, the objective of a registration, and its surfaces."""

@@ -1,0 +1,115 @@
+"""The estimators and measures on plain arrays, with no flattening and no field of view."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from retinalign.arrays import Array
+from retinalign.density.estimator import Bins
+from retinalign.density.table import find_estimator
+from retinalign.errors import InputError, SettingsError
+from retinalign.geometry.transform import Transform, centre_of
+from retinalign.images.image import Image, grey_range, split_alpha
+from retinalign.images.loading import ImageSource, read_image
+from retinalign.images.prepared import CHANNEL_WEIGHTS, Plane
+from retinalign.scoring.measures import find_measure
+from retinalign.scoring.objective import Objective
+from retinalign.scoring.surface import PoseGrid, surface
+
+
+def bin_count(values: ArrayLike, rule: str = "scott") -> int:
+    """How many bins a rule gives these values, taken as they are: 2 to 256, and no more than integers have levels."""
+    given = np.asarray(values)
+    samples = given.astype(float).ravel()
+    samples = samples[np.isfinite(samples)]
+    if not samples.size:
+        raise InputError("There are no finite values to count bins for.")
+    return find_estimator(rule).bins(samples, given.dtype.kind in "biu").count
+
+
+def joint_distribution(
+    a: ImageSource,
+    b: ImageSource,
+    c: ImageSource | None = None,
+    *,
+    estimator: str = "scott",
+    mask: ArrayLike | None = None,
+) -> Array:
+    """The joint distribution of aligned images. It sums to 1, and its rows follow `a`.
+
+    Pixels that are NaN, or false in `mask`, are left out. A third image needs `isocontour` or `np-windows`.
+    """
+    chosen = find_estimator(estimator)
+    greys = [_grey(source) for source in (a, b, c) if source is not None]
+    shapes = {values.shape for values, _ in greys} | (set() if mask is None else {np.shape(mask)})
+    if len(shapes) > 1:
+        raise InputError(f"The images must be aligned and of one shape, not {' and '.join(map(str, sorted(shapes)))}.")
+    if chosen.triple is not None and min(shapes.pop()) < 2:
+        raise InputError(f"The {estimator} estimator needs images of at least 2 × 2 px.")
+    missing = np.logical_or.reduce([np.isnan(values) for values, _ in greys])
+    if mask is not None:
+        missing |= ~np.asarray(mask, bool)
+    planes = [np.where(missing, np.nan, values) for values, _ in greys]
+    if c is None:
+        weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i][1]) for i in (0, 1)))
+    elif chosen.triple is None:
+        raise SettingsError(f"Only isocontour and np-windows take three images, not {estimator}.")
+    else:
+        weights = chosen.triple(planes[0], planes[1], planes[2], Bins(chosen.count))
+    if not weights.any():
+        raise InputError("The images have no pixels in common to compare.")
+    distribution: Array = weights / weights.sum()
+    return distribution
+
+
+def similarity(
+    a: ImageSource, b: ImageSource, *, estimator: str = "scott", measure: str = "mi", mask: ArrayLike | None = None
+) -> float:
+    """A measure of how much two aligned images tell about each other."""
+    return find_measure(measure).score(joint_distribution(a, b, estimator=estimator, mask=mask))
+
+
+def similarity_surface(
+    reference: ImageSource,
+    floating: ImageSource,
+    transform: Transform,
+    *,
+    dx: ArrayLike | None = None,
+    dy: ArrayLike | None = None,
+    angle: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+    estimator: str = "scott",
+    measure: str = "mi",
+) -> Array:
+    """The measure around `transform`, on every floating pixel, over one or two of the four parameters.
+
+    Shifts are in reference pixels, angles in degrees and scales are factors. Rows follow the later parameter, so
+    `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
+    """
+    objective = plain_objective(reference, floating, transform, estimator, measure)
+    centre = centre_of(objective.floating.values.shape)
+    return surface(objective, PoseGrid.over(transform, centre, dx=dx, dy=dy, angle=angle, scale=scale))
+
+
+def plain_objective(
+    reference: ImageSource, floating: ImageSource, anchor: Transform, estimator: str, measure: str
+) -> Objective:
+    """The objective on every pixel of two images as they are, with rules applied at each pose."""
+    greys = [_grey(source) for source in (reference, floating)]
+    if any(min(values.shape) < 2 for values, _ in greys):
+        raise InputError("A surface needs images of at least 2 × 2 px.")
+    first, second = (Plane(np.ascontiguousarray(values, np.float32), np.eye(3)) for values, _ in greys)
+    integers = greys[0][1], greys[1][1]
+    return Objective(
+        first, second, find_estimator(estimator), find_measure(measure), anchor, rebin=True, integers=integers
+    )
+
+
+def _grey(source: ImageSource) -> tuple[Array, bool]:
+    """Luminance on the 0-255 scale as float64, and whether it is 8-bit."""
+    if isinstance(source, np.ndarray | list | tuple):
+        pixels = split_alpha("The array", np.atleast_2d(source))[0]
+    else:
+        pixels = (source if isinstance(source, Image) else read_image(source)).pixels
+    low, high = grey_range(pixels)
+    values = pixels @ np.array(CHANNEL_WEIGHTS["luminance"]) if pixels.ndim == 3 else pixels.astype(float)
+    return values if (low, high) == (0, 255) else (values - low) / (high - low) * 255, pixels.dtype == np.uint8

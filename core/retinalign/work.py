@@ -1,0 +1,83 @@
+"""One thread pool for all numerics, and a way to stop them."""
+
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+POOL_NAME = "retinalign-pool"
+
+_pool = ThreadPoolExecutor(CORES, POOL_NAME)
+_threads = contextvars.ContextVar("threads", default=CORES)
+_stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
+
+
+class Cancelled(Exception):
+    """Raised inside work whose `stoppable` event was set."""
+
+
+@contextmanager
+def _setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def limit_threads(threads: int | None) -> Iterator[None]:
+    """Use at most this many threads inside the block; None keeps the present limit."""
+    with _setting(_threads, threads or _threads.get()):
+        yield
+
+
+@contextmanager
+def stoppable(stop: threading.Event) -> Iterator[None]:
+    """Make the work inside the block raise `Cancelled` soon after `stop` is set."""
+    with _setting(_stop, stop):
+        yield
+
+
+def checkpoint() -> None:
+    """Raise `Cancelled` if the caller was asked to stop."""
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
+        raise Cancelled
+
+
+def spread(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map `function` over `items` on the pool, keeping their order.
+
+    The caller works through the items too, so nested calls cannot deadlock and a busy pool delays nobody.
+    """
+    waiting = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    errors: dict[int, BaseException] = {}
+
+    def drain() -> None:
+        while not errors:
+            try:
+                index, item = waiting.pop()
+            except IndexError:
+                return
+            try:
+                checkpoint()
+                results[index] = function(item)
+            except BaseException as error:
+                errors[index] = error
+
+    extra = min(_threads.get(), len(waiting)) - 1
+    assistants = [_pool.submit(contextvars.copy_context().run, drain) for _ in range(extra)]
+    drain()
+    wait([assistant for assistant in assistants if not assistant.cancel()])
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(results))]
