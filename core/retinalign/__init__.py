@@ -2,16 +2,10 @@
 
     result = retinalign.register("fundus.jpg", "slo.png")
     result.verdict, result.transform([[10, 20]])
+
+The public names are listed in `__init__.pyi`, and each is imported when it is first used.
 """
 
-from retinalign.errors import RetinalignError
-from retinalign.geometry.transform import Transform
-from retinalign.images.image import Image
-from retinalign.images.loading import load_image
-from retinalign.images.prepared import Region
-from retinalign.registration.pipeline import assess, register
-from retinalign.registration.result import Result
-from retinalign.registration.settings import Settings
-from retinalign.registration.verdict import Verdict
-from retinalign.scoring.direct import bin_count, joint_distribution, similarity, similarity_surface
-from retinalign.version import __version__
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -103,7 +103,9 @@ def hard_case(seed):
     fault, harmed, order = FAULTS[seed % len(FAULTS)], random.integers(2), 1 if random.random() < 0.6 else -1
     retina = (other.diameter, source.diameter * size / (share * width))[harmed]
     images[harmed] = _degraded(images[harmed], fault, retina, random)
-    name = f"{seed}: {whole.floating.image.name} view {share:.2f}, {angle:.0f}°, overlap {shared.sum() / seen.sum():.2f}"
+    name = (
+        f"{seed}: {whole.floating.image.name} view {share:.2f}, {angle:.0f}°, overlap {shared.sum() / seen.sum():.2f}"
+    )
     images, points = images[::order], points[::order]
     return Case(f"{name}, {fault}", *images, *points, max(3, max(images[0].shape[:2]) / 100))
 

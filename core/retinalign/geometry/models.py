@@ -65,7 +65,7 @@ class Fitter:
         self._normalise = similarity_matrix(1 / self.radius, 0, centre)
         if mirrored:
             self._normalise[0] *= -1
-        self.model, self._scale = model, scale
+        self.model, self._scale, self._home = model, scale, (float(centre[0]), float(centre[1]))
         self.design: Array = monomials(apply_matrix(self._normalise, floating)) @ model.basis.T
         self._ridge = _RIDGE_BY_DEGREE[_TERM_DEGREES[list(model.terms)]]
 
@@ -88,7 +88,7 @@ class Fitter:
 
     def transform(self, solution: Array) -> Transform:
         x, y = self.coefficients(solution).tolist()
-        return Transform(tuple(x), tuple(y))
+        return Transform(tuple(x), tuple(y), home=self._home)
 
 
 def as_complex(points: Array) -> Array:

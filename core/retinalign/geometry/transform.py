@@ -91,21 +91,26 @@ def apply_matrix(affine: Array, points: ArrayLike) -> Array:
 
 @dataclass(frozen=True)
 class Transform:
-    """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p."""
+    """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p.
+
+    `home` is a floating point among those that it was fitted to. Far from there a polynomial may fold, so the
+    inverse is sought from it.
+    """
 
     x: tuple[float, ...]
     y: tuple[float, ...]
     w: tuple[float, ...] = (1.0, 0.0, 0.0)
+    home: tuple[float, float] = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         if (len(self.x), len(self.y), len(self.w)) != (len(TERMS), len(TERMS), 3) or not any(self.w):
             raise InputError("A transform needs 10 coefficients for x, 10 for y, and 3 for w that are not all zero.")
 
     @classmethod
-    def from_coefficients(cls, coefficients: Array) -> Self:
+    def from_coefficients(cls, coefficients: Array, home: tuple[float, float] = (0.0, 0.0)) -> Self:
         """From a (3, 10) array whose rows are x, y and w."""
         x, y, w = coefficients.tolist()
-        return cls(tuple(x), tuple(y), tuple(w[:3]))
+        return cls(tuple(x), tuple(y), tuple(w[:3]), home)
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
@@ -152,7 +157,7 @@ class Transform:
 
     def _solve(self, wanted: Array) -> Array:
         # Newton's method on (x·t - X w·t, y·t - Y w·t), which is linear, so exact in one step, unless curved.
-        found = np.zeros_like(wanted)
+        found = np.full_like(wanted, self.home)
         rows = np.concatenate([self.coefficients, self.coefficients @ _BY_X, self.coefficients @ _BY_Y])
         active = np.arange(len(wanted))
         for step in range(_NEWTON_STEPS):
@@ -186,22 +191,31 @@ class Transform:
         (a, b), (c, d) = self.jacobian(point)
         return math.sqrt(abs(a * d - b * c))
 
-    def is_mirrored_at(self, point: ArrayLike) -> bool:
-        (a, b), (c, d) = self.jacobian(point)
+    @property
+    def is_mirrored(self) -> bool:
+        (a, b), (c, d) = self.jacobian(self.home)
         return bool(a * d < b * c)
+
+    def distortion(self, points: Array) -> float:
+        """The largest magnification at these points, in any direction, over the smallest; infinite across a fold."""
+        moved = self(points[:: max(1, len(points) // 60), None] + np.array([[0, 0], [1, 0], [0, 1]]))
+        linear = np.nan_to_num(moved[:, 1:] - moved[:, :1])
+        stretches, areas = np.linalg.svd(linear, compute_uv=False), np.linalg.det(linear)
+        return float(stretches.max() / stretches.min()) if areas.min() * areas.max() > 0 else math.inf
 
     def angle_at(self, point: ArrayLike) -> float:
         """The rotation in the polar decomposition of the local linear part, after undoing a left-right mirror."""
-        (a, b), (c, d) = self.jacobian(point) * (-1 if self.is_mirrored_at(point) else 1, 1)
+        (a, b), (c, d) = self.jacobian(point) * (-1 if self.is_mirrored else 1, 1)
         return math.degrees(math.atan2(c - b, a + d))
 
     def after(self, affine: Array) -> "Transform":
         """The transform that applies a 3×3 affine matrix first."""
-        return Transform.from_coefficients(self.coefficients @ substitution(affine))
+        x, y = np.linalg.solve(affine, (*self.home, 1))[:2].tolist()
+        return Transform.from_coefficients(self.coefficients @ substitution(affine), (x, y))
 
     def then(self, affine: Array) -> "Transform":
         """The transform that applies a 3×3 affine matrix last."""
-        return Transform.from_coefficients(affine @ self.coefficients)
+        return Transform.from_coefficients(affine @ self.coefficients, self.home)
 
     def displaced(
         self, pivot: ArrayLike, dx: float = 0.0, dy: float = 0.0, angle: float = 0.0, scale: float = 1.0

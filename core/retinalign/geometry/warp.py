@@ -9,18 +9,22 @@ from retinalign.compiled import kernel
 def warp_plane(source: Array, coefficients: Array, shape: tuple[int, ...]) -> Array:
     """Sample `source` where a transform's (3, 10) coefficients put each pixel of a new grid; NaN outside."""
     warped = np.empty(shape, np.float32)
-    _warp(source.ravel(), source.shape[0], source.shape[1], coefficients, warped, np.empty((7, shape[1]), np.float32))
+    # Each pixel with its right-hand neighbour, as one 64-bit word: half as many scattered reads.
+    pairs = np.ndarray(source.size - 1, np.uint64, source, strides=4)
+    scratch = np.empty((3, shape[1]), np.float32), np.empty((2, shape[1]), np.uint64)
+    _warp(pairs, source.shape[0], source.shape[1], coefficients, warped, *scratch)
     return warped
 
 
 @kernel
-def _warp(flat: Array, height: int, width: int, c: Array, warped: Array, scratch: Array) -> None:
+def _warp(pairs: Array, height: int, width: int, c: Array, warped: Array, scratch: Array, words: Array) -> None:
     # Three short loops a row, so that the first and the last vectorise around the scattered reads.
     index, across, down = scratch[0].view(np.uint32), scratch[1], scratch[2]
-    top_left, top_right, bottom_left, bottom_right = scratch[3], scratch[4], scratch[5], scratch[6]
+    top_words, bottom_words = words[0], words[1]
+    tops, bottoms = top_words.view(np.float32), bottom_words.view(np.float32)
     f32, i32 = np.float32, np.int32
     last_x, last_y, slack, zero = f32(width - 1), f32(height - 1), f32(1e-3), f32(0)
-    one, stride = np.uint64(1), np.uint64(width)
+    stride = np.uint64(width)
     for y in range(warped.shape[0]):
         u0, v0 = (
             f32(c[0, 0] + y * (c[0, 2] + y * (c[0, 5] + y * c[0, 9]))),
@@ -38,15 +42,14 @@ def _warp(flat: Array, height: int, width: int, c: Array, warped: Array, scratch
             inside = (u >= -slack) & (u <= last_x + slack) & (v >= -slack) & (v <= last_y + slack)
             column = i32(u if u < last_x else last_x - f32(1)) if inside else i32(0)
             row = i32(v if v < last_y else last_y - f32(1)) if inside else i32(0)
-            index[x] = row * i32(width) + column
+            index[x] = i32(i32(row * i32(width)) + column)
             across[x] = u - f32(column) if inside else f32(np.nan)
             down[x] = v - f32(row) if inside else zero
         for x in range(warped.shape[1]):
             at = np.uint64(index[x])
-            top_left[x], top_right[x] = flat[at], flat[at + one]
-            bottom_left[x], bottom_right[x] = flat[at + stride], flat[at + stride + one]
+            top_words[x], bottom_words[x] = pairs[at], pairs[at + stride]
         out = warped[y]
         for x in range(warped.shape[1]):
-            top = top_left[x] + across[x] * (top_right[x] - top_left[x])
-            bottom = bottom_left[x] + across[x] * (bottom_right[x] - bottom_left[x])
+            top = tops[2 * x] + across[x] * (tops[2 * x + 1] - tops[2 * x])
+            bottom = bottoms[2 * x] + across[x] * (bottoms[2 * x + 1] - bottoms[2 * x])
             out[x] = top + down[x] * (bottom - top)

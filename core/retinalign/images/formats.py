@@ -11,11 +11,13 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError, SeveralFramesError
-from retinalign.images.image import Laterality, check_size
+from retinalign.images.image import PIXEL_FRAME, Affine, Laterality, check_size
 
 _EXIF_ORIENTATION = 274
 _VOL_HEADER_BYTES = 2048
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
+_MM_A_JFIF_UNIT = {1: 25.4, 2: 10.0}
+_MM_A_TIFF_UNIT = {2: 25.4, 3: 10.0}
 _PLAUSIBLE_MM_PER_PIXEL = (1e-4, 10.0)
 
 
@@ -25,6 +27,7 @@ class Decoded:
     spacing_mm: tuple[float, float] | None = None
     laterality: Laterality | None = None
     patient_key: bytes | None = None
+    itk_frame: Affine = PIXEL_FRAME
 
 
 def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
@@ -50,7 +53,9 @@ def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> D
         pixels = np.asarray(picture)
     else:
         pixels = np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
-    return Decoded(_upright(pixels, picture.getexif().get(_EXIF_ORIENTATION, 1)))
+    upright, to_stored = _upright(pixels, picture.getexif().get(_EXIF_ORIENTATION, 1))
+    unit = _MM_A_JFIF_UNIT.get(picture.info.get("jfif_unit", 0))
+    return Decoded(upright, itk_frame=_itk_frame(to_stored, unit, picture.info.get("jfif_density", ())))
 
 
 def decode_tiff(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
@@ -77,7 +82,12 @@ def decode_tiff(name: str, data: bytes, frame: int | None, labels: bool) -> Deco
         elif page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
             light = (white - pixels).astype(np.float32)
             pixels = np.rint(light[..., :3] * light[..., 3:4] / white).astype(pixels.dtype)
-        return Decoded(_upright(pixels, page.tags.valueof(_EXIF_ORIENTATION, 1)))
+        orientation = page.tags.valueof(_EXIF_ORIENTATION, 1)
+        upright, to_stored = _upright(pixels, orientation)
+        if orientation == tifffile.ORIENTATION.BOTLEFT:  # the one orientation that ITK applies itself
+            to_stored = np.eye(3)
+        unit = _MM_A_TIFF_UNIT.get(page.resolutionunit) if "XResolution" in page.tags else None
+        return Decoded(upright, itk_frame=_itk_frame(to_stored, unit, page.resolution))
 
 
 def decode_dicom(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
@@ -95,11 +105,13 @@ def decode_dicom(name: str, data: bytes, frame: int | None, labels: bool) -> Dec
     elif dataset.PhotometricInterpretation == "PALETTE COLOR" and not labels:
         pixels = apply_color_lut(pixels, dataset)
     spacing = dataset.get("PixelSpacing") or _shared_pixel_spacing(dataset)
+    spacing_mm = _spacing(float(spacing[1]), float(spacing[0])) if np.shape(spacing) == (2,) else None
     return Decoded(
         pixels,
-        _spacing(float(spacing[1]), float(spacing[0])) if np.shape(spacing) == (2,) else None,
+        spacing_mm,
         _laterality(str(dataset.get("ImageLaterality") or dataset.get("Laterality"))),
         _patient_key(str(dataset.get("PatientID") or dataset.get("PatientName") or "")),
+        (spacing_mm[0], 0, 0, 0, spacing_mm[1], 0) if spacing_mm else PIXEL_FRAME,
     )
 
 
@@ -132,10 +144,22 @@ def _chosen_frame(name: str, count: int, frame: int | None) -> int:
     return frame or 0
 
 
-def _upright(pixels: Array, orientation: int) -> Array:
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+def _upright(pixels: Array, orientation: int) -> tuple[Array, Array]:
+    """The pixels as displayed, and the matrix from those to the pixels as stored."""
+    swap = orientation in (5, 6, 7, 8)
+    across, down = -1 if orientation in (2, 3, 6, 7) else 1, -1 if orientation in (3, 4, 7, 8) else 1
+    upright = (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across]
+    last_x, last_y = upright.shape[1] - 1, upright.shape[0] - 1
+    unflip = np.array([[across, 0, last_x * (across < 0)], [0, down, last_y * (down < 0)], [0, 0, 1]], float)
+    return upright, unflip[[1, 0, 2]] if swap else unflip
+
+
+def _itk_frame(to_stored: Array, mm_a_unit: float | None, dots_a_unit: tuple[float, ...]) -> Affine:
+    """ITK takes a file's print resolution for its spacing."""
+    known = mm_a_unit is not None and all(0 < dots < math.inf for dots in dots_a_unit)
+    spacing = (mm_a_unit or 1) / np.array(dots_a_unit) if known else np.ones(2)
+    a, b, c, d, e, f = (to_stored[:2] * spacing[:, None]).ravel().tolist()
+    return a, b, c, d, e, f
 
 
 def _spacing(x: float, y: float) -> tuple[float, float] | None:

@@ -14,19 +14,26 @@ from retinalign.errors import InputError
 
 Laterality = Literal["R", "L"]
 
+Affine = tuple[float, float, float, float, float, float]
+
+PIXEL_FRAME: Affine = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
 
 
 @dataclass(frozen=True)
 class ImageFacts:
-    """What may be stored about an image: nothing here names a patient."""
+    """What may be stored about an image: nothing here names a patient.
+
+    `itk_frame` holds the first two rows of the matrix from our pixels to the physical space that ITK gives the file.
+    """
 
     width: int
     height: int
     sha256: str
     spacing_mm: tuple[float, float] | None = None
     laterality: Laterality | None = None
+    itk_frame: Affine = PIXEL_FRAME
 
     def __post_init__(self) -> None:
         if min(self.shape) < 1 or self.width * self.height > MAX_PIXELS:
@@ -54,6 +61,7 @@ class Image:
     file_sha256: str | None = field(default=None, repr=False)
     # Only ever compared, to notice two different patients; never shown or stored.
     patient_key: bytes | None = field(default=None, repr=False)
+    itk_frame: Affine = field(default=PIXEL_FRAME, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,7 +70,7 @@ class Image:
     @cached_property
     def facts(self) -> ImageFacts:
         digest = self.file_sha256 or hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
-        return ImageFacts(self.shape[1], self.shape[0], digest, self.spacing_mm, self.laterality)
+        return ImageFacts(self.shape[1], self.shape[0], digest, self.spacing_mm, self.laterality, self.itk_frame)
 
     @cached_property
     def grey_range(self) -> tuple[float, float]:

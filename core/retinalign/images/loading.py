@@ -50,8 +50,17 @@ def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False
     except Exception:  # each decoder has its own errors for a broken file, and their text may quote the header
         raise InputError(f"{path.name} is damaged or cut short; export or copy it again.") from None
     pixels, opaque = split_alpha(path.name, decoded.pixels)
-    digest = hashlib.sha256(data).hexdigest()
-    return Image(pixels, decoded.spacing_mm, decoded.laterality, path, path.name, opaque, digest, decoded.patient_key)
+    return Image(
+        pixels,
+        decoded.spacing_mm,
+        decoded.laterality,
+        path=path,
+        name=path.name,
+        opaque=opaque,
+        file_sha256=hashlib.sha256(data).hexdigest(),
+        patient_key=decoded.patient_key,
+        itk_frame=decoded.itk_frame,
+    )
 
 
 def as_image(source: ImageSource, name: str = "The image") -> Image:

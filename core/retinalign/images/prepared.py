@@ -1,5 +1,6 @@
 """An image made ready for comparison: grey, masked to its field of view, and available at any coarser resolution."""
 
+import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,7 +56,9 @@ class Plane:
         return Plane(shrink(self.values, shape), self.to_image @ resize_matrix(shape, self.values.shape))
 
     def strided(self, stride: int) -> "Plane":
-        return Plane(np.ascontiguousarray(self.values[::stride, ::stride]), self.to_image @ np.diag([stride, stride, 1]))
+        return Plane(
+            np.ascontiguousarray(self.values[::stride, ::stride]), self.to_image @ np.diag([stride, stride, 1])
+        )
 
     def cropped(self, low: Array, high: Array) -> "Plane":
         """The part between two corners given in the image's pixels."""
@@ -87,17 +90,16 @@ class PreparedImage:
         self.image, self.channel, self.regions = image, channel, regions
         shape = shape_within(image.shape, WORKING_SIZE)
         low, high = image.grey_range
-        self._colour = shrink(kernel_pixels(image.pixels), shape).reshape(*shape, -1)
+        self.colour = shrink(kernel_pixels(image.pixels), shape).reshape(*shape, -1)
         if (low, high) != (0, 255):
-            self._colour = (self._colour - np.float32(low)) * np.float32(255 / (high - low))
+            self.colour = (self.colour - np.float32(low)) * np.float32(255 / (high - low))
         if image.opaque is not None:
-            self._colour[shrink(image.opaque.view(np.uint8), shape) < 0.99] = np.nan
+            self.colour[shrink(image.opaque.view(np.uint8), shape) < 0.99] = np.nan
         self._to_image = resize_matrix(shape, image.shape)
-        small = shrink(self._colour, shape_within(shape, FIELD_SIZE))
+        small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         self.field = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]
-        vessels: Channel = "green" if self.has_natural_colour else "luminance"
-        self._levels = {0: self.grey(vessels if channel == "auto" else channel, field_only=True)}
+        self._levels = {0: self._vessel_plane()}
         self.points = self.plane(self.finest * max(shape) / 256).points(600)
         if len(self.points) < 100:
             cause = "the chosen regions leave" if regions else "it shows"
@@ -127,11 +129,11 @@ class PreparedImage:
 
     def grey(self, channel: Channel, *, field_only: bool) -> Plane:
         """One channel on the 0-255 scale, at the working size, with the user's regions applied."""
-        if self._colour.shape[2] == 1 or channel == "green":
-            values = self._colour[..., self._colour.shape[2] // 2].copy()
+        if self.colour.shape[2] == 1 or channel == "green":
+            values = self.colour[..., self.colour.shape[2] // 2].copy()
         else:
             weights = CHANNEL_WEIGHTS["luminance" if channel == "auto" else channel]
-            values = np.einsum("yxc,c->yx", self._colour, np.array(weights, np.float32))
+            values = np.einsum("yxc,c->yx", self.colour, np.array(weights, np.float32))
         if field_only:
             values[enlarge(self.field.astype(np.float32), values.shape) < 0.5] = np.nan
         if self.regions:
@@ -142,6 +144,17 @@ class PreparedImage:
         """The field of view at the level of a pyramid, in steps of √2, that suits sampling at this pixel size."""
         return self._level(max(0, math.floor(2 * math.log2(pixel_size / self.finest) + 0.35)))
 
+    def with_colour(self, colour: Array) -> "PreparedImage":
+        """The same field of view with other values, such as these with noise added."""
+        changed = copy.copy(self)
+        changed.colour = colour
+        changed._levels = {0: changed._vessel_plane()}
+        return changed
+
+    def _vessel_plane(self) -> Plane:
+        best: Channel = "green" if self.has_natural_colour else "luminance"
+        return self.grey(best if self.channel == "auto" else self.channel, field_only=True)
+
     def _level(self, level: int) -> Plane:
         if level not in self._levels:
             source = max(0, level - 2)
@@ -149,7 +162,7 @@ class PreparedImage:
         return self._levels[level]
 
     def _allowed(self) -> Array:
-        height, width = self._colour.shape[:2]
+        height, width = self.colour.shape[:2]
         xs = np.arange(width) * self._to_image[0, 0] + self._to_image[0, 2]
         ys = np.arange(height) * self._to_image[1, 1] + self._to_image[1, 2]
         allowed = np.full((height, width), all(region.exclude for region in self.regions))

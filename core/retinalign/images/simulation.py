@@ -1,5 +1,6 @@
 """A seeded simulator of SLO images, and the sample pair that needs no download."""
 
+import functools
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
+from retinalign.images.filters import blur_inside, split_missing
 from retinalign.images.image import Image
 from retinalign.images.loading import load_image
 
@@ -27,22 +29,34 @@ class SimulatedPair:
     truth: Transform
 
 
+@functools.cache
 def sample_photograph() -> Image:
     photograph = load_image(Path(str(resources.files("skimage") / "data" / "retina.jpg")))
     return Image(photograph.pixels, name="Sample photograph")
 
 
-def sample_pair() -> SimulatedPair:
+def sample_pair(seed: int | None = None) -> SimulatedPair:
     """A real photograph, and a 15° SLO image around its optic disc that is simulated from it."""
-    fundus = sample_photograph()
-    return simulate_pair(fundus, view_transform(angle=2.0))
+    return simulate_pair(simulated_truth(seed), seed=seed or 0)
 
 
-def random_pair(seed: int, fundus: Image | None = None) -> SimulatedPair:
-    """Another simulated view near the disc: shifted, and turned within ±3°, as in the task of Legg et al."""
+def simulated_truth(seed: int | None = None) -> Transform:
+    """The sample's view, or with a seed another near the disc, turned within ±3° as in the task of Legg et al."""
+    if seed is None:
+        return view_transform(angle=2.0)
     random = np.random.default_rng(seed)
-    offset = random.uniform((0, -160), (260, 160))
-    return simulate_pair(fundus or sample_photograph(), view_transform(offset, random.uniform(-3, 3)), seed=seed)
+    return view_transform(random.uniform((0, -160), (260, 160)), random.uniform(-3, 3))
+
+
+def degraded(values: Array, variance: float, sigma: float, seed: int = 0) -> Array:
+    """Rajwade's noise on 0-255 values: Gaussian, its variance on a 0-1 scale, clipped, then blurred by `sigma` px."""
+    noise = np.random.default_rng(seed).standard_normal(values.shape[:2], np.float32) * np.float32(255 * variance**0.5)
+    channels = np.moveaxis(np.clip(np.atleast_3d(values) + noise[..., None], 0, 255), 2, 0).astype(
+        np.float32, order="C"
+    )
+    if sigma > 0:
+        channels = np.array([blur_inside(*split_missing(plane), sigma) + 0 * plane for plane in channels])
+    return np.ascontiguousarray(np.moveaxis(channels, 0, 2)).reshape(values.shape)
 
 
 def view_transform(
@@ -54,14 +68,14 @@ def view_transform(
     return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
 
 
-def simulate_pair(fundus: Image, truth: Transform, *, size: int = 384, seed: int = 0) -> SimulatedPair:
+def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0) -> SimulatedPair:
     """What an SLO might see of the sample photograph: a dark disc, another tone curve, blur and speckle.
 
     It resamples with scipy, so that the tests do not check the product's own warp against itself.
     """
     from scipy import ndimage
 
-    random = np.random.default_rng(seed)
+    fundus, random = sample_photograph(), np.random.default_rng(seed)
     grid = np.stack(np.meshgrid(np.arange(size), np.arange(size)), axis=-1)
     places = truth(grid)
     green = ndimage.map_coordinates(fundus.pixels[..., 1], places.T[::-1], np.float64, order=1).T

@@ -21,7 +21,10 @@ def exhaustive_evaluations(problem: Problem) -> int:
 def exhaustive(problem: Problem) -> Array:
     counts, spacings = _plan(problem)
     # Points sit in the middle of equal cells, so that refining one can reach the whole of its cell.
-    axes = [low + (np.arange(n) + 0.5) * (high - low) / n for low, high, n in zip(problem.low, problem.high, counts, strict=True)]
+    axes = [
+        low + (np.arange(n) + 0.5) * (high - low) / n
+        for low, high, n in zip(problem.low, problem.high, counts, strict=True)
+    ]
     best, best_cost = _lowest(problem, np.array(list(itertools.product(*axes))))
     around = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
     for spacing in spacings:

@@ -26,7 +26,9 @@ class Optimizer:
 OPTIMIZERS = {
     optimizer.name: optimizer
     for optimizer in (
-        Optimizer("simplex", "Simplex", "Nelder-Mead: quick, and climbs the nearest peak.", simplex, expected_evaluations),
+        Optimizer(
+            "simplex", "Simplex", "Nelder-Mead: quick, and climbs the nearest peak.", simplex, expected_evaluations
+        ),
         Optimizer(
             "annealing",
             "Annealing",

@@ -7,7 +7,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
-from retinalign.geometry.transform import IDENTITY, Transform, apply_matrix, similarity_matrix
+from retinalign.geometry.transform import IDENTITY, Transform, apply_matrix, similarity_matrix, substitution
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.prepared import PreparedImage
@@ -16,6 +16,9 @@ from retinalign.work import spread
 _LEAST_COVER = 0.6
 _LEAST_PIXELS = 400
 _SMALLEST_GRID = 128
+_CELLS_A_FIELD = 25
+_AMPLE_BREADTH = 7.0
+_MOST_DISTORTION = 1.4
 _THREADED_PIXELS = 40_000
 # A wild pose can stretch the overlap; its grid is then coarsened, not allowed to fill the memory.
 _LONGEST_GRID = 2.5
@@ -42,6 +45,7 @@ class Comparison:
         self.overlap = len(shared) / len(floating.points)
         if len(shared) < 4:
             shared = floating.points
+        self._shared, self._pose, self._size = shared, pose, size
         scale = min(max(pose.scale_at(shared.mean(axis=0)), 1e-3), 1e3) if self.overlap else 1.0
         smaller = min(floating.diameter, reference.diameter / scale)
         finest = min(floating.finest, reference.finest / scale, smaller / _SMALLEST_GRID)
@@ -52,10 +56,12 @@ class Comparison:
         self.to_floating = similarity_matrix(self.pixel_size, target=low)
         width, height = np.ceil((high - low) / self.pixel_size).astype(int).clip(8)
 
+        from_grid = substitution(self.to_floating)
+
         def field_of(job: tuple[PreparedImage, Transform, float]) -> tuple[Array, Array]:
             image, to_image, pixel_size = job
             plane = image.plane(pixel_size)
-            coefficients = plane.from_image @ to_image.after(self.to_floating).coefficients
+            coefficients = plane.from_image @ to_image.coefficients @ from_grid
             field, mask = orientation_field(warp_plane(plane.values, coefficients, (height, width)), 1.0)
             return without_trend(field, mask, 4.0), mask
 
@@ -66,13 +72,26 @@ class Comparison:
 
     @property
     def evidence(self) -> float:
-        """The fields' normalised correlation over the overlap, times the root of its number of pixels."""
+        """The fields' normalised correlation over the overlap, times the root of its number of pixels.
+
+        Different eyes score by laying a few large vessels on each other, and by bending to do so. The evidence is
+        therefore discounted when few cells carry it, and when the pose distorts more than optics do.
+        """
         count = float(self._both.sum())
         if count < _LEAST_PIXELS:
             return 0.0
         first, second = self._floating * self._both, self._reference * self._both
-        cross, *energies = (float((a * b).sum()) for a, b in ((first, second), (first, first), (second, second)))
-        return cross * math.sqrt(count / (math.prod(energies) + 1e-12))
+        cell = max(4, self._size // _CELLS_A_FIELD)
+        cells = _cell_sums((first * second).sum(axis=0), cell).astype(float)
+        energies = float((first * first).sum()) * float((second * second).sum())
+        correlation = cells.sum() / math.sqrt(energies + 1e-12)
+        breadth = abs(cells.sum()) / math.sqrt((cells**2).sum() + 1e-12)
+        return float(
+            correlation
+            * math.sqrt(count)
+            * min(1, breadth / _AMPLE_BREADTH)
+            * min(1, _MOST_DISTORTION / self._pose.distortion(self._shared))
+        )
 
     def match(self, block: int, reach: int) -> Matches:
         """Match half-overlapping blocks of `block` grid pixels over shifts up to `reach`."""
@@ -91,7 +110,9 @@ class Comparison:
         found = np.zeros((len(blocks), 4))
         energy = _block_sums(floating[0] ** 2 + floating[1] ** 2, cell)
         sums = np.zeros((reference.shape[1] + 1, reference.shape[2] + 1))
-        _locate_peaks(cross, energy, reference, sums, np.ascontiguousarray(blocks), cell, np.empty((shifts, shifts)), found)
+        _locate_peaks(
+            cross, energy, reference, sums, np.ascontiguousarray(blocks), cell, np.empty((shifts, shifts)), found
+        )
         centres = (blocks[:, ::-1] + 1) * cell - 0.5
         centres, places = (apply_matrix(self.to_floating, points) for points in (centres, centres + found[:, :2]))
         return Matches(centres, places, found[:, 2], found[:, 3])
@@ -108,8 +129,15 @@ def _padded(planes: Array, margin: int, height: int, width: int) -> Array:
     return padded
 
 
+def _cell_sums(plane: Array, cell: int) -> Array:
+    rows, columns = (side // cell for side in plane.shape)
+    bands = plane[: rows * cell, : columns * cell].reshape(rows, cell, columns * cell).sum(axis=1)
+    cells: Array = bands.reshape(rows, columns, cell).sum(axis=2)
+    return cells
+
+
 def _block_sums(plane: Array, cell: int) -> Array:
-    cells = plane.reshape(-1, cell, plane.shape[1]).sum(axis=1).reshape(len(plane) // cell, -1, cell).sum(axis=2)
+    cells = _cell_sums(plane, cell)
     sums: Array = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
     return sums
 

@@ -9,14 +9,17 @@ import numpy as np
 from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.blocks import Comparison
-from retinalign.registration.refinement import Pass, correspondences, refit, simplest_model
-from retinalign.registration.search import Candidate, Search, Sweep
+from retinalign.registration.refinement import Pass, correspondences, refit, supported_model
+from retinalign.registration.search import Search, Sweep
 from retinalign.registration.trace import Recorder
+from retinalign.registration.verdict import FAILED_EVIDENCE
 from retinalign.work import spread
 
 _VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
 _REFINE = (Pass(220, 28, 6, "quadratic"), Pass(300, 32, 5, "quadratic"), Pass(560, 40, 4, "auto"))
-_RANKING_GRID = 200
+_REFINE_STIFFLY = (Pass(128, 24, 6, "similarity"), Pass(220, 28, 6, "similarity"), Pass(300, 32, 4, "affine"))
+_RANKING_GRID, _LAST_GRID = 200, 300
+_WORTH_BENDING = 1.2
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
 _RATIO_STEP = 1.07
@@ -27,6 +30,13 @@ _NOMINAL_SPACING_ERROR = 1.15
 class Located:
     transform: Transform
     model: str
+
+
+@dataclass(frozen=True)
+class _Verified:
+    candidate: Transform
+    transform: Transform
+    evidence: float
 
 
 def locate(
@@ -47,17 +57,25 @@ def locate(
                     best = verified
                     recorder.add(best.transform)
             if best is not None and best.score >= _CONVINCING:
-                return refine(reference, floating, best.transform, recorder)
-    return None if best is None else refine(reference, floating, best.transform, recorder)
+                return _refine(reference, floating, best.transform, recorder)
+    return None if best is None else _refine(reference, floating, best.transform, recorder)
 
 
-def refine(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located:
+def locate_near(
+    reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder
+) -> Located | None:
+    """The pose that the vessels support close to a given one; None if they support none."""
+    verified = _verify(reference, floating, pose)
+    return _refine(reference, floating, verified.transform, recorder) if verified.score >= FAILED_EVIDENCE else None
+
+
+def _refine(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located:
     recorder.begin("Matching vessels", 0.35)
     model = "similarity"
     for step in _REFINE:
         pairs = correspondences(reference, floating, pose, step)
         if pairs is not None:
-            model = simplest_model(pose, pairs) if step.model == "auto" else step.model
+            model = supported_model(pose, pairs, floating.points) if step.model == "auto" else step.model
             pose = refit(pose, pairs, model)
             recorder.add(pose)
     return Located(pose, model)
@@ -81,7 +99,7 @@ def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
         near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
         yield "Searching", Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
     yield "Searching", Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
-    yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4))
+    yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=15)
     turns = (0, 90, 180, 270)
     wide = Sweep(_ratios(0.25, 4, 1.1), np.arange(-42, 45, 6).tolist(), turns, (False, True), span=48)
     yield "Trying every rotation and a mirror", wide

@@ -23,8 +23,8 @@ _SWEPT_ANGLES = (-3.0, 3.0)
 _ANGLE_STEP = 0.5
 _MATLAB_FIRST_STEP = 0.05
 _PROGRESS = (0.5, 0.95)
-_NEAR_STEP = 0.25
-_NEAR_TOLERANCE = 0.12
+_NEAR_STEP = 0.5
+_NEAR_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Maximiser:
     ) -> None:
         self._reference, self._floating, self._settings, self._recorder = reference, floating, settings, recorder
         self._optimizer = OPTIMIZERS[settings.optimizer]
-        self._near = settings.start == "search"
+        self._near = settings.starts_near
         self._levels = (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
         self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
         # A grid cannot afford curvature, so under the automatic model it keeps the start's.

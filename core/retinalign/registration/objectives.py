@@ -58,7 +58,7 @@ def make_objective(
 
     fixed, moving = spread(plane_of, [(reference, scale), (floating, 1.0)])
     if not paper:
-        moving = _subsampled(moving, floating, points, near=settings.start == "search")
+        moving = _subsampled(moving, floating, points, near=settings.starts_near)
     eight_bit = [settings.values == "raw" and side.image.pixels.dtype == np.uint8 for side in (reference, floating)]
     objective = Objective(
         fixed,

@@ -10,7 +10,7 @@ from retinalign.geometry.models import MODELS
 from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.locating import locate
+from retinalign.registration.locating import Located, locate, locate_near
 from retinalign.registration.maximising import Maximiser, Maximum
 from retinalign.registration.objectives import compared_points, make_objective
 from retinalign.registration.poses import conform
@@ -43,10 +43,23 @@ def register(
     with limit_threads(threads):
         recorder.begin("Preparing", 0.0)
         reference, floating = prepare_pair(fundus, slo, settings)
-        start, model = _start(reference, floating, settings, recorder)
-        maximum = Maximiser(reference, floating, settings, MODELS[model], recorder).run(start)
-        recorder.begin("Checking", 0.95)
-        run = _conclude(reference, floating, settings, maximum, model)
+        return run_from(
+            reference, floating, settings, find_start(reference, floating, settings, recorder), recorder, started
+        )
+
+
+def run_from(
+    reference: PreparedImage,
+    floating: PreparedImage,
+    settings: Settings,
+    start: Located,
+    recorder: Recorder,
+    started: float,
+) -> Result:
+    """The last two stages, for callers that share one start between several runs."""
+    maximum = Maximiser(reference, floating, settings, MODELS[start.model], recorder).run(start.transform)
+    recorder.begin("Checking", 0.95)
+    run = _conclude(reference, floating, settings, maximum, start.model)
     run = dataclasses.replace(run, trace=recorder.trace(), seconds=time.perf_counter() - started)
     return Result(run, reference, floating)
 
@@ -84,15 +97,14 @@ def spacing_scale(reference: PreparedImage, floating: PreparedImage) -> float | 
     return math.sqrt(math.prod(second) / math.prod(first)) if first and second else None
 
 
-def _start(
-    reference: PreparedImage, floating: PreparedImage, settings: Settings, recorder: Recorder
-) -> tuple[Transform, str]:
+def find_start(reference: PreparedImage, floating: PreparedImage, settings: Settings, recorder: Recorder) -> Located:
     """The pose from which the measure is optimised, and the model to optimise."""
     centre, model = centre_of(floating.image.shape), "affine"
     scale = settings.scale or settings.protocol.default_scale or spacing_scale(reference, floating)
     pose = settings.start if isinstance(settings.start, Transform) else None
     if pose is not None:
-        model = _model_of(pose)
+        located = locate_near(reference, floating, pose, recorder) if settings.match_vessels else None
+        pose, model = (pose, _model_of(pose)) if located is None else (located.transform, located.model)
     elif settings.start == "search" or scale is None:
         located = locate(reference, floating, scale, recorder)
         if located is not None and settings.start == "search":
@@ -103,7 +115,7 @@ def _start(
         scale = scale or reference.diameter / floating.diameter
         pose = Transform.from_matrix(similarity_matrix(scale, 0, centre, centre_of(reference.image.shape)))
     model = model if settings.model == "auto" else settings.model
-    return conform(pose, MODELS[model], compared_points(reference, floating, pose), settings.scale), model
+    return Located(conform(pose, MODELS[model], compared_points(reference, floating, pose), settings.scale), model)
 
 
 def _model_of(pose: Transform) -> str:

@@ -20,7 +20,7 @@ _PARAMETERS = {"translation": 2, "rigid": 3, "similarity": 4, "affine": 6}
 def conform(pose: Transform, model: Model, points: Array, scale: float | None) -> Transform:
     """The transform of a model that is nearest to `pose` at the floating points."""
     centre = points.mean(axis=0)
-    fitter = Fitter(model, points, scale=scale or pose.scale_at(centre), mirrored=pose.is_mirrored_at(centre))
+    fitter = Fitter(model, points, scale=scale or pose.scale_at(centre), mirrored=pose.is_mirrored)
     return fitter.transform(fitter.solve(as_complex(pose(points)), np.ones(len(points))))
 
 
@@ -59,13 +59,14 @@ class CurvedSpace:
     """Orthonormal polynomial displacements, added to the start."""
 
     def __init__(self, start: Transform, model: Model, points: Array, pixel: float) -> None:
-        fitter = Fitter(model, points, mirrored=start.is_mirrored_at(points.mean(axis=0)))
+        fitter = Fitter(model, points, mirrored=start.is_mirrored)
         gram = fitter.design.conj().T @ fitter.design / len(points) + 1e-8 * np.eye(len(model.terms))
         solutions = np.linalg.inv(np.linalg.cholesky(gram)).conj() * pixel
         self.dimensions = 2 * len(solutions)
-        self._start = start.coefficients
+        self._start = start
         self._basis = np.zeros((self.dimensions, 3, 10))
         self._basis[:, :2] = fitter.coefficients(np.concatenate([solutions, 1j * solutions]))
 
     def pose(self, point: Array) -> Transform:
-        return Transform.from_coefficients(self._start + (point @ self._basis.reshape(-1, 30)).reshape(3, 10))
+        change = (point @ self._basis.reshape(-1, 30)).reshape(3, 10)
+        return Transform.from_coefficients(self._start.coefficients + change, self._start.home)

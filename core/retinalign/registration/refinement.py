@@ -13,8 +13,9 @@ from retinalign.registration.blocks import Comparison
 _LEAST_BLOCKS = 6
 _ROUNDS = 10
 _AUTO_MODELS = ("similarity", "affine", "quadratic", "radial", "cubic")
-_GROUPS_A_SIDE = 3
-_ABOUT_AS_LOW = 1.05
+_GROUPS_A_SIDE = 5
+_ABOUT_AS_LOW = 1.1
+_PLAINLY_CURVED = 1.4
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Correspondences:
     reach: int
 
 
-def correspondences(reference: PreparedImage, floating: PreparedImage, pose: Transform, step: Pass) -> Correspondences | None:
+def correspondences(
+    reference: PreparedImage, floating: PreparedImage, pose: Transform, step: Pass
+) -> Correspondences | None:
     comparison = Comparison(reference, floating, pose, step.size)
     matches = comparison.match(step.block, step.reach)
     found = matches.peak > 0
@@ -44,7 +47,9 @@ def correspondences(reference: PreparedImage, floating: PreparedImage, pose: Tra
         return None
     centres = matches.centres[found]
     pixel = comparison.pixel_size * pose.scale_at(centres.mean(axis=0))
-    return Correspondences(centres, as_complex(pose(matches.places[found])), matches.peak[found] ** 2, pixel, step.reach)
+    return Correspondences(
+        centres, as_complex(pose(matches.places[found])), matches.peak[found] ** 2, pixel, step.reach
+    )
 
 
 def refit(pose: Transform, pairs: Correspondences, model: str) -> Transform:
@@ -53,8 +58,13 @@ def refit(pose: Transform, pairs: Correspondences, model: str) -> Transform:
     return fitter.transform(_robust_solution(fitter, pose, pairs)[0])
 
 
-def simplest_model(pose: Transform, pairs: Correspondences) -> str:
-    """The simplest model that predicts left-out groups of neighbouring blocks about as well as the best."""
+def supported_model(pose: Transform, pairs: Correspondences, field: Array) -> str:
+    """The simplest model that predicts left-out groups of neighbouring blocks about as well as the best.
+
+    Where the overlap is plainly curved it is the richest such model instead: a retina's curve does not stop at the
+    second degree, and the rest of it shows at the rim, where blocks are too few to sway the mean. A model that
+    would fold the floating `field` beyond the overlap is not considered.
+    """
     ranks = pairs.floating.argsort(axis=0, kind="stable").argsort(axis=0) * _GROUPS_A_SIDE // len(pairs.floating)
     groups = ranks @ (1, _GROUPS_A_SIDE)
     losses = {}
@@ -64,17 +74,21 @@ def simplest_model(pose: Transform, pairs: Correspondences) -> str:
             break
         fitter = _fitter(pose, pairs, model)
         solution, weights = _robust_solution(fitter, pose, pairs)
+        if losses and np.isinf(fitter.transform(solution).distortion(field)):
+            continue
         predicted = np.empty_like(pairs.reference)
         for group in np.unique(groups):
             out = groups == group
             predicted[out] = fitter.design[out] @ fitter.solve(pairs.reference, weights * ~out + 1e-9, _flat(solution))
         squares = np.abs((predicted - pairs.reference) / pairs.pixel) ** 2
         losses[model] = np.average(squares / (1 + squares), weights=pairs.weights)
-    return next(model for model, loss in losses.items() if loss <= _ABOUT_AS_LOW * min(losses.values()))
+    lowest = min(losses.values())
+    adequate = [model for model, loss in losses.items() if loss <= _ABOUT_AS_LOW * lowest]
+    return adequate[-1 if losses.get("affine", 0) > _PLAINLY_CURVED * lowest else 0]
 
 
 def _fitter(pose: Transform, pairs: Correspondences, model: str) -> Fitter:
-    return Fitter(MODELS[model], pairs.floating, mirrored=pose.is_mirrored_at(pairs.floating.mean(axis=0)))
+    return Fitter(MODELS[model], pairs.floating, mirrored=pose.is_mirrored)
 
 
 def _flat(solution: Array) -> Array:

@@ -46,6 +46,21 @@ class Run:
     def label(self) -> str:
         return "Manual alignment" if self.manual else self.settings.label
 
+    @property
+    def mm_per_reference_pixel(self) -> float | None:
+        return reference_spacing(self.reference, self.floating, None if self.failed else self.transform)
+
+    @property
+    def failed(self) -> bool:
+        return self.assessment.verdict == Verdict.FAILED
+
+
+def reference_spacing(reference: ImageFacts, floating: ImageFacts, pose: Transform | None) -> float | None:
+    """Millimetres per reference pixel: as its file says, or else carried over from the floating image."""
+    if reference.mm_per_pixel or pose is None or not floating.mm_per_pixel:
+        return reference.mm_per_pixel
+    return floating.mm_per_pixel / (pose.scale_at(centre_of(floating.shape)) or 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Result:

@@ -38,12 +38,6 @@ class Sweep:
     keep: int = 8
 
 
-@dataclass(frozen=True)
-class Candidate:
-    transform: Transform
-    score: float
-
-
 @dataclass(frozen=True, eq=False)
 class _Layers:
     """The two parts of an orientation field, its energy and its mask, on a grid with pixels half the search's."""
@@ -115,24 +109,26 @@ class Search:
     def __init__(self, reference: PreparedImage, floating: PreparedImage) -> None:
         self._reference, self._floating = _Field(reference), _Field(floating)
 
-    def run(self, sweep: Sweep) -> list[Candidate]:
+    def run(self, sweep: Sweep) -> list[Transform]:
         """The best distinct poses of a sweep, best first."""
         needed = {
-            (field, field.level(size)): None for ratio in sweep.ratios for field, size in self._scaled(ratio, sweep.span)
+            (field, field.level(size)): None
+            for ratio in sweep.ratios
+            for field, size in self._scaled(ratio, sweep.span)
         }
         spread(lambda need: need[0].prepare(need[1]), sorted(needed, key=lambda need: need[1]))
         peaks = [peak for found in spread(lambda ratio: self._correlate(ratio, sweep), sweep.ratios) for peak in found]
         probes, least = self._floating.image.points[::40], _DISTINCT * self._reference.image.diameter
-        kept: list[tuple[float, Array]] = []
+        kept: list[Transform] = []
         places = np.empty((0, *probes.shape))
-        for score, matrix in sorted(peaks, key=lambda peak: -peak[0]):
+        for _, matrix in sorted(peaks, key=lambda peak: -peak[0]):
             place = apply_matrix(matrix, probes)
             if (np.linalg.norm(places - place, axis=2).mean(axis=1) > least).all():
-                kept.append((score, matrix))
+                kept.append(IDENTITY.then(matrix))
                 places = np.concatenate([places, place[None]])
                 if len(kept) == sweep.keep:
                     break
-        return [Candidate(IDENTITY.then(matrix), score) for score, matrix in kept]
+        return kept
 
     def _scaled(self, ratio: float, span: float) -> list[tuple[_Field, float]]:
         """The wider field and then the narrower, each with the size of a search pixel in its own pixels."""

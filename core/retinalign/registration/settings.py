@@ -42,7 +42,7 @@ class Preset:
     default_scale: float | None = None
 
 
-_PAPER = {"start": "centre", "values": "raw", "pyramid": True, "share_bins": False}
+_PAPER = {"start": "centre", "values": "raw", "pyramid": True, "share_bins": False, "match_vessels": False}
 PRESETS = {
     preset.name: preset
     for preset in (
@@ -83,6 +83,7 @@ class Settings:
     seed: int = 0
     share_bins: bool = True
     rebin: bool = False
+    match_vessels: bool = True
     angle_range: Range | None = None
     shift_range: Range | None = None
     scale_range: Range | None = None
@@ -127,6 +128,11 @@ class Settings:
     @property
     def protocol(self) -> Preset:
         return PRESETS[self.preset]
+
+    @property
+    def starts_near(self) -> bool:
+        """Whether the vessels place the start, so that the measure has only to settle it."""
+        return self.start == "search" or (isinstance(self.start, Transform) and self.match_vessels)
 
     @property
     def label(self) -> str:

@@ -14,7 +14,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.scoring.objective import Objective
 from retinalign.work import checkpoint
 
-_NUMBERS_A_STEP = 31
+_NUMBERS_A_STEP = 33
 _MOST_STEPS = 1_000_000
 
 
@@ -28,7 +28,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Trace:
-    """Each step's 30 coefficients and its score, as zlib-compressed columns of little-endian float32."""
+    """Each step's 30 coefficients, its home and its score, as zlib-compressed columns of little-endian float32."""
 
     stages: tuple[Stage, ...] = ()
     length: int = 0
@@ -49,22 +49,24 @@ class Trace:
     @cached_property
     def steps(self) -> "Steps":
         columns = self._unpacked().astype(float)
-        return Steps(self.stages, columns[:-1].T.reshape(-1, 3, 10), columns[-1])
+        return Steps(self.stages, columns[:30].T.reshape(-1, 3, 10), columns[30:32].T, columns[32])
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """A trace as arrays: (N, 3, 10) coefficients, and N scores, which are NaN before the measure is used."""
+    """A trace as arrays: (N, 3, 10) coefficients, (N, 2) homes, and N scores, which are NaN before the measure is used."""
 
     stages: tuple[Stage, ...]
     poses: Array
+    homes: Array
     scores: Array
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def up_to(self, count: int) -> "Steps":
-        return Steps(tuple(stage for stage in self.stages if stage.first < count), self.poses[:count], self.scores[:count])
+        stages = tuple(stage for stage in self.stages if stage.first < count)
+        return Steps(stages, self.poses[:count], self.homes[:count], self.scores[:count])
 
     def best(self, maximised: bool) -> Transform | None:
         """The best pose of the latest stage so far, or the latest pose of a stage without scores."""
@@ -73,7 +75,7 @@ class Steps:
         first = max((stage.first for stage in self.stages if stage.first < len(self)), default=0)
         scores = self.scores[first:] * (1 if maximised else -1)
         index = -1 if np.isnan(scores).all() else first + int(np.nanargmax(scores))
-        return Transform.from_coefficients(self.poses[index])
+        return Transform.from_coefficients(self.poses[index], tuple(self.homes[index].tolist()))
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Recorder:
     def __init__(self, listener: Callable[[Progress], None] | None = None) -> None:
         self._listener = listener
         self._stages: list[Stage] = []
-        self._poses: list[Array] = []
+        self._poses: list[Transform] = []
         self._scores: list[float] = []
         self._fraction = self._stride = self._limit = 0.0
         self._objective: Objective | None = None
@@ -119,7 +121,7 @@ class Recorder:
 
     def add(self, pose: Transform, score: float = math.nan) -> None:
         checkpoint()
-        self._poses.append(pose.coefficients)
+        self._poses.append(pose)
         self._scores.append(score)
         self._fraction = min(self._fraction + self._stride, self._limit)
         self._tell()
@@ -127,14 +129,18 @@ class Recorder:
     def trace(self) -> Trace:
         steps = self._steps(len(self._scores))
         with np.errstate(over="ignore"):
-            columns = np.vstack([steps.poses.reshape(-1, 30).T, steps.scores]).astype("<f4")
+            columns = np.vstack([steps.poses.reshape(-1, 30).T, steps.homes.T, steps.scores]).astype("<f4")
         return Trace(tuple(self._stages), len(steps), zlib.compress(columns.tobytes(), 1))
 
     def _steps(self, count: int) -> Steps:
         stages = tuple(stage for stage in self._stages[:] if stage.first < count)
-        return Steps(stages, np.array(self._poses[:count]).reshape(-1, 3, 10), np.array(self._scores[:count]))
+        poses = np.array([pose.coefficients for pose in self._poses[:count]]).reshape(-1, 3, 10)
+        homes = np.array([pose.home for pose in self._poses[:count]]).reshape(-1, 2)
+        return Steps(stages, poses, homes, np.array(self._scores[:count]))
 
     def _tell(self) -> None:
         if self._listener is not None:
             count, stage = len(self._scores), self._stages[-1].name
-            self._listener(Progress(stage, self._fraction, lambda: self._steps(count), self._objective, self._candidates))
+            self._listener(
+                Progress(stage, self._fraction, lambda: self._steps(count), self._objective, self._candidates)
+            )

@@ -6,18 +6,23 @@ from enum import StrEnum
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.geometry.transform import Transform, centre_of
+from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.blocks import Comparison, Matches
+from retinalign.registration.blocks import Comparison
+from retinalign.work import spread
 
-RELIABLE_EVIDENCE = 22.0
+RELIABLE_EVIDENCE = 20.0
 FAILED_EVIDENCE = 15.0
 
-_GRID, _BLOCK, _REACH = 300, 40, 8
+# As (grid, block, reach): the first sees thin vessels, the second sees through noise and further off.
+_LOOKS = ((300, 40, 8), (150, 28, 8))
 # A block with a peak this high has vessels in both images, and knows where it belongs.
 _CONFIDENT_PEAK = 0.3
+# A block with one straight vessel can slide along it at no cost; it dissents only if staying costs this much.
+_MUCH_WORSE = 0.5
 _MOST_OFFSET = 0.006
-_MOST_DISSENT = 0.12
+_MOST_DISSENT = 0.15
+_LEAST_HOLDING = 5
 
 
 class Verdict(StrEnum):
@@ -37,24 +42,38 @@ class Assessment:
     mirrored: bool
 
 
+class Poll:
+    """Each block's vote on a pose: 1 if it holds, -1 if it belongs elsewhere, 0 if it cannot tell."""
+
+    def __init__(
+        self, reference: PreparedImage, floating: PreparedImage, pose: Transform, look: tuple[int, int, int] = _LOOKS[0]
+    ) -> None:
+        grid, block, reach = look
+        comparison = Comparison(reference, floating, pose, grid)
+        matches = comparison.match(block, reach)
+        self.evidence, self.overlap, self.centres = comparison.evidence, comparison.overlap, matches.centres
+        offsets = pose(matches.places) - pose(matches.centres)
+        self.most_offset = _MOST_OFFSET * reference.image.shape[1]
+        confident, near = matches.peak > _CONFIDENT_PEAK, np.hypot(*offsets.T) < self.most_offset
+        content = matches.here > _MUCH_WORSE * matches.peak
+        self.votes: Array = confident * np.where(content, 1, np.where(near, 0, -1))
+        self.common_offset = float(np.hypot(*np.median(offsets[confident], axis=0))) if confident.any() else 0.0
+
+    def count(self, vote: int) -> int:
+        return int(np.count_nonzero(self.votes == vote))
+
+
 def judge(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Assessment:
-    comparison = Comparison(reference, floating, pose, _GRID)
-    evidence, mirrored = comparison.evidence, pose.is_mirrored_at(centre_of(floating.image.shape))
+    polls = spread(lambda look: Poll(reference, floating, pose, look), _LOOKS)
+    evidence, mirrored = max(poll.evidence for poll in polls), pose.is_mirrored
     if evidence < FAILED_EVIDENCE:
         verdict = Verdict.FAILED
         reason = "The vessels do not line up: check that both images show the same eye, or align them by hand."
-    elif doubt := _header_doubt(reference, floating) or _vessel_doubt(reference, comparison, pose, evidence, mirrored):
+    elif doubt := _header_doubt(reference, floating) or _vessel_doubt(polls, evidence, mirrored):
         verdict, reason = Verdict.CHECK, doubt
     else:
         verdict, reason = Verdict.RELIABLE, "Vessels agree across the overlap."
-    return Assessment(verdict, reason, evidence, comparison.overlap, mirrored and verdict != Verdict.FAILED)
-
-
-def block_agreement(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> tuple[Array, Array]:
-    """Floating points at the middle of blocks, and for each 1 if it holds, -1 if it belongs elsewhere, else 0."""
-    comparison = Comparison(reference, floating, pose, _GRID)
-    matches = comparison.match(_BLOCK, _REACH)
-    return matches.centres, _votes(reference, comparison, matches, pose)[0]
+    return Assessment(verdict, reason, evidence, polls[0].overlap, mirrored and verdict != Verdict.FAILED)
 
 
 def _header_doubt(reference: PreparedImage, floating: PreparedImage) -> str | None:
@@ -66,26 +85,15 @@ def _header_doubt(reference: PreparedImage, floating: PreparedImage) -> str | No
     return None
 
 
-def _votes(reference: PreparedImage, comparison: Comparison, matches: Matches, pose: Transform) -> tuple[Array, Array]:
-    """Each block's vote, and its remaining offset as a share of the reference's width."""
-    offsets = np.hypot(*(pose(matches.places) - pose(matches.centres)).T) / reference.image.shape[1]
-    in_grid = np.hypot(*(matches.places - matches.centres).T) / comparison.pixel_size
-    holds = (offsets < _MOST_OFFSET) & (in_grid < _REACH / 2)
-    return np.where(matches.peak > _CONFIDENT_PEAK, np.where(holds, 1, -1), 0), offsets
-
-
-def _vessel_doubt(
-    reference: PreparedImage, comparison: Comparison, pose: Transform, evidence: float, mirrored: bool
-) -> str | None:
+def _vessel_doubt(polls: list[Poll], evidence: float, mirrored: bool) -> str | None:
     if mirrored:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
-    votes, offsets = _votes(reference, comparison, comparison.match(_BLOCK, _REACH), pose)
-    confident = votes != 0
-    if confident.any() and np.median(offsets[confident]) > _MOST_OFFSET:
-        pixels = np.median(offsets[confident]) * reference.image.shape[1]
-        return f"The vessels are still about {pixels:.0f} px apart: refine from here, or use the automatic preset."
-    if np.count_nonzero(votes < 0) > _MOST_DISSENT * np.count_nonzero(confident):
+    clearest = max(polls, key=lambda poll: poll.count(1) + poll.count(-1))
+    if clearest.common_offset > clearest.most_offset:
+        return f"The vessels are still about {clearest.common_offset:.0f} px apart: register with the automatic preset."
+    holding, dissenting = (sum(poll.count(vote) for poll in polls) for vote in (1, -1))
+    if dissenting > _MOST_DISSENT * (holding + dissenting):
         return "The alignment holds in only part of the overlap: see where in the Agreement view."
-    if evidence < RELIABLE_EVIDENCE:
+    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING:
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None

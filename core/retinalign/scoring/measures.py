@@ -83,7 +83,9 @@ def find_measure(name: str) -> Measure:
     if not 0 < alpha <= 100:
         raise SettingsError("The renyi measure needs an order above 0 and at most 100, as in renyi:2.")
     summary = f"MI from Rényi entropies of order {alpha:g}; it can be negative."
-    return Measure(name, f"Rényi MI, α = {alpha:g}", summary, _mutual_information if alpha == 1 else partial(_renyi, alpha))
+    return Measure(
+        name, f"Rényi MI, α = {alpha:g}", summary, _mutual_information if alpha == 1 else partial(_renyi, alpha)
+    )
 
 
 _PLAIN = {

@@ -1,0 +1,64 @@
+"""The `retinalign` command. Each subcommand imports what it needs only when it runs, so --help is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+_DESCRIPTION = """\
+Align a colour fundus photograph with an SLO image of the same eye.
+
+  retinalign [FUNDUS SLO | PROJECT | --sample]       open the window
+  retinalign register FUNDUS SLO --out DIR           align one pair
+  retinalign warp RESULT IMAGE_OR_POINTS --out FILE  carry a map or points through a result
+  retinalign study PAIRS --out DIR                   run many pairs under many settings
+  retinalign rajwade IMAGE [SECOND] --out DIR        repeat the experiments of Rajwade et al.
+  retinalign methods                                 list the presets, estimators, measures and optimizers
+
+Add --help to a command for its options."""
+_COMMANDS = ("register", "warp", "study", "rajwade", "methods")
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # The matrices here are tiny, and a BLAS pool that spins beside ours only takes its cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from retinalign.errors import RetinalignError
+
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return _command(words[0], words[1:]) if words and words[0] in _COMMANDS else _window(words)
+    except RetinalignError as error:
+        print(f"retinalign: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("retinalign: stopped.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _command(name: str, words: list[str]) -> int:
+    import importlib
+
+    module = importlib.import_module(f"retinalign_app.commands.{name}")
+    parser = argparse.ArgumentParser(f"retinalign {name}", description=module.__doc__)
+    module.add_arguments(parser)
+    return int(module.run(parser.parse_args(words)))
+
+
+def _window(words: list[str]) -> int:
+    from retinalign.version import __version__
+
+    parser = argparse.ArgumentParser(
+        "retinalign", description=_DESCRIPTION, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a fundus photograph and an SLO image, or a project")
+    parser.add_argument(
+        "--sample", action="store_true", help="register the built-in sample; without a display, to a file"
+    )
+    parser.add_argument("--version", action="version", version=f"Retinalign {__version__}")
+    options = parser.parse_args(words)
+    if len(options.files) > (0 if options.sample else 2):
+        parser.error(f"give two images, one project, --sample, or one of the commands {', '.join(_COMMANDS)}")
+    from retinalign_app.commands.window import open_window
+
+    return open_window(options.files, options.sample)

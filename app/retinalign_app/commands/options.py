@@ -1,0 +1,68 @@
+"""What several commands share: the settings as options, and tables as text."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from retinalign.geometry.models import MODELS
+from retinalign.images.prepared import Channel
+from retinalign.optimizers.table import OPTIMIZERS
+from retinalign.registration.settings import PRESETS, VALUES
+
+_CHOICES: dict[str, dict[str, Any]] = {
+    "preset": {"choices": PRESETS, "help": "fills in the other settings (default: automatic)"},
+    "estimator": {"metavar": "NAME", "help": "such as scott, fixed:32 or isocontour:64; see `retinalign methods`"},
+    "measure": {"metavar": "NAME", "help": "such as mi, nmi or renyi:2"},
+    "optimizer": {"choices": OPTIMIZERS},
+    "model": {"choices": ["auto", *MODELS]},
+    "values": {"choices": VALUES, "help": "the grey values to compare"},
+    "seed": {"type": int, "help": "for annealing"},
+}
+_RANGES = {"angle": "degrees", "shift": "fundus pixels", "scale": "factors", "shear": "degrees"}
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str = "DIR") -> None:
+    parser.add_argument("--out", required=True, type=Path, metavar=metavar, help="where to write")
+    parser.add_argument("--force", action="store_true", help="replace files that exist, but never an input")
+
+
+def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """With `several`, each choice takes a list of values."""
+    group = parser.add_argument_group("settings to cross" if several else "settings")
+    for name, details in _CHOICES.items():
+        group.add_argument(f"--{name}", **details, **({"nargs": "+", "action": "extend"} if several else {}))
+    if several:
+        group.add_argument("--pyramid", nargs="+", choices=("on", "off"))
+        return
+    group.add_argument("--pyramid", action=argparse.BooleanOptionalAction, help="work from quarter to full size")
+    group.add_argument("--start", metavar="FROM", help="search, centre, a result.json or a landmark file")
+    group.add_argument("--scale", type=float, help="fundus pixels per SLO pixel, if known")
+    group.add_argument("--share-bins", action=argparse.BooleanOptionalAction, help="share samples between near bins")
+    group.add_argument("--rebin", action=argparse.BooleanOptionalAction, help="apply the binning rule at each pose")
+    group.add_argument(
+        "--match-vessels", action=argparse.BooleanOptionalAction, help="fit a given start to the vessels first"
+    )
+    for name, unit in _RANGES.items():
+        group.add_argument(
+            f"--{name}-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help=f"of a grid, in {unit}"
+        )
+    for role, side in (("fundus", "reference"), ("slo", "floating")):
+        group.add_argument(f"--{role}-channel", dest=f"{side}_channel", choices=get_args(Channel))
+
+
+def chosen_lists(options: argparse.Namespace) -> dict[str, Any]:
+    pyramid = [word == "on" for word in options.pyramid or ()]
+    return {name: getattr(options, name) for name in _CHOICES} | {"pyramid": pyramid}
+
+
+def print_table(lines: Sequence[Sequence[object]]) -> None:
+    cells = [["-" if value != value else str(value) for value in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line, values in zip(cells, lines, strict=True):
+        texts = [isinstance(value, str) for value in (lines[-1] if values is lines[0] else values)]
+        print(
+            "  ".join(
+                c.ljust(w) if text else c.rjust(w) for c, w, text in zip(line, widths, texts, strict=True)
+            ).rstrip()
+        )

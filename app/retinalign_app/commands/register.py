@@ -1,0 +1,74 @@
+"""Align one pair. The exit code is 0 if the result is reliable, 3 if it needs a check or failed, 2 for bad input."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from retinalign.display.overlay import MODES
+from retinalign.display.report import describe_errors
+from retinalign.errors import InputError
+from retinalign.geometry.landmarks import fit_landmarks
+from retinalign.geometry.transform import Transform
+from retinalign.images.loading import load_image
+from retinalign.registration.pipeline import register
+from retinalign.registration.settings import STARTS, Settings
+from retinalign.registration.trace import Progress
+from retinalign.registration.verdict import Verdict
+from retinalign.storage.exports import RESULT_FILES, export_result
+from retinalign.storage.landmark_files import read_landmarks
+from retinalign.storage.result_file import read_result
+from retinalign.storage.writing import require_free
+from retinalign.work import spread
+from retinalign_app.commands.options import add_output, add_settings
+
+NOT_RELIABLE = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fundus", type=Path, help="the reference image")
+    parser.add_argument("slo", type=Path, help="the floating image")
+    add_output(parser)
+    modes = [mode for mode in MODES if mode not in ("flicker", "layer")]
+    parser.add_argument("--overlay", choices=modes, default="checkerboard", metavar="MODE", help=", ".join(modes))
+    parser.add_argument("--report", action="store_true", help="also write a one-page PDF")
+    parser.add_argument("--landmarks", type=Path, metavar="FILE", help="ground truth, to print the errors against")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one a core")
+    for role in ("fundus", "slo"):
+        parser.add_argument(f"--{role}-frame", type=int, metavar="N", help="of a file with several, from 0")
+    add_settings(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Settings)}
+    settings = Settings.of(**given | {"preset": options.preset or "automatic", "start": _start(options.start)})
+    truth = fit_landmarks(read_landmarks(options.landmarks)).truth if options.landmarks else None
+    sources = [(options.fundus, options.fundus_frame), (options.slo, options.slo_frame)]
+    fundus, slo = spread(lambda source: load_image(source[0], frame=source[1]), sources)
+    require_free([options.out / name for name in RESULT_FILES], overwrite=options.force, inputs=(fundus.path, slo.path))
+    announced = set()
+
+    def announce(progress: Progress) -> None:
+        if progress.stage.endswith("evaluations") and progress.stage not in announced:
+            announced.add(progress.stage)
+            print(progress.stage, flush=True)
+
+    result = register(fundus, slo, settings=settings, threads=options.threads, progress=announce)
+    written = export_result(
+        result, options.out, overlay=options.overlay, report=options.report, overwrite=options.force
+    )
+    print(f"{result.verdict}: {result.reason}")
+    if truth is not None:
+        print(describe_errors(truth.errors(result.transform, slo.shape), result.run.mm_per_reference_pixel))
+    print(f"Wrote {', '.join(path.name for path in written)} in {options.out}")
+    return 0 if result.verdict == Verdict.RELIABLE else NOT_RELIABLE
+
+
+def _start(word: str | None) -> str | Transform | None:
+    if word is None or word in STARTS:
+        return word
+    if word.lower().endswith(".json"):
+        return read_result(word).transform
+    fit = fit_landmarks(read_landmarks(word))
+    if fit.transform is None:
+        raise InputError(f"{Path(word).name} gives no start. {fit.problem}")
+    return fit.transform

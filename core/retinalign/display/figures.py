@@ -1,0 +1,134 @@
+"""Plots as plain data, so that the screen, a PNG, an SVG and a CSV all show the same numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from retinalign.arrays import Array
+
+# Okabe and Ito's colours, which stay apart under colour blindness, then a few more.
+SERIES_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900", "#999999")
+TRUTH_COLOUR, RESULT_COLOUR, TRAIL_COLOUR = "#ff5fb0", "#ff8c1a", "#ffffff"
+
+Row = tuple[str, str, object, object, object]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    label: str
+    x: Array
+    y: Array
+    kind: Literal["line", "dots", "bars", "steps"] = "line"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A labelled vertical line."""
+
+    label: str
+    x: float
+    colour: str = "#999999"
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    title: str
+    x_label: str
+    y_label: str
+    series: tuple[Series, ...]
+    rules: tuple[Rule, ...] = ()
+
+    def rows(self) -> Iterator[Row]:
+        for series in self.series:
+            yield from ((self.title, series.label, x, y, "") for x, y in zip(series.x, series.y, strict=True))
+        yield from ((self.title, rule.label, rule.x, "", "") for rule in self.rules)
+
+
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    """`values[row, column]` lies at `x[column]`, `y[row]`; y runs down, as in the images, unless `y_up`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    value_label: str
+    x: Array
+    y: Array
+    values: Array
+    limits: tuple[float, float] | None = None
+    trail: Array | None = None
+    result: tuple[float, float] | None = None
+    truth: tuple[float, float] | None = None
+    contours: bool = True
+    y_up: bool = False
+    colour_map: str = "viridis"
+    relief: bool = False
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        return self.limits or value_range(self.values)
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """The outer edges of the cells: left, right, and the first and the last row's."""
+        half_x, half_y = ((axis[-1] - axis[0]) / max(len(axis) - 1, 1) / 2 or 0.5 for axis in (self.x, self.y))
+        return self.x[0] - half_x, self.x[-1] + half_x, self.y[0] - half_y, self.y[-1] + half_y
+
+    def contour_lines(self, count: int = 9) -> Array:
+        """(N, 2) points along all the contours, with NaN between one line and the next."""
+        import contourpy
+
+        generator = contourpy.contour_generator(self.x, self.y, self.values, line_type="ChunkCombinedNan")
+        levels = np.linspace(*self.levels, count + 2)[1:-1]
+        lines = [np.asarray(chunk) for level in levels for chunk in generator.lines(level)[0] if chunk is not None]
+        return np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in lines)])
+
+    def rows(self) -> Iterator[Row]:
+        for (row, column), value in np.ndenumerate(self.values):
+            yield self.title, self.value_label, self.x[column], self.y[row], value
+        yield from ((self.title, "Trail", x, y, "") for x, y in ([] if self.trail is None else self.trail))
+        for label, place in (("Result", self.result), ("Ground truth", self.truth)):
+            if place is not None:
+                yield self.title, label, *place, ""
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    title: str
+    pixels: Array
+
+    def rows(self) -> Iterator[Row]:
+        yield self.title, "Picture", "", "", ""
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    title: str
+    value_label: str
+    samples: dict[str, Array]
+
+    def rows(self) -> Iterator[Row]:
+        for label, values in self.samples.items():
+            yield from ((self.title, label, "", "", value) for value in values)
+
+
+Panel = Curves | HeatMap | Photo | Boxes
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    title: str
+    panels: tuple[Panel, ...]
+    columns: int = 1
+
+    def table(self) -> list[Row]:
+        return [("panel", "series", "x", "y", "value"), *(row for panel in self.panels for row in panel.rows())]
+
+
+def value_range(*arrays: Array) -> tuple[float, float]:
+    """The lowest and highest finite values, never equal."""
+    finite = np.concatenate([values[np.isfinite(values)] for values in arrays])
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    return low, max(high, low + 1e-9)

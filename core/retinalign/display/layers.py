@@ -1,0 +1,80 @@
+"""Coloured layers over the SLO's frame: a companion map, or where an alignment holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.display.canvas import rgba
+from retinalign.display.picture import Picture
+from retinalign.geometry.transform import Transform, apply_matrix, resize_matrix
+from retinalign.images.filters import shape_within
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.verdict import Poll
+
+COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
+_HOLDS, _DISSENTS = (60, 200, 255, 255), (255, 215, 0, 255)
+_AGREEMENT_SIZE = 1200
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A map ready to draw. `colours` and `limits` make its colour bar; a segmentation or a coloured map has none."""
+
+    picture: Picture
+    colours: Array | None
+    limits: tuple[float, float]
+    unit: str
+
+
+def colour_table(name: str) -> Array:
+    """256 RGB colours."""
+    import matplotlib
+
+    return np.asarray(matplotlib.colormaps[name](np.linspace(0, 1, 256), bytes=True))[:, :3]
+
+
+def coloured(values: Array, table: Array, limits: tuple[float, float]) -> Array:
+    """RGBA by a colour table; NaN is transparent."""
+    shares = (np.nan_to_num(values) - limits[0]) / ((limits[1] - limits[0]) or 1)
+    return rgba(table[np.clip(shares * 255, 0, 255).astype(np.uint8)], np.isfinite(values) * np.uint8(255))
+
+
+def make_layer(
+    values: Array, floating_shape: tuple[int, int], *, labels: bool = False, colour_map: str = "viridis", unit: str = ""
+) -> Layer:
+    """A topography map, or with `labels` a segmentation whose 0 is background, over the SLO's whole frame."""
+    finite = values[np.isfinite(values)]
+    limits = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    if values.ndim == 3:
+        colours = (np.nan_to_num(values) * (255 / (limits[1] or 1))).astype(np.uint8)
+        alpha = values.any(axis=2) * np.uint8(255) if labels else 255
+        return Layer(Picture(rgba(colours, alpha), floating_shape, smooth=not labels), None, limits, unit)
+    if labels:
+        index = np.unique(np.nan_to_num(values), return_inverse=True)[1]
+        picture = rgba(colour_table("hsv")[(index * 97 + 20) % 256], (np.nan_to_num(values) != 0) * np.uint8(255))
+        return Layer(Picture(picture, floating_shape, smooth=False), None, limits, unit)
+    table = colour_table(colour_map)
+    return Layer(Picture(coloured(values.astype(float), table, limits), floating_shape), table, limits, unit)
+
+
+def agreement_picture(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Picture:
+    """A dot on each block whose vessels line up, and a cross on each whose vessels belong elsewhere."""
+    import PIL.Image
+    import PIL.ImageDraw
+
+    poll = Poll(reference, floating, pose)
+    enlarged = tuple(side * _AGREEMENT_SIZE for side in floating.image.shape)
+    shape = shape_within(enlarged, _AGREEMENT_SIZE)
+    centres = apply_matrix(resize_matrix(floating.image.shape, shape), poll.centres)
+    gaps = np.diff(np.unique(centres[:, 0].round(3)))
+    radius = float(gaps.min()) / 5 if len(gaps) else _AGREEMENT_SIZE / 60
+    sheet = PIL.Image.new("RGBA", shape[::-1])
+    draw = PIL.ImageDraw.Draw(sheet)
+    for (x, y), vote in zip(centres.tolist(), poll.votes, strict=True):
+        if vote > 0:
+            draw.circle((x, y), radius * 0.8, _HOLDS)
+        elif vote < 0:
+            for slant in (-radius, radius):
+                draw.line((x - radius, y - slant, x + radius, y + slant), _DISSENTS, max(2, round(radius / 2)))
+    return Picture(np.array(sheet), floating.image.shape)

@@ -1,0 +1,176 @@
+"""The plots of one run: its surface, cuts, convergence and joint distribution."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.density.estimator import Bins
+from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series
+from retinalign.geometry.transform import Transform, centre_of
+from retinalign.registration.trace import Steps
+from retinalign.scoring.measures import Measure
+from retinalign.scoring.objective import Joint, Objective
+from retinalign.scoring.surface import AXES, PoseGrid
+
+SURFACE_CELLS = 33
+_NEAR_PIXELS = 14
+_MOST_DOTS = 1500
+
+
+def surface_grid(
+    objective: Objective,
+    origin: Transform,
+    shapes: tuple[tuple[int, int], tuple[int, int]],
+    axes: Sequence[str] = ("dx", "dy"),
+    *,
+    whole: bool = False,
+    cells: int = SURFACE_CELLS,
+) -> PoseGrid:
+    """The neighbourhood of a pose, or all of the reference. `shapes` are the reference's and the floating image's."""
+    centre, steps = centre_of(shapes[1]), np.linspace(-1, 1, cells)
+    near = _NEAR_PIXELS * objective.reference.pixel_size
+    turn = near / (np.linalg.norm(centre) * origin.scale_at(centre) * 0.6)
+    values = {
+        "dx": near * steps,
+        "dy": near * steps,
+        "angle": np.degrees(turn) * steps,
+        "scale": 1 + min(turn, 0.5) * steps,
+    }
+    if whole:
+        # Whole steps from the pose, so that one cell is the pose itself: the peak is narrower than a cell.
+        for name, side, at in zip(("dx", "dy"), shapes[0][::-1], origin(centre), strict=True):
+            step = side / (cells - 1)
+            values[name] = (np.arange(cells) - np.clip(round(at / step), 0, cells - 1)) * step
+        values |= {"angle": 40 * steps, "scale": 1 + steps / 2}
+    return PoseGrid(origin, centre, {name: values[name] for name in axes})
+
+
+def surface_panel(
+    grid: PoseGrid,
+    scores: Array,
+    measure: Measure,
+    *,
+    steps: Steps | None = None,
+    result: Transform | None = None,
+    truth: Transform | None = None,
+    title: str = "",
+) -> HeatMap:
+    (x_name, x), (y_name, y) = grid.axes.items()
+
+    def place(pose: Transform | None) -> tuple[float, float] | None:
+        return None if pose is None else tuple(grid.coordinates(pose.coefficients[None])[0].tolist())
+
+    trail = None if steps is None else grid.coordinates(steps.poses[improvements(steps, measure)])
+    return HeatMap(
+        title,
+        AXES[x_name],
+        AXES[y_name],
+        measure.axis_label,
+        x,
+        y,
+        scores,
+        trail=trail,
+        result=place(result),
+        truth=place(truth),
+        y_up=y_name not in ("dx", "dy"),
+    )
+
+
+def cut_panels(surface: HeatMap, through: tuple[float, float] | None = None) -> tuple[Curves, Curves]:
+    """The row and the column of a surface that pass nearest to a place, by default its result."""
+    x, y = through or surface.result or (surface.x.mean(), surface.y.mean())
+    cuts = (
+        (surface.x_label, surface.x, surface.values[np.abs(surface.y - y).argmin()]),
+        (surface.y_label, surface.y, surface.values[:, np.abs(surface.x - x).argmin()]),
+    )
+    marks = (("Result", surface.result, RESULT_COLOUR), ("Ground truth", surface.truth, TRUTH_COLOUR))
+    first, second = (
+        Curves(
+            "",
+            label,
+            surface.value_label,
+            (Series(surface.value_label, along, values),),
+            tuple(Rule(name, place[axis], colour) for name, place, colour in marks if place is not None),
+        )
+        for axis, (label, along, values) in enumerate(cuts)
+    )
+    return first, second
+
+
+def improvements(steps: Steps, measure: Measure) -> Array:
+    """The indices of the scored steps that were the best of their stage so far."""
+    heights = steps.scores * (1 if measure.maximised else -1)
+    parts = np.split(heights, [stage.first for stage in steps.stages])
+    return np.flatnonzero(np.concatenate([np.fmax.accumulate(part) == part for part in parts]))
+
+
+def convergence_panel(steps: Steps, measure: Measure) -> Curves:
+    scored = np.flatnonzero(np.isfinite(steps.scores))
+    first = int(scored[0]) if len(scored) else 0
+    best, dots = improvements(steps, measure), scored[:: 1 + len(scored) // _MOST_DOTS]
+    held = np.append(best, best[-1:])
+    series = (
+        Series("Each evaluation", dots - first + 1, steps.scores[dots], "dots"),
+        Series("Best so far", np.append(best, scored[-1:]) - first + 1, steps.scores[held], "steps"),
+    )
+    levels = [stage for stage in steps.stages if " size" in stage.name]
+    rules = tuple(Rule(stage.name.split(", ")[1], stage.first - first + 1) for stage in levels)
+    return Curves("", "Evaluations", measure.axis_label, series, rules)
+
+
+def bin_centres(bins: Bins) -> Array:
+    return bins.low + (np.arange(bins.count) + 0.5) / bins.per_unit
+
+
+def joint_panel(joint: Joint, title: str = "") -> HeatMap:
+    """The joint distribution on a logarithmic scale, with the fundus along x; empty cells are blank."""
+    probabilities = joint.weights.T / (joint.weights.sum() or 1)
+    logarithms = np.log10(np.where(probabilities > 0, np.maximum(probabilities, 1e-7), np.nan))
+    return HeatMap(
+        title or joint_caption(joint),
+        "Fundus value",
+        "SLO value",
+        "log₁₀ probability",
+        bin_centres(joint.reference_bins),
+        bin_centres(joint.floating_bins),
+        logarithms,
+        contours=False,
+        y_up=True,
+        colour_map="magma",
+    )
+
+
+def joint_caption(joint: Joint) -> str:
+    sides = (joint.reference_bins, joint.floating_bins)
+    counts = " × ".join(str(bins.count) for bins in sides)
+    capped = f" (capped from {' × '.join(str(bins.wanted or bins.count) for bins in sides)})"
+    return f"{counts} bins{capped if any(bins.capped for bins in sides) else ''}, {empty_share(joint):.0%} empty"
+
+
+def empty_share(joint: Joint) -> float:
+    return float(np.mean(joint.weights == 0))
+
+
+def marginal_panels(joint: Joint, prefix: str = "") -> tuple[Curves, Curves]:
+    probabilities = joint.weights / (joint.weights.sum() or 1)
+    fundus, slo = (
+        Curves(
+            f"{prefix}{name}, {bins.count} bins",
+            f"{name} value",
+            "Probability",
+            (Series("", bin_centres(bins), probabilities.sum(axis=axis), "bars"),),
+        )
+        for name, bins, axis in (("Fundus", joint.reference_bins, 1), ("SLO", joint.floating_bins, 0))
+    )
+    return fundus, slo
+
+
+def joint_figure(joint: Joint) -> Figure:
+    return Figure("Joint distribution and its marginals", (joint_panel(joint), *marginal_panels(joint)), 3)
+
+
+def rebinned(values: Array, bins: Bins) -> Array:
+    """Grey bytes that show only the bin of each value; black where there is none."""
+    index = np.clip(np.floor((values - bins.low) * bins.per_unit), 0, bins.count - 1)
+    return np.nan_to_num(index * 255 / (bins.count - 1)).astype(np.uint8)

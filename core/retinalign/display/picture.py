@@ -1,0 +1,151 @@
+"""An 8-bit RGBA picture that can be drawn quickly at any zoom and through any transform."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.compiled import helper, kernel
+from retinalign.geometry.lattice import PointMap, lattice
+from retinalign.geometry.transform import apply_matrix, resize_matrix
+
+_STEP = 16
+_SHARP_FROM_ZOOM = 6
+
+
+@dataclass(frozen=True)
+class Viewport:
+    """`width` × `height` output pixels, each `step` image pixels wide, around the image point (`x`, `y`)."""
+
+    x: float
+    y: float
+    step: float
+    width: int
+    height: int
+
+    @classmethod
+    def whole(cls, shape: tuple[int, int], longest: int | None = None) -> "Viewport":
+        step = max(shape) / longest if longest else 1.0
+        height, width = (max(1, round(side / step)) for side in shape)
+        return cls((shape[1] - 1) / 2, (shape[0] - 1) / 2, step, width, height)
+
+    def to_image(self, pixels: Array) -> Array:
+        places: Array = (pixels - np.array([self.width - 1, self.height - 1]) / 2) * self.step + (self.x, self.y)
+        return places
+
+
+class Picture:
+    """(H, W, 4) pixels that cover the frame of an image of `image_shape`, with halved copies for zooming out."""
+
+    def __init__(self, rgba: Array, image_shape: tuple[int, int], *, smooth: bool = True) -> None:
+        self._levels = [np.ascontiguousarray(rgba).view(np.uint32)[..., 0]]
+        self._from_image = resize_matrix(image_shape, rgba.shape)
+        self._smooth = smooth
+
+    def sample(self, viewport: Viewport, to_image: PointMap | None = None) -> Array:
+        """The view as packed RGBA, (H, W) uint32. `to_image` leads from the viewport's image to this one."""
+
+        def mapping(pixels: Array) -> Array:
+            points = viewport.to_image(pixels)
+            return apply_matrix(self._from_image, points if to_image is None else to_image(points))
+
+        places = lattice(mapping, (viewport.height, viewport.width), _STEP)
+        strides = np.linalg.norm(np.diff(places[::4], axis=1), axis=2)
+        step = float(np.median(strides[np.isfinite(strides)])) / _STEP if np.isfinite(strides).any() else 1.0
+        level = self._level(int(math.log2(max(step * 1.3, 1))) if self._smooth else 0)
+        places = apply_matrix(resize_matrix(self._levels[0].shape, level.shape), places).astype(np.float32)
+        frame = np.empty((viewport.height, viewport.width), np.uint32)
+        _sample(level, np.nan_to_num(places, nan=-1e6), not self._smooth or step * _SHARP_FROM_ZOOM < 1, frame)
+        return frame
+
+    def _level(self, wanted: int) -> Array:
+        import PIL.Image
+
+        levels = self._levels
+        while len(levels) <= wanted and min(levels[-1].shape) >= 16:
+            # RGBX keeps Pillow from weighting the colours by their alpha.
+            larger = PIL.Image.frombuffer("RGBX", levels[-1].shape[::-1], levels[-1], "raw", "RGBX", 0, 1)
+            halved = larger.resize((larger.width // 2, larger.height // 2), PIL.Image.Resampling.BOX)
+            levels = [*levels, np.array(halved).view(np.uint32)[..., 0]]
+        self._levels = max(self._levels, levels, key=len)
+        return levels[min(wanted, len(levels) - 1)]
+
+
+def unpacked(frame: Array) -> Array:
+    """A packed frame's bytes, as (H, W, 4)."""
+    return frame.view(np.uint8).reshape(*frame.shape, 4)
+
+
+def packed(red: int, green: int, blue: int, alpha: int = 255) -> np.uint32:
+    return np.uint32(red | green << 8 | blue << 16 | alpha << 24)
+
+
+def mix(under: Array, over: Array, weight: float, *, multiply: bool = False) -> Array:
+    """`over` laid on `under` by its alpha times `weight`; where only `over` has a picture, it shows whole.
+
+    With `multiply`, its grey scales the colour below instead, with mid-grey as no change.
+    """
+    mixed = np.empty_like(under)
+    _mix(under.ravel(), over.ravel(), round(256 * weight), multiply, mixed.ravel())
+    return mixed
+
+
+@helper
+def _apart(colour: int) -> int:
+    """Four channels with a spare byte above each, so that one multiplication weights them all."""
+    wide = np.int64(colour)
+    return (wide | wide << 24) & 0x00FF00FF00FF00FF  # type: ignore[return-value]
+
+
+@helper
+def _between(first: int, second: int, share: int) -> int:
+    return (first * (256 - share) + second * share + 0x0080008000800080) >> 8 & 0x00FF00FF00FF00FF
+
+
+@helper
+def _together(wide: int) -> int:
+    return (wide | wide >> 24) & 0xFFFFFFFF
+
+
+@kernel
+def _sample(source: Array, places: Array, nearest: bool, frame: Array) -> None:
+    height, width = source.shape
+    right, bottom, u64 = (width - 1) << 16, (height - 1) << 16, np.uint64
+    for y in range(frame.shape[0]):
+        above, below, down = places[y // _STEP], places[y // _STEP + 1], y % _STEP / _STEP
+        for cell in range((frame.shape[1] + _STEP - 1) // _STEP):
+            # Fixed point, with 16 bits after the point.
+            u = int(65536 * (above[cell, 0] + down * (below[cell, 0] - above[cell, 0])))
+            v = int(65536 * (above[cell, 1] + down * (below[cell, 1] - above[cell, 1])))
+            du = (int(65536 * (above[cell + 1, 0] + down * (below[cell + 1, 0] - above[cell + 1, 0]))) - u) // _STEP
+            dv = (int(65536 * (above[cell + 1, 1] + down * (below[cell + 1, 1] - above[cell + 1, 1]))) - v) // _STEP
+            out = frame[y, cell * _STEP : (cell + 1) * _STEP]
+            for x in range(len(out)):
+                if u < -32768 or v < -32768 or u >= right + 32768 or v >= bottom + 32768:
+                    out[x] = 0
+                elif nearest or u < 0 or v < 0 or u >= right or v >= bottom:
+                    out[x] = source[u64(v + 32768 >> 16), u64(u + 32768 >> 16)]
+                else:
+                    row, column, across, one = u64(v >> 16), u64(u >> 16), u >> 8 & 255, u64(1)
+                    upper = _between(_apart(source[row, column]), _apart(source[row, column + one]), across)
+                    lower = _between(_apart(source[row + one, column]), _apart(source[row + one, column + one]), across)
+                    out[x] = _together(_between(upper, lower, v >> 8 & 255))
+                u, v = u + du, v + dv
+
+
+@kernel
+def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -> None:
+    for i in range(len(under)):
+        low, high = np.int64(under[i]), np.int64(over[i])
+        alpha = high >> 24
+        if alpha == 0:
+            mixed[i] = low
+        elif multiply:
+            gain, colour = 256 + (((high & 255) - 128) * weight * alpha >> 15), low & 0xFF000000
+            for shift in (0, 8, 16):
+                colour |= min((low >> shift & 255) * gain >> 8, 255) << shift
+            mixed[i] = colour
+        else:
+            share = (alpha + 1) * (weight if low >> 24 else 256) >> 8
+            mixed[i] = _together(_between(_apart(low), _apart(high), share)) | 0xFF000000  # type: ignore[arg-type]

@@ -1,0 +1,95 @@
+"""The one-page PDF report of a pair. It shows only the fields of view, and no file name unless asked."""
+
+import textwrap
+from typing import Any
+
+from retinalign.density.table import find_estimator
+from retinalign.display.canvas import Canvas
+from retinalign.display.overlay import Scene, Style, overlay_image
+from retinalign.display.picture import Viewport
+from retinalign.display.plotting import encoded, sheet
+from retinalign.geometry.accuracy import Errors
+from retinalign.geometry.placement import Placement
+from retinalign.images.image import ImageFacts
+from retinalign.registration.result import Result, Run
+from retinalign.scoring.measures import find_measure
+from retinalign.version import __version__
+
+DISCLAIMER = "Research software, not a certified medical device."
+VERDICT_MARKS = {"reliable": "✔", "check": "⚠", "failed": "✖", "error": "∅"}
+_A4 = (8.27, 11.69)
+
+
+def describe_image(facts: ImageFacts) -> str:
+    parts = [f"{facts.width} × {facts.height} px"]
+    if facts.laterality:
+        parts.append("right eye" if facts.laterality == "R" else "left eye")
+    if facts.mm_per_pixel:
+        parts.append(f"{1000 * facts.mm_per_pixel:.1f} µm/px")
+    return ", ".join(parts)
+
+
+def describe_errors(errors: Errors, mm_per_pixel: float | None) -> str:
+    def length(pixels: float) -> str:
+        return f"{pixels:.1f} px" + (f" ({1000 * pixels * mm_per_pixel:.0f} µm)" if mm_per_pixel else "")
+
+    landmarks = f"Landmark error {length(errors.landmark_mean)}"
+    if errors.translation != errors.translation:
+        return landmarks
+    return f"{landmarks} · T {length(errors.translation)} · R {errors.rotation:.2f}° · Regerr {length(errors.corners)}"
+
+
+def describe_run(run: Run) -> list[tuple[str, str]]:
+    """The numbers and settings of a run, as labelled lines."""
+    place, settings, measure = (
+        Placement(run.transform, run.floating.shape),
+        run.settings,
+        find_measure(run.settings.measure),
+    )
+    mirrored = ", mirrored" if run.assessment.mirrored else ""
+    return [
+        ("Transform", f"{run.model}{mirrored}; scale {place.scale:.4f}, rotation {place.angle:.2f}°"),
+        ("SLO centre", f"at ({place.centre[0]:.1f}, {place.centre[1]:.1f}) px of the fundus"),
+        ("Overlap", f"{run.assessment.overlap:.0%} of the SLO's field; vessel evidence {run.assessment.evidence:.0f}"),
+        (measure.label, "none" if run.score is None else f"{run.score:.4f} {measure.unit}"),
+        ("Estimator", f"{find_estimator(settings.estimator).label}, {run.bins[0].count} × {run.bins[1].count} bins"),
+        ("Settings", run.label),
+        ("Effort", f"{run.evaluations:,} evaluations, {run.seconds:.2f} s, seed {settings.seed}"),
+    ]
+
+
+def pair_report(result: Result, errors: Errors | None = None, *, names: bool = False) -> bytes:
+    run = result.run
+    lines = describe_run(run)
+    if errors is not None:
+        lines.append(("Ground truth", describe_errors(errors, run.mm_per_reference_pixel)))
+    with sheet(_A4) as page:
+        page.get_layout_engine().set(rect=(0.06, 0.04, 0.88, 0.92))
+        areas = page.subplot_mosaic("hh;ab;cc;tt", height_ratios=(0.9, 3, 5, 2))
+        for area in areas.values():
+            area.set_axis_off()
+        _text(areas["h"], 0, 1, "Retinal registration report", size=16, weight="bold")
+        _text(
+            areas["h"],
+            0,
+            0.55,
+            f"{VERDICT_MARKS[result.verdict]} {result.verdict.capitalize()}",
+            size=12,
+            weight="bold",
+        )
+        _text(areas["h"], 0.17, 0.54, textwrap.fill(result.reason, 85), size=10)
+        for key, role, image in (("a", "Fundus", result.reference), ("b", "SLO", result.floating)):
+            view = Viewport.whole(image.image.shape, 700)
+            areas[key].imshow(Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
+            areas[key].set_title(f"{image.image.name if names else role}\n{describe_image(image.image.facts)}")
+        areas["c"].imshow(overlay_image(result.reference, result.floating, run.transform, longest=1400))
+        areas["c"].set_title("Checkerboard: vessels should run on unbroken from tile to tile")
+        for index, (label, text) in enumerate(lines):
+            _text(areas["t"], 0, 0.95 - index / 10, label, weight="bold")
+            _text(areas["t"], 0.17, 0.95 - index / 10, text)
+        _text(areas["t"], 0, 0.04, f"Retinalign {__version__}. {DISCLAIMER}", size=8, color="#555555")
+        return encoded(page, "pdf", 200)
+
+
+def _text(area: Any, x: float, y: float, text: str, **look: Any) -> None:
+    area.text(x, y, text, va="top", transform=area.transAxes, in_layout=False, **look)

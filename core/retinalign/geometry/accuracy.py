@@ -1,0 +1,59 @@
+"""How far a transform is from the ground truth, in reference pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.transform import Transform, centre_of, corners_of
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Legg's T (at the floating image's centre), R (degrees) and Regerr (its corners), and the landmarks' error.
+
+    The first three are NaN when the landmarks are too few to give a transform.
+    """
+
+    translation: float
+    rotation: float
+    corners: float
+    landmark_mean: float
+    landmark_median: float
+
+
+@dataclass(frozen=True, eq=False)
+class GroundTruth:
+    transform: Transform | None
+    reference_points: Array
+    floating_points: Array
+
+    def errors(self, found: Transform, floating_shape: tuple[int, int]) -> Errors:
+        distances = _distances(found(self.floating_points), self.reference_points)
+        mean, median = float(distances.mean()), float(np.median(distances))
+        if self.transform is None:
+            return Errors(np.nan, np.nan, np.nan, mean, median)
+        centre, corners = centre_of(floating_shape), corners_of(floating_shape)
+        return Errors(
+            float(_distances(found(centre), self.transform(centre))),
+            abs((found.angle_at(centre) - self.transform.angle_at(centre) + 180) % 360 - 180),
+            float(_distances(found(corners), self.transform(corners)).mean()),
+            mean,
+            median,
+        )
+
+
+def truth_from_transform(transform: Transform, floating_shape: tuple[int, int]) -> GroundTruth:
+    """Without landmarks, a 5×5 grid over the middle of the floating image stands in for them."""
+    shares = np.linspace(0.4, 1.6, 5)
+    points = np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2) * centre_of(floating_shape)
+    return GroundTruth(transform, transform(points), points)
+
+
+def tolerance(reference_shape: tuple[int, int]) -> float:
+    """A pair counts as aligned when its median landmark error is within this."""
+    return max(3.0, max(reference_shape) / 100)
+
+
+def _distances(first: Array, second: Array) -> Array:
+    return np.nan_to_num(np.linalg.norm(first - second, axis=-1), nan=np.inf, posinf=np.inf)

@@ -1,0 +1,121 @@
+"""Landmark pairs, the transform through them, and the ones that disagree with the rest."""
+
+import contextlib
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.errors import FitError
+from retinalign.geometry.accuracy import GroundTruth
+from retinalign.geometry.models import MODELS, Fitter, as_complex, fit_transform
+from retinalign.geometry.transform import Transform
+
+Point = tuple[float, float]
+
+_AUTO_MODELS = ("similarity", "affine", "quadratic")
+_CLEARLY_BETTER = 0.7
+_CLICK_ERROR = 0.3
+_OUTLIER_RATIO = 4.0
+_LEAST_OUTLIER_PIXELS = 2.0
+_MOST_REFITS = 40
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """One point in each image; either may still be missing."""
+
+    reference: Point | None = None
+    floating: Point | None = None
+    enabled: bool = True
+    name: str = ""
+
+    @property
+    def is_usable(self) -> bool:
+        return self.enabled and self.reference is not None and self.floating is not None
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkFit:
+    """`problem` says what is needed when there is no transform. Residuals are in reference pixels, by landmark."""
+
+    transform: Transform | None
+    model: str
+    problem: str
+    residuals: dict[int, float]
+    outliers: frozenset[int]
+    truth: GroundTruth | None
+
+    @property
+    def rms(self) -> float:
+        used = 0 if self.truth is None else len(self.truth.floating_points)
+        if self.transform is None or self.truth is None or not used:
+            return 0.0
+        misses = self.transform(self.truth.floating_points) - self.truth.reference_points
+        return float(np.sqrt((misses**2).sum() / used))
+
+
+@functools.lru_cache(maxsize=64)
+def fit_landmarks(landmarks: tuple[Landmark, ...], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
+    """Fit the complete, enabled pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
+    used = [index for index, landmark in enumerate(landmarks) if landmark.is_usable]
+    floating = np.array([landmarks[index].floating for index in used], float).reshape(-1, 2)
+    reference = np.array([landmarks[index].reference for index in used], float).reshape(-1, 2)
+    chosen = _supported_model(floating, reference) if model == "auto" else model
+    try:
+        transform = fit_transform(chosen, floating, reference, scale=scale)
+    except FitError as error:
+        return LandmarkFit(
+            None, chosen, str(error), {}, frozenset(), GroundTruth(None, reference, floating) if used else None
+        )
+    residuals = {
+        index: float(np.linalg.norm(transform(landmark.floating) - landmark.reference))
+        for index, landmark in enumerate(landmarks)
+        if landmark.reference is not None and landmark.floating is not None
+    }
+    outliers = frozenset(used[index] for index in _outliers(chosen, floating, reference, scale))
+    return LandmarkFit(transform, chosen, "", residuals, outliers, GroundTruth(transform, reference, floating))
+
+
+def _left_out_errors(model: str, floating: Array, reference: Array, scale: float = 1.0) -> Array:
+    """Each pair's distance from where all the others put it."""
+    fitter, targets = Fitter(MODELS[model], floating, scale=scale), as_complex(reference)
+    if not MODELS[model].free_scale and len(floating) <= _MOST_REFITS:
+        predicted = [fitter.design[i] @ fitter.solve(targets, 1 - row) for i, row in enumerate(np.eye(len(targets)))]
+        return np.abs(np.array(predicted) - targets)
+    # For a linear fit, that is the residual over one minus the pair's leverage.
+    leverage = (np.abs(np.linalg.qr(fitter.design)[0]) ** 2).sum(axis=1)
+    residuals = np.abs(fitter.design @ fitter.solve(targets, np.ones(len(targets))) - targets)
+    errors: Array = residuals / np.maximum(1 - leverage, 1e-6)
+    return errors
+
+
+def _supported_model(floating: Array, reference: Array) -> str:
+    chosen, lowest = _AUTO_MODELS[0], np.inf
+    for model in _AUTO_MODELS:
+        if len(floating) < MODELS[model].points_needed + MODELS[model].degree:
+            break
+        with contextlib.suppress(FitError):
+            fit_transform(model, floating, reference)
+            error = _left_out_errors(model, floating, reference).mean() + _CLICK_ERROR
+            if error < _CLEARLY_BETTER * lowest:
+                chosen, lowest = model, error
+    return chosen
+
+
+def _outliers(model: str, floating: Array, reference: Array, scale: float) -> list[int]:
+    """Peel off, one at a time, the pair that the others place far more badly than they place each other."""
+    kept, found = np.arange(len(floating)), list[int]()
+    while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MOST_REFITS):
+        errors = _left_out_errors(model, floating[kept], reference[kept], scale)
+        fitter, targets = Fitter(MODELS[model], floating[kept], scale=scale), as_complex(reference[kept])
+        residuals = np.abs(fitter.design @ fitter.solve(targets, np.ones(len(kept))) - targets)
+        worst = int(np.argmax(errors * residuals))  # what leaving it out takes off the sum of squares
+        rest = np.delete(kept, worst)
+        usual = np.median(_left_out_errors(model, floating[rest], reference[rest], scale))
+        if errors[worst] < max(_OUTLIER_RATIO * usual, _LEAST_OUTLIER_PIXELS):
+            break
+        found.append(int(kept[worst]))
+        kept = rest
+    return found

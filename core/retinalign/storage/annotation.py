@@ -1,0 +1,98 @@
+"""One person's ground truth for one pair."""
+
+import dataclasses
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from retinalign.errors import InputError
+from retinalign.geometry.accuracy import GroundTruth, truth_from_transform
+from retinalign.geometry.landmarks import Landmark, LandmarkFit, Point, fit_landmarks
+from retinalign.geometry.models import MODELS
+from retinalign.geometry.transform import Transform
+
+Side = Literal["reference", "floating"]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """`method` says which of `landmarks` and `dragged` gives the alignment; the other is kept.
+
+    `scale` serves the models that fix it. `saw_automatic` is set for good once an automatic result has been shown
+    during the work, and `from_automatic` once one has been its start.
+    """
+
+    annotator: str
+    created: str
+    modified: str
+    method: Literal["landmarks", "drag"] = "landmarks"
+    model: str = "auto"
+    scale: float = 1.0
+    landmarks: tuple[Landmark, ...] = ()
+    dragged: Transform | None = None
+    approved: bool = False
+    notes: str = ""
+    from_automatic: bool = False
+    saw_automatic: bool = False
+
+    def __post_init__(self) -> None:
+        if self.model not in ("auto", *MODELS) or not 1e-3 <= self.scale <= 1e3:
+            raise InputError("An annotation has an unknown model or an impossible scale.")
+
+    @property
+    def fit(self) -> LandmarkFit:
+        return fit_landmarks(self.landmarks, self.model, self.scale)
+
+    @property
+    def transform(self) -> Transform | None:
+        return self.dragged if self.method == "drag" else self.fit.transform
+
+    def truth(self, floating_shape: tuple[int, int]) -> GroundTruth | None:
+        if self.method == "landmarks":
+            return self.fit.truth
+        return None if self.dragged is None else truth_from_transform(self.dragged, floating_shape)
+
+    def waiting(self, side: Side) -> int | None:
+        """The first landmark that lacks its point in this image."""
+        return next((index for index, mark in enumerate(self.landmarks) if getattr(mark, side) is None), None)
+
+    def predicted(self, side: Side) -> Point | None:
+        """Where the fit expects the missing point of the `waiting` landmark."""
+        index, transform = self.waiting(side), self.fit.transform
+        if index is None or transform is None:
+            return None
+        mark = self.landmarks[index]
+        if mark.floating is None and mark.reference is None:
+            return None
+        x, y = (
+            transform(mark.floating or ()) if side == "reference" else transform.inverse(mark.reference or ())
+        ).tolist()
+        return (x, y) if x == x else None
+
+    def with_point(self, side: Side, point: Point, index: int | None = None) -> "Annotation":
+        """Move a landmark's point, or place a new one: it completes the waiting landmark, or else begins another."""
+        index = self.waiting(side) if index is None else index
+        marks = [*self.landmarks, Landmark()] if index is None else list(self.landmarks)
+        at = -1 if index is None else index
+        moved = marks[at]
+        marks[at] = (
+            dataclasses.replace(moved, reference=point)
+            if side == "reference"
+            else dataclasses.replace(moved, floating=point)
+        )
+        return dataclasses.replace(self, landmarks=tuple(marks), method="landmarks")
+
+
+def disagreement(first: Annotation, second: Annotation, floating_shape: tuple[int, int]) -> float | None:
+    """The mean distance, in reference pixels, between two alignments at the places that either annotator used."""
+    truths = [annotation.truth(floating_shape) for annotation in (first, second)]
+    one, other = first.transform, second.transform
+    if one is None or other is None:
+        return None
+    points = [truth.floating_points for truth in truths if truth is not None]
+    means = [GroundTruth(None, one(at), at).errors(other, floating_shape).landmark_mean for at in points]
+    return sum(means) / len(means)

@@ -1,0 +1,146 @@
+"""Carrying images, maps and points through a result, and writing them out."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from retinalign.arrays import Array
+from retinalign.display.figures import Figure
+from retinalign.display.overlay import overlay_image
+from retinalign.display.plotting import draw_figure
+from retinalign.display.report import pair_report
+from retinalign.errors import InputError, OutputError
+from retinalign.geometry.resampling import resample
+from retinalign.geometry.transform import apply_matrix, centre_of, resize_matrix
+from retinalign.images.image import Image
+from retinalign.images.loading import PathLike
+from retinalign.registration.result import Result, Run
+from retinalign.storage.arrays_on_disk import TEXT_SUFFIXES, array_bytes, read_layer
+from retinalign.storage.itk_files import itk_bytes, itk_suffix
+from retinalign.storage.landmark_files import find_points
+from retinalign.storage.result_file import result_bytes
+from retinalign.storage.tables import read_text
+from retinalign.storage.writing import csv_bytes, require_free, write_files
+from retinalign.work import spread
+
+RESULT_FILES = (
+    "result.json", "registered.tif", "registered-mask.png", "overlay.png", "transform.tfm", "transform.mha", "report.pdf",
+)  # fmt: skip
+_ASPECT_TOLERANCE = 0.02
+
+
+def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
+    """A companion map may have any resolution, but must cover the frame of its image."""
+    if abs(image.shape[1] * shape[0] / (image.shape[0] * shape[1]) - 1) > _ASPECT_TOLERANCE:
+        sizes = (
+            f"{image.shape[1]} × {image.shape[0]} px, which is not the shape of the {role} ({shape[1]} × {shape[0]} px)"
+        )
+        raise InputError(f"{image.name} is {sizes}.")
+
+
+def warp_image(
+    run: Run | Result, image: Image | Array, *, inverse: bool = False, nearest: bool = False
+) -> tuple[Array, Array]:
+    """The SLO, or a map of its frame, in the fundus frame at its own depth, and where that is valid.
+
+    `inverse` carries the fundus into the SLO's frame instead. `nearest` keeps the labels of a segmentation.
+    """
+    run = run.run if isinstance(run, Result) else run
+    image = image if isinstance(image, Image) else Image(image)
+    source, target = (run.reference, run.floating) if inverse else (run.floating, run.reference)
+    require_same_frame(image, source.shape, "fundus" if inverse else "SLO")
+    mapping, to_grid = run.transform if inverse else run.transform.inverse, resize_matrix(source.shape, image.shape)
+    return resample(
+        image.pixels,
+        lambda points: apply_matrix(to_grid, mapping(points)),
+        target.shape,
+        nearest=nearest,
+        opaque=image.opaque,
+    )
+
+
+def mask_path(path: Path) -> Path:
+    return path.with_name(f"{path.stem}-mask.png")
+
+
+def warped_files(
+    run: Run, image: Image, path: Path, *, inverse: bool = False, nearest: bool = False
+) -> dict[Path, bytes]:
+    """A warped image with the spacing of its new frame, and its validity mask."""
+    pixels, valid = warp_image(run, image, inverse=inverse, nearest=nearest)
+    spacing, mm = (run.floating if inverse else run.reference).spacing_mm, run.mm_per_reference_pixel
+    if spacing is None and mm is not None and not run.failed:
+        mm *= run.transform.scale_at(centre_of(run.floating.shape)) if inverse else 1
+        spacing = (mm, mm)
+    return {path: array_bytes(pixels, path.suffix, spacing), mask_path(path): array_bytes(valid, ".png")}
+
+
+def warp_file(
+    run: Run,
+    source: PathLike,
+    out: PathLike,
+    *,
+    inverse: bool = False,
+    nearest: bool = False,
+    frame: int | None = None,
+    overwrite: bool = False,
+    inputs: Iterable[Path | None] = (),
+) -> list[Path]:
+    """Carry an image, a map or a table of x, y points from one file to another."""
+    source, out, inputs = Path(source), Path(out), [Path(source), *inputs]
+    require_free([out], overwrite=overwrite, inputs=inputs)
+    is_text = source.suffix.lower() in TEXT_SUFFIXES
+    if is_text and (found := find_points(source.name, read_text(source), "reference" if inverse else "floating")):
+        table, points = found
+        if out.suffix.lower() not in TEXT_SUFFIXES:
+            raise OutputError(f"Points are written as CSV: {out.name} should end in .csv.")
+        moved = (run.transform.inverse(points) if inverse else run.transform(points)).tolist()
+        rows: list[list[object]] = [["x", "y"], *moved]
+        if "name" in table.columns:
+            names = ["name", *(table.text(line, "name") for line in table.lines)]
+            rows = [[name, *row] for name, row in zip(names, rows, strict=True)]
+        files = {out: csv_bytes(rows)}
+    else:
+        files = warped_files(
+            run, read_layer(source, labels=nearest, frame=frame), out, inverse=inverse, nearest=nearest
+        )
+    return write_files(files, overwrite=overwrite, inputs=inputs)
+
+
+def export_result(
+    result: Result, folder: PathLike, *, overlay: str = "checkerboard", report: bool = False, overwrite: bool = False
+) -> list[Path]:
+    """Write the result JSON, the registered SLO with its mask, an overlay, the ITK transform and optionally a report."""
+    run, folder = result.run, Path(folder)
+    inputs = (result.reference.image.path, result.floating.image.path)
+    require_free([folder / name for name in RESULT_FILES], overwrite=overwrite, inputs=inputs)
+    files = {
+        folder / "result.json": result_bytes(run),
+        folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
+    }
+    slow_parts = (
+        lambda: warped_files(run, result.floating.image, folder / "registered.tif"),
+        lambda: {
+            folder / "overlay.png": array_bytes(
+                overlay_image(result.reference, result.floating, run.transform, overlay), ".png"
+            )
+        },
+        lambda: {folder / "report.pdf": pair_report(result)} if report else {},
+    )
+    for part in spread(lambda make: make(), slow_parts):
+        files |= part
+    written = write_files(files, overwrite=overwrite, inputs=inputs)
+    # An earlier result's transform or report would now pass for this one's.
+    for name in RESULT_FILES:
+        if folder / name not in files:
+            (folder / name).unlink(missing_ok=True)
+    return written
+
+
+def figure_bytes(figure: Figure, suffix: str) -> bytes:
+    """A plot as PNG, SVG or PDF on a light background, or its numbers as CSV."""
+    kind = suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf", "csv"):
+        raise OutputError(
+            f"A plot cannot be saved as {suffix or 'a file without a suffix'}: use .png, .svg, .pdf or .csv."
+        )
+    return csv_bytes(figure.table()) if kind == "csv" else draw_figure(figure, kind, dpi=300)

@@ -1,0 +1,134 @@
+"""A project as immutable values: an edit makes a new one, which is all that undo and autosave need."""
+
+import dataclasses
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from retinalign.errors import InputError
+from retinalign.images.image import Image
+from retinalign.images.loading import load_image
+from retinalign.images.simulation import sample_pair, sample_photograph, simulated_truth
+from retinalign.registration.result import Run
+from retinalign.storage.annotation import Annotation, now
+
+SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
+
+
+@dataclass(frozen=True)
+class ImageLink:
+    """Where an image is, and the hash that it had. "sample:…" names a built-in image, with a seed if simulated."""
+
+    path: str
+    sha256: str = ""
+    frame: int | None = None
+
+    def __post_init__(self) -> None:
+        if "\0" in self.path:
+            raise InputError("An image's path holds a character that no file name can.")
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.path in (SAMPLE_FUNDUS, SAMPLE_SLO) or self._seed is not None
+
+    @property
+    def file(self) -> Path | None:
+        return None if self.is_built_in else Path(self.path)
+
+    @property
+    def name(self) -> str:
+        if self.is_built_in:
+            return "Sample photograph" if self.path == SAMPLE_FUNDUS else "Sample SLO (simulated)"
+        return Path(self.path).name
+
+    @property
+    def _seed(self) -> int | None:
+        seed = self.path.removeprefix(f"{SAMPLE_SLO}:")
+        return int(seed) if seed != self.path and seed.isdecimal() and len(seed) < 19 else None
+
+    def load(self) -> Image:
+        if self.path == SAMPLE_FUNDUS:
+            return sample_photograph()
+        if self.is_built_in:
+            return sample_pair(self._seed).slo
+        return load_image(self.path, frame=self.frame)
+
+    def matches(self, image: Image) -> bool:
+        return self.is_built_in or self.sha256 in ("", image.facts.sha256)
+
+
+@dataclass(frozen=True)
+class Pair:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    reference: ImageLink | None = None
+    floating: ImageLink | None = None
+    runs: tuple[Run, ...] = ()
+    annotations: tuple[Annotation, ...] = ()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.runs or self.annotations)
+
+    @property
+    def name(self) -> str:
+        return " + ".join(link.name for link in (self.reference, self.floating) if link) or "Empty pair"
+
+    @property
+    def ground_truth(self) -> Annotation | None:
+        """The latest approved annotation that gives an alignment, or else the latest such draft."""
+        ranked = sorted(reversed(self.annotations), key=lambda note: (note.approved, note.modified), reverse=True)
+        return next((note for note in ranked if note.transform is not None), None)
+
+
+@dataclass(frozen=True)
+class Project:
+    pairs: tuple[Pair, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len({pair.id for pair in self.pairs}) < len(self.pairs):
+            raise InputError("Two pairs have the same id.")
+
+    def find(self, pair_id: str | None) -> Pair | None:
+        return next((pair for pair in self.pairs if pair.id == pair_id), None)
+
+    def with_pair(self, pair: Pair) -> "Project":
+        """With the pair of that id replaced, or this one added."""
+        if self.find(pair.id) is None:
+            return Project((*self.pairs, pair))
+        return Project(tuple(pair if other.id == pair.id else other for other in self.pairs))
+
+    def without_pair(self, pair_id: str) -> "Project":
+        return Project(tuple(pair for pair in self.pairs if pair.id != pair_id))
+
+    def relocated(self, old: Path, new: Path) -> "Project":
+        """With one image found at a new place, and any other missing one that has moved along with it."""
+
+        def follow(file: Path) -> str:
+            if file == old:
+                return str(new)
+            if file.is_relative_to(old.parent) and not file.exists():
+                beside = new.parent / file.relative_to(old.parent)
+                return str(beside if beside.exists() else file)
+            return str(file)
+
+        return self.with_paths(follow)
+
+    def with_paths(self, change: Callable[[Path], str]) -> "Project":
+        def changed(link: ImageLink | None) -> ImageLink | None:
+            return link if link is None or link.file is None else dataclasses.replace(link, path=change(link.file))
+
+        return Project(
+            tuple(
+                dataclasses.replace(pair, reference=changed(pair.reference), floating=changed(pair.floating))
+                for pair in self.pairs
+            )
+        )
+
+
+def sample_project_pair(seed: int | None = None) -> Pair:
+    """A built-in pair, with the transform that simulated it as its ground truth."""
+    stamp, notes = now(), "The known transform of the simulated SLO."
+    truth = Annotation("Simulator", stamp, stamp, "drag", dragged=simulated_truth(seed), approved=True, notes=notes)
+    slo = ImageLink(SAMPLE_SLO if seed is None else f"{SAMPLE_SLO}:{seed}")
+    return Pair(reference=ImageLink(SAMPLE_FUNDUS), floating=slo, annotations=(truth,))

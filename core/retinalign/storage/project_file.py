@@ -1,0 +1,87 @@
+"""Project files: JSON with images by relative path and hash."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from retinalign.errors import ConflictError, OutputError
+from retinalign.images.loading import PathLike, read_bytes
+from retinalign.storage.documents import read_document, to_json
+from retinalign.storage.project import Pair, Project
+from retinalign.storage.writing import write_files
+
+PROJECT_SUFFIX = ".retinalign"
+_MAX_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A project's file, and the hash of its content when it was last read or written."""
+
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class _ProjectFile:
+    """`recovers` is set in an autosave whose project has a file of its own."""
+
+    format: Literal["retinalign-project"]
+    version: Literal[1]
+    pairs: tuple[Pair, ...]
+    recovers: Origin | None = None
+
+    def __post_init__(self) -> None:
+        Project(self.pairs)
+
+
+def read_project(path: PathLike) -> tuple[Project, Origin]:
+    path = Path(path).resolve()
+    data = read_bytes(path, _MAX_BYTES)
+    return _parse(path, data)[0], Origin(str(path), hashlib.sha256(data).hexdigest())
+
+
+def write_project(path: PathLike, project: Project, origin: Origin | None = None, *, overwrite: bool = False) -> Origin:
+    """Save. The file that `origin` names is replaced only if nothing else has changed it; any other needs `overwrite`."""
+    path = Path(path).resolve()
+    if origin is not None and Path(origin.path) == path and not overwrite:
+        _require_unchanged(path, origin)
+        overwrite = True
+    stored = project.with_paths(lambda image: _relative(image, path.parent))
+    data = to_json(_ProjectFile("retinalign-project", 1, stored.pairs), readable=True)
+    images = (link.file for pair in project.pairs for link in (pair.reference, pair.floating) if link)
+    write_files({path: data}, overwrite=overwrite, inputs=images)
+    return Origin(str(path), hashlib.sha256(data).hexdigest())
+
+
+def write_autosave(path: Path, project: Project, origin: Origin | None) -> None:
+    write_files({path: to_json(_ProjectFile("retinalign-project", 1, project.pairs, origin))}, overwrite=True)
+
+
+def read_autosave(path: Path) -> tuple[Project, Origin | None]:
+    return _parse(path, read_bytes(path, _MAX_BYTES))
+
+
+def _parse(path: Path, data: bytes) -> tuple[Project, Origin | None]:
+    stored = read_document(_ProjectFile, path.name, data, "retinalign-project", 1)
+    return Project(stored.pairs).with_paths(lambda image: os.path.normpath(path.parent / image)), stored.recovers
+
+
+def _require_unchanged(path: Path, origin: Origin) -> None:
+    try:
+        changed = path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() != origin.sha256
+    except OSError as error:
+        raise OutputError(f"{path.name} could not be checked before saving: {error.strerror}.") from None
+    if changed:
+        raise ConflictError(
+            f"{path.name} was changed by another window or program: save under another name to keep both."
+        )
+
+
+def _relative(image: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(image, folder)).as_posix()
+    except ValueError:  # another drive, on Windows
+        return image.as_posix()

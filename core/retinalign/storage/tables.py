@@ -1,0 +1,118 @@
+"""Reading tables as spreadsheets save them. Every error names the file and the line."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinalign.errors import InputError
+from retinalign.images.loading import read_bytes
+from retinalign.storage.writing import unescaped
+
+DELIMITERS = (",", ";", "\t", "|")
+_MAX_BYTES = 64 * 2**20
+_MOST_TITLE_ROWS = 30
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The lines under a header. `columns` gives the place of each known column by its name."""
+
+    name: str
+    delimiter: str
+    columns: dict[str, int]
+    lines: list[Line]
+
+    def text(self, line: Line, column: str) -> str:
+        index = self.columns.get(column, len(line.cells))
+        return unescaped(line.cells[index]) if index < len(line.cells) else ""
+
+    def error(self, line: Line, problem: str) -> InputError:
+        return InputError(f"{self.name}, line {line.number}: {problem}.")
+
+    def numbers(self, columns: Sequence[str], missing: Iterable[str] = ("",)) -> list[list[float | None]]:
+        """The columns' values on each line, with one decimal mark for the whole table."""
+        blank = {word.casefold() for word in missing}
+        texts = [[self.text(line, column).replace("−", "-") for column in columns] for line in self.lines]
+        cells = [
+            (line, text)
+            for line, row in zip(self.lines, texts, strict=True)
+            for text in row
+            if text.casefold() not in blank
+        ]
+        for line, text in cells:
+            if not _NUMBER.fullmatch(text) or not math.isfinite(float(text.replace(",", "."))):
+                raise self.error(line, f"{text[:40]!r} is not a plain number")
+        self._require_clear_marks(cells)
+        return [[None if text.casefold() in blank else float(text.replace(",", ".")) for text in row] for row in texts]
+
+    def _require_clear_marks(self, cells: list[tuple[Line, str]]) -> None:
+        commas, points = ([cell for cell in cells if mark in cell[1]] for mark in ",.")
+        if commas and points:
+            line, text = min(commas, points, key=len)[0]
+            raise self.error(line, f"{text!r} has another decimal mark than the other numbers; use one throughout")
+        # Where the mark is not the one that goes with this delimiter, 1,234 or 1.234 may be over a thousand.
+        foreign = points if self.delimiter == ";" else commas
+        if foreign and all(_MAYBE_THOUSANDS.fullmatch(text) for _, text in foreign):
+            line, text = foreign[0]
+            raise self.error(line, f"{text!r} may hold a decimal mark or a thousands separator; add or drop a digit")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path, _MAX_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text: in a spreadsheet, save it as “CSV UTF-8”.") from None
+
+
+def split_lines(name: str, text: str, delimiter: str) -> list[Line]:
+    """The lines that hold anything, without the spaces around their cells."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        lines = [Line(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error:
+        raise InputError(f"{name}, line {reader.line_num}: a quotation mark is never closed.") from None
+    return [line for line in lines if any(line.cells) and not line.cells[0].startswith("# ")]
+
+
+def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table | None:
+    """The table under the first line that names every required column, in any order, case or spacing."""
+    known = {_key(column): column for column in (*required, *optional)}
+    for delimiter in DELIMITERS:
+        if delimiter not in text:
+            continue
+        lines = split_lines(name, text, delimiter)
+        for index, header in enumerate(lines[:_MOST_TITLE_ROWS]):
+            names = [known.get(_key(cell)) for cell in header.cells]
+            if set(required) <= set(names):
+                columns = {column: place for place, column in enumerate(names) if column}
+                body = [line for line in lines[index + 1 :] if line.cells != header.cells]
+                return _checked(Table(name, delimiter, columns, body), header, names)
+    return None
+
+
+def _checked(table: Table, header: Line, names: list[str | None]) -> Table:
+    for column in table.columns:
+        if names.count(column) > 1:
+            raise table.error(header, f"there are two columns called {column}")
+    for line in table.lines:
+        if any(line.cells[len(header.cells) :]):
+            raise table.error(
+                line, f"it has more cells than the header; put quotes around a value with “{table.delimiter}”"
+            )
+    return table
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())

@@ -1,0 +1,1 @@
+"""Many pairs, many settings: running them, and summing them up."""

@@ -1,0 +1,179 @@
+"""Several estimators on one pair, each with its run and its surface on shared axes."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.display.canvas import Canvas
+from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series, value_range
+from retinalign.display.layers import colour_table, coloured
+from retinalign.display.overlay import Scene, Style
+from retinalign.display.panels import joint_caption, joint_panel, rebinned, surface_panel
+from retinalign.geometry.accuracy import Errors, GroundTruth
+from retinalign.geometry.transform import Transform, centre_of
+from retinalign.images.prepared import PreparedImage
+from retinalign.images.simulation import degraded
+from retinalign.registration.locating import Located
+from retinalign.registration.objectives import make_objective
+from retinalign.registration.pipeline import find_start, register, run_from
+from retinalign.registration.result import Run
+from retinalign.registration.settings import Settings
+from retinalign.registration.trace import Recorder
+from retinalign.scoring.objective import Joint, Objective
+from retinalign.scoring.surface import AXES, PoseGrid, count_local_optima, surface
+from retinalign.work import spread
+
+_CELLS, _CUT_POINTS = 21, 101
+_SURFACE_REACH, _CUT_REACH = 30, 100
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    """`pictures` are the fundus and the SLO as these bins render them, the joint distribution, and the overlay."""
+
+    label: str
+    run: Run
+    errors: Errors | None
+    joint: Joint
+    caption: str
+    pictures: tuple[Array, Array, Array, Array]
+    surface: HeatMap
+    cut: Series
+    local_optima: int
+
+
+class Bench:
+    """One pair, perhaps with noise and blur on its SLO, and what all estimators share on it."""
+
+    def __init__(
+        self,
+        reference: PreparedImage,
+        floating: PreparedImage,
+        truth: GroundTruth | None,
+        noise: float = 0,
+        blur: float = 0,
+    ) -> None:
+        self.reference, self.truth, self._clean = reference, truth, floating
+        self.floating = floating.with_colour(degraded(floating.colour, noise, blur)) if noise or blur else floating
+        self.centre = centre_of(floating.image.shape)
+        self._canvases = Canvas(reference, full_detail=False), Canvas(self.floating, full_detail=False)
+        self._starts: dict[Settings, Located] = {}
+
+    @property
+    def has_truth(self) -> bool:
+        return self.truth is not None and self.truth.transform is not None
+
+    @property
+    def origin_label(self) -> str:
+        return "Ground truth" if self.has_truth else "Automatic result"
+
+    @cached_property
+    def origin(self) -> Transform:
+        """The middle of every surface: the ground truth, or else the automatic result on the clean pair."""
+        known = None if self.truth is None else self.truth.transform
+        return known or register(self.reference, self._clean).transform
+
+    def start(self, settings: Settings) -> Located:
+        shared = dataclasses.replace(settings, estimator="scott")
+        if shared not in self._starts:
+            self._starts[shared] = find_start(self.reference, self.floating, shared, Recorder())
+        return self._starts[shared]
+
+    def run(self, settings: Settings) -> Run:
+        """Its time leaves out the search, which all estimators share."""
+        start = self.start(settings)
+        return run_from(self.reference, self.floating, settings, start, Recorder(), time.perf_counter()).run
+
+    def objective(self, settings: Settings) -> Objective:
+        return make_objective(self.reference, self.floating, settings, self.origin)
+
+    def shifts(self, objective: Objective, reach: float, count: int) -> Array:
+        return np.linspace(-reach, reach, count) * objective.reference.pixel_size
+
+    def cut(self, objective: Objective) -> Series:
+        """The measure against a shift in x through the origin."""
+        shifts = self.shifts(objective, _CUT_REACH, _CUT_POINTS)
+        return Series(
+            objective.estimator.label, shifts, surface(objective, PoseGrid(self.origin, self.centre, {"dx": shifts}))
+        )
+
+    def overlay(self, pose: Transform, size: int) -> Array:
+        """A checkerboard of the whole fundus."""
+        return Scene(*self._canvases, pose).render_whole(Style("checkerboard", field_only=True), size)
+
+    def card(self, settings: Settings) -> Card:
+        run, objective = self.run(settings), self.objective(settings)
+        joint, shifts = objective.joint(self.origin), self.shifts(objective, _SURFACE_REACH, _CELLS)
+        grid = PoseGrid(self.origin, self.centre, {"dx": shifts, "dy": shifts})
+        scores, label, distribution = surface(objective, grid), objective.estimator.label, joint_panel(joint)
+        truth = self.origin if self.has_truth else None
+        return Card(
+            label,
+            run,
+            None if self.truth is None else self.truth.errors(run.transform, run.floating.shape),
+            joint,
+            joint_caption(joint),
+            (
+                rebinned(objective.warped(self.origin), joint.reference_bins),
+                rebinned(objective.floating.values, joint.floating_bins),
+                coloured(distribution.values[::-1], colour_table(distribution.colour_map), distribution.levels),
+                self.overlay(run.transform, 320),
+            ),
+            surface_panel(grid, scores, objective.measure, result=run.transform, truth=truth, title=label),
+            self.cut(objective),
+            count_local_optima(scores, objective.measure.maximised),
+        )
+
+    def compare(self, settings: Settings, estimators: Sequence[str], ready: Callable[[Card], None]) -> None:
+        """Hand over each estimator's card as it is finished, from any thread."""
+        # Both are shared, so they are found before the threads part.
+        _ = self.origin, self.start(settings)
+        spread(lambda name: ready(self.card(dataclasses.replace(settings, estimator=name))), estimators)
+
+
+def cuts_panel(cards: Sequence[Card], origin_label: str) -> Curves:
+    value_label = cards[0].surface.value_label if cards else "MI (bits)"
+    return Curves(
+        "", AXES["dx"], value_label, tuple(card.cut for card in cards), (Rule(origin_label, 0, TRUTH_COLOUR),)
+    )
+
+
+def shared_limits(cards: Sequence[Card]) -> tuple[float, float]:
+    return value_range(np.empty(0), *(card.surface.values for card in cards))
+
+
+def surfaces_figure(cards: Sequence[Card], shared: bool) -> Figure:
+    limits = shared_limits(cards) if shared else None
+    return Figure("", tuple(dataclasses.replace(card.surface, limits=limits) for card in cards), min(3, len(cards)))
+
+
+def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
+    header = (
+        "Estimator",
+        "Fundus bins",
+        "SLO bins",
+        "Score",
+        "Error (px)",
+        "Local optima",
+        "Evaluations",
+        "Time (s)",
+        "Verdict",
+    )
+    return [header] + [
+        (
+            card.label,
+            *(bins.count for bins in card.run.bins),
+            np.nan if card.run.score is None else round(card.run.score, 4),
+            round(card.errors.landmark_mean, 2) if card.errors else np.nan,
+            card.local_optima,
+            card.run.evaluations,
+            round(card.run.seconds, 2),
+            str(card.run.assessment.verdict),
+        )
+        for card in cards
+    ]

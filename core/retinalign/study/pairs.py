@@ -1,0 +1,167 @@
+"""Where a study's pairs come from: a manifest, a project, folders, or the simulator."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinalign.errors import InputError
+from retinalign.images.loading import IMAGE_SUFFIXES, PathLike
+from retinalign.registration.settings import SCALE_LIMITS
+from retinalign.storage.annotation import Annotation
+from retinalign.storage.project import ImageLink, Project, sample_project_pair
+from retinalign.storage.project_file import PROJECT_SUFFIX, read_project
+from retinalign.storage.tables import find_table, read_text
+
+_REFERENCE_WORDS = {"reference", "ref", "fixed", "fundus", "cf", "cfp", "fp", "colour", "color", "photo"}
+_FLOATING_WORDS = {
+    "floating",
+    "flo",
+    "moving",
+    "slo",
+    "cslo",
+    "ir",
+    "nir",
+    "fa",
+    "slofa",
+    "faf",
+    "baf",
+    "af",
+    "icg",
+    "hrt",
+}
+_LANDMARK_WORDS = {"landmarks", "points", "control", "gt"}
+
+
+@dataclass(frozen=True)
+class StudyPair:
+    """Ground truth is a landmark file or an annotation. `scale` is reference pixels per floating pixel."""
+
+    name: str
+    reference: ImageLink
+    floating: ImageLink
+    landmarks: Path | None = None
+    annotation: Annotation | None = None
+    scale: float | None = None
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: tuple[StudyPair, ...]
+    unmatched: tuple[Path, ...] = ()
+
+
+def find_pairs(source: PathLike, floating_folder: PathLike | None = None) -> Pairing:
+    """The pairs of a manifest, a project, one folder, or a folder of photographs and one of SLO images."""
+    source = Path(source).absolute()
+    if source.is_dir() or floating_folder is not None:
+        pairing = match_folders(source, None if floating_folder is None else Path(floating_folder).absolute())
+    elif source.suffix.lower() in (PROJECT_SUFFIX, ".json"):
+        pairing = Pairing(project_pairs(read_project(source)[0]))
+    else:
+        pairing = Pairing(read_manifest(source))
+    if not pairing.pairs:
+        hint = ": name the files alike, as in eye1_fundus.jpg and eye1_slo.png" if source.is_dir() else ""
+        raise InputError(f"{source.name} holds no pairs{hint}.")
+    return pairing
+
+
+def read_manifest(path: Path) -> tuple[StudyPair, ...]:
+    table = find_table(path.name, read_text(path), ("reference", "floating"), ("name", "landmarks", "scale"))
+    if table is None:
+        raise InputError(f"{path.name} is not a manifest: no line names the columns reference and floating.")
+    pairs = []
+    for line, (scale,) in zip(table.lines, table.numbers(["scale"], ("", "n/a", "na", "-")), strict=True):
+        cells = {
+            column: table.text(line, column).replace("\\", "/") for column in ("reference", "floating", "landmarks")
+        }
+        for column, cell in cells.items():
+            if "\0" in cell or "\n" in cell or (not cell and column != "landmarks"):
+                raise table.error(line, f"it names no usable {column} file")
+        if scale is not None and not SCALE_LIMITS[0] <= scale <= SCALE_LIMITS[1]:
+            raise table.error(line, f"the scale must be 0.01 to 100, not {scale:g}")
+        files = {column: os.path.normpath(path.parent / cell) for column, cell in cells.items() if cell}
+        landmarks = Path(files["landmarks"]) if "landmarks" in files else None
+        name = table.text(line, "name") or Path(files["floating"]).stem
+        pairs.append(
+            StudyPair(name, ImageLink(files["reference"]), ImageLink(files["floating"]), landmarks, None, scale)
+        )
+    return tuple(pairs)
+
+
+def project_pairs(project: Project) -> tuple[StudyPair, ...]:
+    return tuple(
+        StudyPair(pair.name, pair.reference, pair.floating, annotation=pair.ground_truth)
+        for pair in project.pairs
+        if pair.reference and pair.floating
+    )
+
+
+def simulated_pairs(count: int, seed: int = 0) -> tuple[StudyPair, ...]:
+    """Simulated SLO views of the sample photograph, with their known transforms and scale."""
+    pairs = project_pairs(Project(tuple(sample_project_pair(seed * 1_000_000 + index) for index in range(count))))
+    truths = [pair.annotation.dragged if pair.annotation else None for pair in pairs]
+    return tuple(
+        StudyPair(
+            f"simulated-{number}",
+            pair.reference,
+            pair.floating,
+            None,
+            pair.annotation,
+            truth and truth.scale_at((0, 0)),
+        )
+        for number, (pair, truth) in enumerate(zip(pairs, truths, strict=True), 1)
+    )
+
+
+def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
+    """Pair files whose names are the same but for a word such as fundus or slo, or a final _1 and _2.
+
+    With two folders, the folder gives the role. A landmark file of the same name gives the ground truth.
+    """
+    found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    unmatched = []
+    places = [(folder, None)] if floating_folder is None else [(folder, "reference"), (floating_folder, "floating")]
+    for place, folder_role in places:
+        for path in _files(place):
+            role, key = _role_and_key(path, place, folder_role)
+            (unmatched if role is None else found[key][role]).append(path)
+    pairs = []
+    for key, roles in found.items():
+        references, floatings, landmarks = roles["reference"], roles["floating"], roles["landmarks"]
+        if len(references) != 1 or not floatings:
+            unmatched += references + floatings
+            continue
+        for floating in floatings:
+            own = [path for path in landmarks if len(floatings) == 1 or path.stem == floating.stem]
+            name = key if len(floatings) == 1 and key else floating.stem
+            pairs.append(
+                StudyPair(
+                    name, ImageLink(str(references[0])), ImageLink(str(floating)), own[0] if len(own) == 1 else None
+                )
+            )
+    return Pairing(tuple(pairs), tuple(sorted(unmatched)))
+
+
+def _files(folder: Path) -> Iterable[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder.name} is not a folder.")
+    wanted = (*IMAGE_SUFFIXES, ".csv", ".txt", ".e2e", ".fda", ".fds", ".sdb")
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in wanted and not path.name.startswith("."))
+
+
+def _role_and_key(path: Path, folder: Path, folder_role: str | None) -> tuple[str | None, str]:
+    words = [word for word in re.split(r"[\W_]+", str(path.relative_to(folder).with_suffix("")).casefold()) if word]
+    kept = [word for word in words if word not in _REFERENCE_WORDS | _FLOATING_WORDS | _LANDMARK_WORDS]
+    if path.suffix.lower() in (".csv", ".txt"):
+        return "landmarks", "_".join(kept[:-2] if kept[-2:] == ["1", "2"] else kept)
+    is_reference, is_floating = bool(_REFERENCE_WORDS & {*words}), bool(_FLOATING_WORDS & {*words})
+    if folder_role is not None:
+        return folder_role, "_".join(kept)
+    if is_reference != is_floating:
+        return "reference" if is_reference else "floating", "_".join(kept)
+    if path.suffix.lower() == ".vol":
+        return "floating", "_".join(kept)
+    return {"1": "reference", "2": "floating"}.get(kept[-1] if len(kept) > 1 else ""), "_".join(kept[:-1])

@@ -1,0 +1,154 @@
+"""Running a study: the window, the command line and scripts all call `run_study`."""
+
+import dataclasses
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinalign.errors import RetinalignError, SettingsError
+from retinalign.images.loading import PathLike
+from retinalign.registration.settings import Settings
+from retinalign.storage.project import ImageLink
+from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
+from retinalign.study.lanes import outcomes
+from retinalign.study.pairs import StudyPair, find_pairs
+from retinalign.study.report import report_html
+from retinalign.study.rows import Row, error_row, results_table, run_row
+from retinalign.study.store import STORE_NAME, key_of, open_store
+from retinalign.study.summary import Study
+from retinalign.study.worker import Task
+from retinalign.work import CORES, checkpoint, spread
+
+_OUTPUTS = ("results.csv", "summary.csv", "differences.csv", "report.html")
+
+
+@dataclass(frozen=True)
+class StudyProgress:
+    """Sent for each row, whether it is new or was found in the store."""
+
+    row: Row
+    done: int
+    total: int
+    seconds_left: float | None
+
+
+def run_study(
+    pairs: PathLike | Sequence[StudyPair],
+    out: PathLike,
+    settings: Sequence[Settings] = (Settings(),),
+    *,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    save_images: bool = False,
+    names: bool = False,
+    overwrite: bool = False,
+    progress: Callable[[StudyProgress], object] | None = None,
+) -> Study:
+    """Register every pair under every setting, and write results.csv, summary.csv and report.html to `out`.
+
+    What is already stored there is not done again. `workers` is the number of tasks in flight: by default, of
+    processes, one a core. `names` puts the pairs' names in the report.
+    """
+    source = Path(pairs) if isinstance(pairs, str | os.PathLike) else None
+    listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
+    if not listed or not settings or (workers is not None and workers < 1):
+        raise SettingsError("A study needs at least one pair, one setting and one worker.")
+    out = Path(out)
+    inputs = [source, *(file for pair in listed for file in (pair.reference.file, pair.floating.file, pair.landmarks))]
+    # The files of an earlier run of a study are its own to replace; files of those names from elsewhere are not.
+    overwrite = overwrite or os.path.exists(out / STORE_NAME)  # noqa: PTH110 - Path.exists raises on a closed folder
+    require_free([out / name for name in (*_OUTPUTS, "images")], overwrite=overwrite, inputs=inputs)
+    links = list({link: None for pair in listed for link in (pair.reference, pair.floating)})
+    current = dict(zip(links, spread(_with_present_hash, links), strict=True))
+
+    def task(index: int, setting: int) -> Task:
+        pair, chosen = listed[index], settings[setting]
+        chosen = chosen if chosen.scale or not pair.scale else dataclasses.replace(chosen, scale=pair.scale)
+        plain = Task(current[pair.reference], current[pair.floating], chosen)
+        name = f"pair-{index + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}.tif"
+        return dataclasses.replace(plain, image_path=out / "images" / name) if save_images else plain
+
+    rows: list[Row] = []
+    total = len(listed) * len(settings)
+
+    def add(row: Row, seconds_left: float | None = None) -> None:
+        rows.append(row)
+        if progress is not None:
+            progress(StudyProgress(row, len(rows), total, seconds_left))
+
+    with open_store(out) as store:
+        pending: dict[int, list[int]] = {}
+        for index, pair in enumerate(listed):
+            for setting in range(len(settings)):
+                checkpoint()
+                wanted = task(index, setting)
+                if problem := _changed(pair, wanted):
+                    add(error_row(index, setting, pair, problem))
+                elif (run := store.run(key_of(wanted))) and (not wanted.image_path or wanted.image_path.exists()):
+                    add(run_row(index, setting, pair, key_of(wanted), run))
+                else:
+                    pending.setdefault(index, []).append(setting)
+        started, stored = time.perf_counter(), len(rows)
+        groups = ([((index, setting), task(index, setting)) for setting in due] for index, due in pending.items())
+        width = max(1, min(workers or CORES * (1 if executor is None else 2), total - stored))
+        with closing(outcomes(groups, width, executor)) as finished:
+            for (index, setting), outcome in finished:
+                fresh = len(rows) + 1 - stored
+                left = (time.perf_counter() - started) / fresh * (total - stored - fresh)
+                if outcome.run is None:
+                    add(error_row(index, setting, listed[index], outcome.problem), left)
+                    continue
+                key = key_of(task(index, setting))
+                write_files(outcome.files, overwrite=True, inputs=inputs)
+                store.add(key, outcome.run, outcome.thumbnail)
+                add(run_row(index, setting, listed[index], key, outcome.run), left)
+        study = Study(listed, settings, sorted(rows, key=lambda row: (row.pair, row.setting)))
+        contents: list[Content] = [
+            csv_bytes(results_table(study.rows, listed, settings)),
+            csv_bytes(study.table()),
+            csv_bytes(study.differences()),
+            report_html(study, store, names=names),
+        ]
+        for name, content in zip(_OUTPUTS, contents, strict=True):
+            write_files({out / name: content}, overwrite=True, inputs=inputs)
+    return study
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    """An executor on a Dask cluster, and how many tasks keep it busy. Its workers must see the same files."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RetinalignError(
+            "A cluster needs the dask extra: pip install '.[dask]' in the project's folder."
+        ) from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise RetinalignError(f"No Dask scheduler answers at {address}.") from None
+    with client:
+        yield client.get_executor(pure=False), max(2, 2 * sum(client.nthreads().values()))
+
+
+def _with_present_hash(link: ImageLink) -> ImageLink:
+    """An unreadable file gets no hash here, and its reason from the worker."""
+    try:
+        if link.file is None or not link.file.is_file():
+            return dataclasses.replace(link, sha256="")
+        with link.file.open("rb") as stream:
+            return dataclasses.replace(link, sha256=hashlib.file_digest(stream, "sha256").hexdigest())
+    except OSError:
+        return dataclasses.replace(link, sha256="")
+
+
+def _changed(pair: StudyPair, task: Task) -> str | None:
+    for saved, present in ((pair.reference, task.reference), (pair.floating, task.floating)):
+        if saved.sha256 and present.sha256 and saved.sha256 != present.sha256:
+            return f"{saved.name} has changed since the project was saved."
+    return None

@@ -1,0 +1,57 @@
+"""A study's finished registrations, kept as they arrive so that a stopped study resumes."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from retinalign.errors import OutputError
+from retinalign.registration.result import Run
+from retinalign.storage.documents import from_json, to_json
+from retinalign.study.worker import Task
+from retinalign.version import ALGORITHM_VERSION
+
+STORE_NAME = "study.sqlite"
+
+
+def key_of(task: Task) -> str:
+    """Everything that decides a result, and nothing else: renaming a file or changing its landmarks redoes nothing."""
+    images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
+    return hashlib.sha256(repr((ALGORITHM_VERSION, images)).encode() + to_json(task.settings)).hexdigest()[:32]
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def run(self, key: str) -> Run | None:
+        try:
+            return from_json(Run, self._column("run", key))
+        except (ValueError, IndexError):  # absent, or damaged: either way it is done again
+            return None
+
+    def thumbnail(self, key: str) -> bytes:
+        return self._column("thumbnail", key)
+
+    def add(self, key: str, run: Run, thumbnail: bytes) -> None:
+        with self._connection:
+            self._connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", (key, to_json(run), thumbnail))
+
+    def _column(self, column: str, key: str) -> bytes:
+        row = self._connection.execute(f"SELECT {column} FROM runs WHERE key = ?", (key,)).fetchone()
+        return b"" if row is None else bytes(row[0])
+
+
+@contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    path = folder / STORE_NAME
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=30)) as connection:
+            connection.execute("CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)")
+            yield Store(connection)
+    except sqlite3.Error as error:
+        raise OutputError(f"{path} cannot be used: {error}. If it is damaged, delete it to start afresh.") from None
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise OutputError(f"{folder} cannot be used for the study: {error.strerror}.") from None

@@ -1,0 +1,41 @@
+"""Compiling the kernels, and importing the slow libraries, before they are needed."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from retinalign.density.table import FAMILIES
+from retinalign.display.canvas import Canvas
+from retinalign.display.figures import HeatMap
+from retinalign.display.overlay import Scene, Style
+from retinalign.display.picture import Viewport
+from retinalign.display.relief import Camera, Relief
+from retinalign.geometry.transform import IDENTITY
+from retinalign.images.image import Image
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.pipeline import register
+from retinalign.scoring.direct import plain_objective
+from retinalign.work import checkpoint, limit_threads
+
+
+def warm_up(done: Callable[[int, int], None] = lambda step, steps: None) -> None:
+    """Run every kernel on a small picture, those of a default registration first."""
+    steps = 4 + len(FAMILIES)
+    with limit_threads(1):
+        for step, _ in enumerate(_steps(), 1):
+            checkpoint()
+            done(step, steps)
+
+
+def _steps() -> Iterator[object]:
+    pixels = np.random.default_rng(0).integers(30, 220, (32, 32), np.uint8).repeat(3, 0).repeat(3, 1)
+    prepared = PreparedImage(Image(pixels))
+    canvas = Canvas(prepared)
+    yield Scene(canvas, canvas, IDENTITY).render(Viewport.whole(canvas.shape), Style())
+    yield register(prepared, prepared, scale=1, model="translation")
+    axis = np.arange(4.0)
+    surface = HeatMap("", "", "", "", axis, axis, np.outer(axis, axis))
+    yield Relief(surface).render(Camera(0, 30, 8, 8)), surface.contour_lines()
+    yield PreparedImage(Image(pixels.astype(np.uint16)))
+    for kind, family in FAMILIES.items():
+        yield plain_objective(pixels, pixels, IDENTITY, f"{kind}:{family.offered[0]}", "ccre")(IDENTITY)
