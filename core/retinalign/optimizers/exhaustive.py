@@ -8,14 +8,13 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.optimizers.problem import Problem
 
-_FIRST_GRID_POINTS = 4000
-_REFINEMENT = 0.6
+_REFINEMENT = 0.7
 _BATCH = 64
 
 
 def exhaustive_evaluations(problem: Problem) -> int:
     counts, spacings = _plan(problem)
-    return math.prod(counts) + len(spacings) * (3 ** int(np.count_nonzero(problem.high > problem.low)) - 1)
+    return math.prod(counts) + len(spacings) * len(_around(problem))
 
 
 def exhaustive(problem: Problem) -> Array:
@@ -26,19 +25,26 @@ def exhaustive(problem: Problem) -> Array:
         for low, high, n in zip(problem.low, problem.high, counts, strict=True)
     ]
     best, best_cost = _lowest(problem, np.array(list(itertools.product(*axes))))
-    around = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
+    around = _around(problem)
     for spacing in spacings:
-        point, cost = _lowest(problem, np.clip(best + around[1:] * spacing, problem.low, problem.high))
+        point, cost = _lowest(problem, np.clip(best + around * spacing, problem.low, problem.high))
         if cost < best_cost:
             best, best_cost = point, cost
     return best
 
 
+def _around(problem: Problem) -> Array:
+    """A point's neighbours along one or two axes. The axes are nearly independent, so the other 656 of 728 add little."""
+    moves = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
+    near: Array = moves[np.isin(np.abs(moves).sum(axis=1), (1, 2))]
+    return near
+
+
 def _plan(problem: Problem) -> tuple[list[int], list[float]]:
     """The first grid's points along each axis, equally spaced in pixels, and the spacing of each later grid."""
     widths = problem.high - problem.low
-    spacing = max(problem.steps.min() / 2, problem.tolerance)
-    while math.prod(counts := [2 * round(width / spacing / 2 - 0.49) + 1 for width in widths]) > _FIRST_GRID_POINTS:
+    spacing = 1.0
+    while math.prod(counts := [2 * round(width / spacing / 2 - 0.49) + 1 for width in widths]) > problem.grid_points:
         spacing *= 1.05
     rounds = math.ceil(math.log(2 * problem.tolerance / spacing, _REFINEMENT)) if widths.any() else 0
     return counts, [spacing * _REFINEMENT ** (index + 1) for index in range(rounds)]

@@ -11,7 +11,7 @@ class Problem:
     """`costs` takes (N, dimensions) points and gives N costs, so that a batch can use every core.
 
     `steps` is the size of the first move along each axis, `reach` how far a global search should stray, and `low`
-    and `high` the box that a grid covers.
+    and `high` the box that a grid covers, with at most `grid_points` points at first.
     """
 
     costs: Callable[[Array], list[float]]
@@ -19,6 +19,7 @@ class Problem:
     reach: float
     low: Array
     high: Array
+    grid_points: int
     tolerance: float
     seed: tuple[int, ...]
 

@@ -13,13 +13,14 @@ from retinalign.registration.refinement import Pass, correspondences, refit, sup
 from retinalign.registration.search import Search, Sweep
 from retinalign.registration.trace import Recorder
 from retinalign.registration.verdict import FAILED_EVIDENCE
-from retinalign.work import spread
+from retinalign.work import checkpoint, spread
 
 _VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
 _REFINE = (Pass(220, 28, 6, "quadratic"), Pass(300, 32, 5, "quadratic"), Pass(560, 40, 4, "auto"))
 _REFINE_STIFFLY = (Pass(128, 24, 6, "similarity"), Pass(220, 28, 6, "similarity"), Pass(300, 32, 4, "affine"))
 _RANKING_GRID, _LAST_GRID = 200, 300
-_WORTH_BENDING = 1.2
+_WORTH_BENDING = 1.15
+_SHORT_LIST = 3
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
 _RATIO_STEP = 1.07
@@ -45,48 +46,62 @@ def locate(
     """The best pose that the vessels support, however weakly; None if they offer no candidate at all."""
     search = Search(reference, floating)
     ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
-    best: Candidate | None = None
+    tried: list[_Verified] = []
     for stage, sweep in _sweeps(ratio):
         recorder.begin(stage, 0.1)
         candidates = search.run(sweep)
-        recorder.offer([candidate.transform for candidate in candidates])
+        recorder.offer(candidates)
         # The first candidate is usually right, so it is tried alone.
-        for batch in (candidates[:1], candidates[1:3], candidates[3:]):
-            for verified in spread(lambda candidate: _verify(reference, floating, candidate.transform), batch):
-                if best is None or verified.score > best.score:
-                    best = verified
-                    recorder.add(best.transform)
-            if best is not None and best.score >= _CONVINCING:
-                return _refine(reference, floating, best.transform, recorder)
-    return None if best is None else _refine(reference, floating, best.transform, recorder)
+        for batch in (candidates[:1], candidates[1:3], candidates[3:7], candidates[7:]):
+            tried += spread(lambda candidate: _verify(reference, floating, candidate), batch)
+            tried.sort(key=lambda verified: -verified.evidence)
+            if tried:
+                recorder.add(tried[0].transform)
+                if tried[0].evidence >= _CONVINCING:
+                    return _refine(reference, floating, tried, recorder)
+    return _refine(reference, floating, tried, recorder) if tried else None
 
 
-def locate_near(
-    reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder
-) -> Located | None:
+def locate_near(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located | None:
     """The pose that the vessels support close to a given one; None if they support none."""
     verified = _verify(reference, floating, pose)
-    return _refine(reference, floating, verified.transform, recorder) if verified.score >= FAILED_EVIDENCE else None
+    return _refine(reference, floating, [verified], recorder) if verified.evidence >= FAILED_EVIDENCE else None
 
 
-def _refine(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located:
+def _verify(reference: PreparedImage, floating: PreparedImage, candidate: Transform) -> _Verified:
+    pose = _follow(reference, floating, candidate, _VERIFY).transform
+    return _Verified(candidate, pose, Comparison(reference, floating, pose, _RANKING_GRID).evidence)
+
+
+def _refine(reference: PreparedImage, floating: PreparedImage, ranked: list[_Verified], recorder: Recorder) -> Located:
     recorder.begin("Matching vessels", 0.35)
+
+    def attempt(job: tuple[Transform, tuple[Pass, ...], float]) -> tuple[float, Located]:
+        pose, passes, handicap = job
+        located = _follow(reference, floating, pose, passes)
+        return Comparison(reference, floating, located.transform, _LAST_GRID).evidence / handicap, located
+
+    if ranked[0].evidence >= _CONVINCING:
+        located = _follow(reference, floating, ranked[0].transform, _REFINE)
+    else:
+        # Thin vessels that the coarse grid missed may still decide between the best few. And with few vessels a
+        # curved model bends to fit the noise where there are none, so it must earn its freedom against a stiff one.
+        jobs = [(verified.transform, _REFINE, _WORTH_BENDING) for verified in ranked[:_SHORT_LIST]]
+        stiff = [(verified.candidate, _REFINE_STIFFLY, 1.0) for verified in ranked[:_SHORT_LIST]]
+        located = max(spread(attempt, [*jobs, *stiff]), key=lambda outcome: outcome[0])[1]
+    recorder.add(located.transform)
+    return located
+
+
+def _follow(reference: PreparedImage, floating: PreparedImage, pose: Transform, passes: tuple[Pass, ...]) -> Located:
     model = "similarity"
-    for step in _REFINE:
+    for step in passes:
+        checkpoint()
         pairs = correspondences(reference, floating, pose, step)
         if pairs is not None:
             model = supported_model(pose, pairs, floating.points) if step.model == "auto" else step.model
             pose = refit(pose, pairs, model)
-            recorder.add(pose)
     return Located(pose, model)
-
-
-def _verify(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Candidate:
-    for step in _VERIFY:
-        pairs = correspondences(reference, floating, pose, step)
-        if pairs is not None:
-            pose = refit(pose, pairs, step.model)
-    return Candidate(pose, Comparison(reference, floating, pose, _RANKING_GRID).evidence)
 
 
 def _ratios(low: float, high: float, step: float = _RATIO_STEP) -> list[float]:

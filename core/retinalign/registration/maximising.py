@@ -97,8 +97,7 @@ class Maximiser:
         low, high = -1.5 * np.ones(space.dimensions), 1.5 * np.ones(space.dimensions)
         if index == 0 and isinstance(space, LinearSpace):
             low, high = space.box(self._settings, None if roams else 1.5 if self._near else 4.0)
-        if self._optimizer.is_grid:
-            steps[:] = 2.0
+        grid_points = 81 if index or self._near else 6000
         reach = size / 6 if roams else float(steps.max())
         tolerance = _NEAR_TOLERANCE if settled else 0.05 if index == len(self._levels) - 1 else 0.1
-        return space, Problem(costs, steps, reach, low, high, tolerance, (int(self._settings.seed), index, turn))
+        return space, Problem(costs, steps, reach, low, high, grid_points, tolerance, (int(self._settings.seed), index, turn))
