@@ -31,7 +31,7 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
     """With `several`, each choice takes a list of values."""
     group = parser.add_argument_group("settings to cross" if several else "settings")
     for name, details in _CHOICES.items():
-        group.add_argument(f"--{name}", **details, **({"nargs": "+", "action": "extend"} if several else {}))
+        group.add_argument(f"--{name}", **details | ({"nargs": "+", "action": "extend"} if several else {}))
     if several:
         group.add_argument("--pyramid", nargs="+", choices=("on", "off"))
         return

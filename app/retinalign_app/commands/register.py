@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from retinalign.display.overlay import MODES
 from retinalign.display.report import describe_errors
@@ -39,8 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Settings)}
-    settings = Settings.of(**given | {"preset": options.preset or "automatic", "start": _start(options.start)})
+    given: dict[str, Any] = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Settings)}
+    given |= {"preset": options.preset or "automatic", "start": _start(options.start)}
+    settings = Settings.of(**given)
     truth = fit_landmarks(read_landmarks(options.landmarks)).truth if options.landmarks else None
     sources = [(options.fundus, options.fundus_frame), (options.slo, options.slo_frame)]
     fundus, slo = spread(lambda source: load_image(source[0], frame=source[1]), sources)

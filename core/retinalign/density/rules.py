@@ -19,7 +19,7 @@ class Sample:
         self.n = len(self.values)
         self.low, self.high = (float(self.values.min()), float(self.values.max())) if self.n else (0.0, 0.0)
         second, third, fourth = _central_moments(self.values)
-        self.sigma = math.sqrt(second)
+        self.sigma: float = math.sqrt(second)
         self.skewness = third / (self.sigma**3 or 1)
         self.kurtosis = fourth / (second**2 or 1)
 

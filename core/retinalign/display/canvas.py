@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import final
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class Look:
         return shown
 
 
+@final
 class Canvas:
     """With `full_detail` off, pictures stop at the working size, which is enough for thumbnails and reports."""
 

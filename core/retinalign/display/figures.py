@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, final
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Rule:
     colour: str = "#999999"
 
 
+@final
 @dataclass(frozen=True, eq=False)
 class Curves:
     title: str
@@ -122,6 +123,27 @@ class Figure:
     title: str
     panels: tuple[Panel, ...]
     columns: int = 1
+
+    @property
+    def rows(self) -> int:
+        return -(-len(self.panels) // self.columns)
+
+    @property
+    def inches(self) -> tuple[float, float]:
+        """Its size on paper."""
+        if len(self.panels) > 1:
+            return 3.7 * self.columns, 3.0 * self.rows + 0.3
+        panel = self.panels[0]
+        if isinstance(panel, Boxes):
+            return 9.0, max(3.0, 1 + 0.22 * len(panel.samples))
+        count = len(panel.series) if isinstance(panel, Curves) else 0
+        return (6.8, 4.6) if count <= 4 else (10.5, max(4.6, 0.8 + 0.18 * count))
+
+    @property
+    def least_inches(self) -> tuple[float, float]:
+        """The size under which its labels would collide."""
+        share = 0.68 if len(self.panels) > 1 else 0.9
+        return self.inches[0] * share, self.inches[1] * share
 
     def table(self) -> list[Row]:
         return [("panel", "series", "x", "y", "value"), *(row for panel in self.panels for row in panel.rows())]

@@ -1,11 +1,13 @@
 """Coloured layers over the SLO's frame: a companion map, or where an alignment holds."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
+from retinalign.display.figures import HeatMap
 from retinalign.display.picture import Picture
 from retinalign.geometry.transform import Transform, apply_matrix, resize_matrix
 from retinalign.images.filters import shape_within
@@ -27,6 +29,7 @@ class Layer:
     unit: str
 
 
+@functools.cache
 def colour_table(name: str) -> Array:
     """256 RGB colours."""
     import matplotlib
@@ -40,6 +43,10 @@ def coloured(values: Array, table: Array, limits: tuple[float, float]) -> Array:
     return rgba(table[np.clip(shares * 255, 0, 255).astype(np.uint8)], np.isfinite(values) * np.uint8(255))
 
 
+def heat_pixels(panel: HeatMap) -> Array:
+    return coloured(panel.values, colour_table(panel.colour_map), panel.levels)
+
+
 def make_layer(
     values: Array, floating_shape: tuple[int, int], *, labels: bool = False, colour_map: str = "viridis", unit: str = ""
 ) -> Layer:
@@ -48,7 +55,7 @@ def make_layer(
     limits = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
     if values.ndim == 3:
         colours = (np.nan_to_num(values) * (255 / (limits[1] or 1))).astype(np.uint8)
-        alpha = values.any(axis=2) * np.uint8(255) if labels else 255
+        alpha = np.where(values.any(axis=2), 255, 0) if labels else 255
         return Layer(Picture(rgba(colours, alpha), floating_shape, smooth=not labels), None, limits, unit)
     if labels:
         index = np.unique(np.nan_to_num(values), return_inverse=True)[1]

@@ -166,6 +166,11 @@ def marginal_panels(joint: Joint, prefix: str = "") -> tuple[Curves, Curves]:
     return fundus, slo
 
 
+def marginal_heights(joint: Joint) -> list[list[float]]:
+    """The fundus's and the SLO's histograms, each as shares of its highest bar."""
+    return [(sums / (sums.max() or 1)).tolist() for sums in (joint.weights.sum(axis=1), joint.weights.sum(axis=0))]
+
+
 def joint_figure(joint: Joint) -> Figure:
     return Figure("Joint distribution and its marginals", (joint_panel(joint), *marginal_panels(joint)), 3)
 
@@ -173,4 +178,4 @@ def joint_figure(joint: Joint) -> Figure:
 def rebinned(values: Array, bins: Bins) -> Array:
     """Grey bytes that show only the bin of each value; black where there is none."""
     index = np.clip(np.floor((values - bins.low) * bins.per_unit), 0, bins.count - 1)
-    return np.nan_to_num(index * 255 / (bins.count - 1)).astype(np.uint8)
+    return np.asarray(np.nan_to_num(index * 255 / (bins.count - 1)).astype(np.uint8))

@@ -144,7 +144,7 @@ def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -
         elif multiply:
             gain, colour = 256 + (((high & 255) - 128) * weight * alpha >> 15), low & 0xFF000000
             for shift in (0, 8, 16):
-                colour |= min((low >> shift & 255) * gain >> 8, 255) << shift
+                colour |= min(int((low >> shift & 255) * gain >> 8), 255) << shift
             mixed[i] = colour
         else:
             share = (alpha + 1) * (weight if low >> 24 else 256) >> 8

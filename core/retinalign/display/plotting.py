@@ -1,7 +1,6 @@
 """Drawing a `Figure` with matplotlib: for a paper on white, or for the window on its dark surface."""
 
 import io
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,17 +70,13 @@ def draw_figure(
     dpi: float = 200,
 ) -> bytes:
     """The bytes of a PNG, SVG or PDF."""
-    rows = math.ceil(len(figure.panels) / figure.columns)
-    boxes = max((len(panel.samples) for panel in figure.panels if isinstance(panel, Boxes)), default=0)
-    alone = (9.0, max(3.0, 1 + 0.24 * boxes)) if boxes else (6.8, 4.6)
-    size = inches or (alone if len(figure.panels) == 1 else (3.7 * figure.columns, 3.0 * rows + 0.3))
-    with sheet(size, dark=dark) as drawn:
+    with sheet(inches or figure.inches, dark=dark) as drawn:
         if figure.title:
             drawn.suptitle(figure.title, fontweight="bold")
         for index, panel in enumerate(figure.panels):
             checkpoint()
             relief = isinstance(panel, HeatMap) and panel.relief
-            axes = drawn.add_subplot(rows, figure.columns, index + 1, projection="3d" if relief else None)
+            axes = drawn.add_subplot(figure.rows, figure.columns, index + 1, projection="3d" if relief else None)
             axes.set_title(panel.title)
             match panel:
                 case Curves():
@@ -111,7 +106,7 @@ def _curves(axes: Any, panel: Curves) -> None:
         axes.axvline(rule.x, color=rule.colour, linewidth=1, linestyle=LINE_STYLES[1 + index % 3], label=rule.label)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
     if len(panel.series) > 4:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(panel.series) // 28)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     elif any(item.label for item in panel.series) or any(rule.label for rule in panel.rules):
         axes.legend()
 

@@ -59,10 +59,10 @@ class Relief:
         _rasterise(vertices, np.full(picture.shape[:2], -np.inf, np.float32), picture)
         return picture
 
-    def on_surface(self, camera: Camera, places: Array) -> Array:
+    def on_surface(self, camera: Camera, places: Array | list[tuple[float, float]]) -> Array:
         """Where (N, 2) places, in the axes' units, appear; those off the surface are dropped."""
         left, right, first, last = self.panel.extent
-        shares = (places - np.array([left, first])) / (right - left, last - first)
+        shares = (np.asarray(places) - np.array([left, first])) / (right - left, last - first)
         shares = shares[((shares >= 0) & (shares <= 1)).all(axis=1)]
         columns, rows = np.rint(shares * (_MESH - 1)).astype(int).T
         return camera.project(np.column_stack([2 * shares - 1, np.nan_to_num(self._heights[rows, columns])]))[:, :2]

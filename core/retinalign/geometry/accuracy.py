@@ -1,6 +1,7 @@
 """How far a transform is from the ground truth, in reference pixels."""
 
 from dataclasses import dataclass
+from typing import final
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class Errors:
     landmark_median: float
 
 
+@final
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
     transform: Transform | None
@@ -56,4 +58,4 @@ def tolerance(reference_shape: tuple[int, int]) -> float:
 
 
 def _distances(first: Array, second: Array) -> Array:
-    return np.nan_to_num(np.linalg.norm(first - second, axis=-1), nan=np.inf, posinf=np.inf)
+    return np.asarray(np.nan_to_num(np.linalg.norm(first - second, axis=-1), nan=np.inf, posinf=np.inf))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.errors import FitError
+from retinalign.errors import FitError, InputError
 from retinalign.geometry.accuracy import GroundTruth
 from retinalign.geometry.models import MODELS, Fitter, as_complex, fit_transform
 from retinalign.geometry.transform import Transform
@@ -58,7 +58,7 @@ class LandmarkFit:
 
 @functools.lru_cache(maxsize=64)
 def fit_landmarks(landmarks: tuple[Landmark, ...], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
-    """Fit the complete, enabled pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
+    """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
     used = [index for index, landmark in enumerate(landmarks) if landmark.is_usable]
     floating = np.array([landmarks[index].floating for index in used], float).reshape(-1, 2)
     reference = np.array([landmarks[index].reference for index in used], float).reshape(-1, 2)
@@ -78,12 +78,25 @@ def fit_landmarks(landmarks: tuple[Landmark, ...], model: str = "auto", scale: f
     return LandmarkFit(transform, chosen, "", residuals, outliers, GroundTruth(transform, reference, floating))
 
 
+def require_within(
+    landmarks: tuple[Landmark, ...], reference_shape: tuple[int, int], floating_shape: tuple[int, int], name: str
+) -> tuple[Landmark, ...]:
+    """Refuse landmarks that mostly miss their images: they are for other files, or the other way round."""
+    for side, role, (height, width) in (("reference", "fundus", reference_shape), ("floating", "SLO", floating_shape)):
+        points = np.array([point for mark in landmarks if (point := getattr(mark, side))]).reshape(-1, 2)
+        if 2 * np.count_nonzero(((points < -1) | (points > np.array([width, height]))).any(axis=1)) > len(points):
+            raise InputError(
+                f"Most points of {name} lie outside the {role} ({width} × {height} px): is it for other images?"
+            )
+    return landmarks
+
+
 def _left_out_errors(model: str, floating: Array, reference: Array, scale: float = 1.0) -> Array:
     """Each pair's distance from where all the others put it."""
     fitter, targets = Fitter(MODELS[model], floating, scale=scale), as_complex(reference)
     if not MODELS[model].free_scale and len(floating) <= _MOST_REFITS:
         predicted = [fitter.design[i] @ fitter.solve(targets, 1 - row) for i, row in enumerate(np.eye(len(targets)))]
-        return np.abs(np.array(predicted) - targets)
+        return np.asarray(np.abs(np.array(predicted) - targets))
     # For a linear fit, that is the residual over one minus the pair's leverage.
     leverage = (np.abs(np.linalg.qr(fitter.design)[0]) ** 2).sum(axis=1)
     residuals = np.abs(fitter.design @ fitter.solve(targets, np.ones(len(targets))) - targets)

@@ -3,6 +3,7 @@
 import cmath
 import math
 from dataclasses import dataclass
+from typing import final
 
 from retinalign.geometry.landmarks import Point
 from retinalign.geometry.transform import Transform, centre_of, corners_of, similarity_matrix
@@ -10,6 +11,7 @@ from retinalign.geometry.transform import Transform, centre_of, corners_of, simi
 _SCALES = (0.01, 100.0)
 
 
+@final
 @dataclass(frozen=True)
 class Placement:
     """Where a transform puts the floating image's centre, and its angle and scale there."""

@@ -1,5 +1,7 @@
 """Carrying a whole image into another frame, at its own depth."""
 
+from typing import Literal
+
 import numpy as np
 
 from retinalign.arrays import Array
@@ -20,7 +22,7 @@ def resample(
     moved = np.full((*shape, len(channels)), np.nan if source.dtype.kind == "f" else 0, source.dtype)
     valid = np.zeros(shape, bool)
     rows = max(4, _STRIP_PIXELS // shape[1])
-    order = 0 if nearest or source.dtype == bool else 1
+    order: Literal[0, 1] = 0 if nearest or source.dtype == bool else 1
 
     def fill(top: int) -> None:
         strip = slice(top, min(top + rows, shape[0]))

@@ -8,7 +8,7 @@ clockwise on the screen.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,12 +76,12 @@ def resize_matrix(small_shape: tuple[int, ...], large_shape: tuple[int, ...]) ->
 
 
 def centre_of(shape: tuple[int, ...]) -> Array:
-    return np.array([shape[1] - 1, shape[0] - 1]) / 2
+    return np.asarray(np.array([shape[1] - 1, shape[0] - 1]) / 2)
 
 
 def corners_of(shape: tuple[int, ...]) -> Array:
     """The centres of the corner pixels, clockwise from the top left."""
-    return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * 2 * centre_of(shape)
+    return np.asarray(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * 2 * centre_of(shape))
 
 
 def apply_matrix(affine: Array, points: ArrayLike) -> Array:
@@ -89,6 +89,7 @@ def apply_matrix(affine: Array, points: ArrayLike) -> Array:
     return moved
 
 
+@final
 @dataclass(frozen=True)
 class Transform:
     """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p.

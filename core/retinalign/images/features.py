@@ -43,7 +43,7 @@ def flatten(plane: Array, fine: float, coarse: float) -> Array:
     low, high = np.percentile(samples, _CLIP_PERCENTILES) if len(samples) else (0, 0)
     scaled = np.clip((detail - np.float32(low)) * np.float32(255 / max(high - low, 1e-6)), 0, 255)
     scaled[mask == 0] = np.nan
-    return scaled
+    return np.asarray(scaled)
 
 
 @kernel

@@ -77,7 +77,7 @@ class Plane:
     def covers(self, points: Array) -> Array:
         """Which image points fall on a value."""
         at = np.rint(apply_matrix(self.from_image, points))
-        inside: Array = ((at >= 0) & (at < self.values.shape[::-1])).all(axis=1)
+        inside: Array = np.all((at >= 0) & (at < self.values.shape[::-1]), axis=1)
         columns, rows = at[inside].astype(int).T
         inside[inside] = np.isfinite(self.values[rows, columns])
         return inside

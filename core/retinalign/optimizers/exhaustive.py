@@ -34,7 +34,7 @@ def exhaustive(problem: Problem) -> Array:
 
 
 def _around(problem: Problem) -> Array:
-    """A point's neighbours along one or two axes. The axes are nearly independent, so the other 656 of 728 add little."""
+    """A point's neighbours along one or two axes. The axes are nearly independent, so the rest add little."""
     moves = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
     near: Array = moves[np.isin(np.abs(moves).sum(axis=1), (1, 2))]
     return near

@@ -25,4 +25,4 @@ def simplex(problem: Problem) -> Array:
 
 def expected_evaluations(problem: Problem) -> int:
     """About what the simplex needs to shrink to the tolerance, as measured on retinal pairs."""
-    return round(problem.dimensions * (5 + 2.5 * np.log2(max(problem.steps.max() / problem.tolerance, 2))))
+    return round(float(problem.dimensions * (5 + 2.5 * np.log2(max(problem.steps.max() / problem.tolerance, 2)))))

@@ -62,7 +62,9 @@ def locate(
     return _refine(reference, floating, tried, recorder) if tried else None
 
 
-def locate_near(reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder) -> Located | None:
+def locate_near(
+    reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder
+) -> Located | None:
     """The pose that the vessels support close to a given one; None if they support none."""
     verified = _verify(reference, floating, pose)
     return _refine(reference, floating, [verified], recorder) if verified.evidence >= FAILED_EVIDENCE else None

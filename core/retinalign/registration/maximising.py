@@ -100,4 +100,6 @@ class Maximiser:
         grid_points = 81 if index or self._near else 6000
         reach = size / 6 if roams else float(steps.max())
         tolerance = _NEAR_TOLERANCE if settled else 0.05 if index == len(self._levels) - 1 else 0.1
-        return space, Problem(costs, steps, reach, low, high, grid_points, tolerance, (int(self._settings.seed), index, turn))
+        return space, Problem(
+            costs, steps, reach, low, high, grid_points, tolerance, (int(self._settings.seed), index, turn)
+        )

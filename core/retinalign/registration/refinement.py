@@ -67,7 +67,7 @@ def supported_model(pose: Transform, pairs: Correspondences, field: Array) -> st
     """
     ranks = pairs.floating.argsort(axis=0, kind="stable").argsort(axis=0) * _GROUPS_A_SIDE // len(pairs.floating)
     groups = ranks @ (1, _GROUPS_A_SIDE)
-    losses = {}
+    losses: dict[str, float] = {}
     for model in _AUTO_MODELS:
         # Half-overlapping blocks are not independent: about four of them make one measurement.
         if losses and len(groups) < 8 * MODELS[model].points_needed:

@@ -78,7 +78,7 @@ class _Field:
     def extent(self, pixel_size: float, angles: Sequence[float]) -> int:
         """The side of a square, in search pixels, that holds the field at each of these angles."""
         turns = np.exp(1j * np.radians(angles))[:, None] * ((self.image.points - self.centre) @ (1, 1j))
-        return math.ceil(2 * max(np.abs(turns.real).max(), np.abs(turns.imag).max()) / pixel_size) + 1
+        return math.ceil(float(2 * max(np.abs(turns.real).max(), np.abs(turns.imag).max()) / pixel_size)) + 1
 
     def grid(self, pixel_size: float, side: int, angle: float, mirrored: bool = False) -> Array:
         """From a square of search pixels to the image."""

@@ -99,7 +99,9 @@ class Settings:
         _require_one_of("preset", preset, PRESETS)
         for name in changes:
             _require_one_of("setting", name, [field.name for field in dataclasses.fields(cls)])
-        given = {name: tuple(v) if isinstance(v, list) else v for name, v in changes.items() if v is not None}
+        given: dict[str, Any] = {
+            name: tuple(v) if isinstance(v, list) else v for name, v in changes.items() if v is not None
+        }
         return cls(preset, **PRESETS[preset].values | given)
 
     def __post_init__(self) -> None:

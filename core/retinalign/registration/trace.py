@@ -54,7 +54,7 @@ class Trace:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """A trace as arrays: (N, 3, 10) coefficients, (N, 2) homes, and N scores, which are NaN before the measure is used."""
+    """A trace as arrays: (N, 3, 10) coefficients, (N, 2) homes, and N scores, NaN before the measure is used."""
 
     stages: tuple[Stage, ...]
     poses: Array

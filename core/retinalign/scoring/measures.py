@@ -132,7 +132,7 @@ def _log2(value: float) -> float:
     q = s * s
     series = 1 / 9 + q * (1 / 11 + q * (1 / 13 + q * (1 / 15 + q * (1 / 17))))
     series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * series)))
-    return (np.int32(biased) - 1023.0) + s * series * 2.8853900817779268  # type: ignore[return-value]
+    return (np.int32(biased) - 1023.0) + s * series * 2.8853900817779268
 
 
 @helper

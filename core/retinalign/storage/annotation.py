@@ -42,6 +42,9 @@ class Annotation:
     def __post_init__(self) -> None:
         if self.model not in ("auto", *MODELS) or not 1e-3 <= self.scale <= 1e3:
             raise InputError("An annotation has an unknown model or an impossible scale.")
+        for stamp in filter(None, (self.created, self.modified)):
+            if not 1971 < datetime.fromisoformat(stamp).year < 3000:
+                raise InputError("An annotation has an impossible date.")
 
     @property
     def fit(self) -> LandmarkFit:
@@ -55,6 +58,14 @@ class Annotation:
         if self.method == "landmarks":
             return self.fit.truth
         return None if self.dragged is None else truth_from_transform(self.dragged, floating_shape)
+
+    def as_landmarks(self, floating_shape: tuple[int, int]) -> tuple[Landmark, ...]:
+        """What to export: a dragged alignment becomes a grid of points that it maps."""
+        if self.method == "landmarks" or self.dragged is None:
+            return self.landmarks
+        truth = truth_from_transform(self.dragged, floating_shape)
+        points = zip(truth.reference_points.tolist(), truth.floating_points.tolist(), strict=True)
+        return tuple(Landmark(tuple(reference), tuple(floating)) for reference, floating in points)
 
     def waiting(self, side: Side) -> int | None:
         """The first landmark that lacks its point in this image."""

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from retinalign.errors import InputError
 
@@ -13,16 +13,16 @@ _NUMBER_LIST = re.compile(rb"\[\n[-+\d.e,\s]+\]")
 
 
 @functools.cache
-def _adapter(kind: type) -> Any:
+def _adapter(kind: Any) -> Any:
     import pydantic
 
     # Inside a list, plain dataclasses take the adapter's configuration.
     config = pydantic.ConfigDict(allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")
-    return pydantic.TypeAdapter(list[kind], config=config)  # type: ignore[valid-type]
+    return pydantic.TypeAdapter(list[kind], config=config)
 
 
 def to_json(value: object, *, readable: bool = False) -> bytes:
-    text: bytes = _adapter(type(value)).dump_json([value], indent=1 if readable else None)[1:-1]
+    text: bytes = _adapter(cast(Any, type(value))).dump_json([value], indent=1 if readable else None)[1:-1]
     if not readable:
         return text
     return _NUMBER_LIST.sub(lambda match: b"[" + b" ".join(match[0][1:-1].split()) + b"]", text).replace(b"\n ", b"\n")[
@@ -31,7 +31,7 @@ def to_json(value: object, *, readable: bool = False) -> bytes:
 
 
 def from_json(kind: type[T], data: bytes) -> T:
-    value: T = _adapter(kind).validate_json(b"[" + data + b"]")[0]
+    value: T = _adapter(cast(Any, kind)).validate_json(b"[" + data + b"]")[0]
     return value
 
 

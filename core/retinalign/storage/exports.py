@@ -1,6 +1,6 @@
 """Carrying images, maps and points through a result, and writing them out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from retinalign.arrays import Array
@@ -23,8 +23,14 @@ from retinalign.storage.writing import csv_bytes, require_free, write_files
 from retinalign.work import spread
 
 RESULT_FILES = (
-    "result.json", "registered.tif", "registered-mask.png", "overlay.png", "transform.tfm", "transform.mha", "report.pdf",
-)  # fmt: skip
+    "result.json",
+    "registered.tif",
+    "registered-mask.png",
+    "overlay.png",
+    "transform.tfm",
+    "transform.mha",
+    "report.pdf",
+)
 _ASPECT_TOLERANCE = 0.02
 
 
@@ -109,7 +115,7 @@ def warp_file(
 def export_result(
     result: Result, folder: PathLike, *, overlay: str = "checkerboard", report: bool = False, overwrite: bool = False
 ) -> list[Path]:
-    """Write the result JSON, the registered SLO with its mask, an overlay, the ITK transform and optionally a report."""
+    """Write the result JSON, the registered SLO with its mask, an overlay, the ITK transform and, if asked, a PDF."""
     run, folder = result.run, Path(folder)
     inputs = (result.reference.image.path, result.floating.image.path)
     require_free([folder / name for name in RESULT_FILES], overwrite=overwrite, inputs=inputs)
@@ -117,7 +123,7 @@ def export_result(
         folder / "result.json": result_bytes(run),
         folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
     }
-    slow_parts = (
+    slow_parts: tuple[Callable[[], dict[Path, bytes]], ...] = (
         lambda: warped_files(run, result.floating.image, folder / "registered.tif"),
         lambda: {
             folder / "overlay.png": array_bytes(

@@ -1,10 +1,13 @@
 """A project as immutable values: an edit makes a new one, which is all that undo and autosave need."""
 
+import contextlib
 import dataclasses
+import hashlib
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import final
 
 from retinalign.errors import InputError
 from retinalign.images.image import Image
@@ -16,6 +19,7 @@ from retinalign.storage.annotation import Annotation, now
 SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
 
 
+@final
 @dataclass(frozen=True)
 class ImageLink:
     """Where an image is, and the hash that it had. "sample:…" names a built-in image, with a seed if simulated."""
@@ -54,6 +58,15 @@ class ImageLink:
             return sample_pair(self._seed).slo
         return load_image(self.path, frame=self.frame)
 
+    def with_present_hash(self) -> "ImageLink":
+        """An unreadable file gets no hash; loading it says why."""
+        digest = ""
+        with contextlib.suppress(OSError):
+            if self.file is not None and self.file.is_file():
+                with self.file.open("rb") as stream:
+                    digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        return dataclasses.replace(self, sha256=digest)
+
     def matches(self, image: Image) -> bool:
         return self.is_built_in or self.sha256 in ("", image.facts.sha256)
 
@@ -77,7 +90,7 @@ class Pair:
     @property
     def ground_truth(self) -> Annotation | None:
         """The latest approved annotation that gives an alignment, or else the latest such draft."""
-        ranked = sorted(reversed(self.annotations), key=lambda note: (note.approved, note.modified), reverse=True)
+        ranked = sorted(self.annotations, key=lambda note: (note.approved, note.modified))[::-1]
         return next((note for note in ranked if note.transform is not None), None)
 
 
@@ -88,6 +101,13 @@ class Project:
     def __post_init__(self) -> None:
         if len({pair.id for pair in self.pairs}) < len(self.pairs):
             raise InputError("Two pairs have the same id.")
+
+    @property
+    def files(self) -> list[Path]:
+        return [link.file for pair in self.pairs for link in (pair.reference, pair.floating) if link and link.file]
+
+    def with_link(self, old: ImageLink, new: ImageLink) -> "Project":
+        return self._with_links(lambda link: new if link == old else link)
 
     def find(self, pair_id: str | None) -> Pair | None:
         return next((pair for pair in self.pairs if pair.id == pair_id), None)
@@ -115,8 +135,13 @@ class Project:
         return self.with_paths(follow)
 
     def with_paths(self, change: Callable[[Path], str]) -> "Project":
+        return self._with_links(
+            lambda link: link if link.file is None else dataclasses.replace(link, path=change(link.file))
+        )
+
+    def _with_links(self, change: Callable[[ImageLink], ImageLink]) -> "Project":
         def changed(link: ImageLink | None) -> ImageLink | None:
-            return link if link is None or link.file is None else dataclasses.replace(link, path=change(link.file))
+            return link and change(link)
 
         return Project(
             tuple(

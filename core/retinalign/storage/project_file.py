@@ -44,15 +44,14 @@ def read_project(path: PathLike) -> tuple[Project, Origin]:
 
 
 def write_project(path: PathLike, project: Project, origin: Origin | None = None, *, overwrite: bool = False) -> Origin:
-    """Save. The file that `origin` names is replaced only if nothing else has changed it; any other needs `overwrite`."""
+    """The file that `origin` names is replaced only if nothing else changed it; any other needs `overwrite`."""
     path = Path(path).resolve()
     if origin is not None and Path(origin.path) == path and not overwrite:
         _require_unchanged(path, origin)
         overwrite = True
     stored = project.with_paths(lambda image: _relative(image, path.parent))
     data = to_json(_ProjectFile("retinalign-project", 1, stored.pairs), readable=True)
-    images = (link.file for pair in project.pairs for link in (pair.reference, pair.floating) if link)
-    write_files({path: data}, overwrite=overwrite, inputs=images)
+    write_files({path: data}, overwrite=overwrite, inputs=project.files)
     return Origin(str(path), hashlib.sha256(data).hexdigest())
 
 

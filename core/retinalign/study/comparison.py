@@ -11,7 +11,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.display.canvas import Canvas
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series, value_range
-from retinalign.display.layers import colour_table, coloured
+from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.panels import joint_caption, joint_panel, rebinned, surface_panel
 from retinalign.geometry.accuracy import Errors, GroundTruth
@@ -70,7 +70,7 @@ class Bench:
 
     @property
     def origin_label(self) -> str:
-        return "Ground truth" if self.has_truth else "Automatic result"
+        return _origin_label(self.has_truth)
 
     @cached_property
     def origin(self) -> Transform:
@@ -110,7 +110,7 @@ class Bench:
         run, objective = self.run(settings), self.objective(settings)
         joint, shifts = objective.joint(self.origin), self.shifts(objective, _SURFACE_REACH, _CELLS)
         grid = PoseGrid(self.origin, self.centre, {"dx": shifts, "dy": shifts})
-        scores, label, distribution = surface(objective, grid), objective.estimator.label, joint_panel(joint)
+        scores, label = surface(objective, grid), objective.estimator.label
         truth = self.origin if self.has_truth else None
         return Card(
             label,
@@ -121,7 +121,7 @@ class Bench:
             (
                 rebinned(objective.warped(self.origin), joint.reference_bins),
                 rebinned(objective.floating.values, joint.floating_bins),
-                coloured(distribution.values[::-1], colour_table(distribution.colour_map), distribution.levels),
+                heat_pixels(joint_panel(joint))[::-1],
                 self.overlay(run.transform, 320),
             ),
             surface_panel(grid, scores, objective.measure, result=run.transform, truth=truth, title=label),
@@ -136,11 +136,15 @@ class Bench:
         spread(lambda name: ready(self.card(dataclasses.replace(settings, estimator=name))), estimators)
 
 
-def cuts_panel(cards: Sequence[Card], origin_label: str) -> Curves:
-    value_label = cards[0].surface.value_label if cards else "MI (bits)"
+def cuts_panel(cards: Sequence[Card]) -> Curves:
+    value_label, origin_label = cards[0].surface.value_label, _origin_label(cards[0].surface.truth is not None)
     return Curves(
         "", AXES["dx"], value_label, tuple(card.cut for card in cards), (Rule(origin_label, 0, TRUTH_COLOUR),)
     )
+
+
+def _origin_label(has_truth: bool) -> str:
+    return "Ground truth" if has_truth else "Automatic result"
 
 
 def shared_limits(cards: Sequence[Card]) -> tuple[float, float]:
@@ -155,11 +159,11 @@ def surfaces_figure(cards: Sequence[Card], shared: bool) -> Figure:
 def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
     header = (
         "Estimator",
-        "Fundus bins",
-        "SLO bins",
+        "Bins",
+        "× SLO",
         "Score",
         "Error (px)",
-        "Local optima",
+        "Peaks",
         "Evaluations",
         "Time (s)",
         "Verdict",

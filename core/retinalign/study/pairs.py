@@ -122,7 +122,7 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
     With two folders, the folder gives the role. A landmark file of the same name gives the ground truth.
     """
     found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    unmatched = []
+    unmatched: list[Path] = []
     places = [(folder, None)] if floating_folder is None else [(folder, "reference"), (floating_folder, "floating")]
     for place, folder_role in places:
         for path in _files(place):

@@ -143,7 +143,7 @@ def affine_experiment(first: Image, second: Image, seeds: int, step: Callable[[]
                 (found.angle_at(centre) - truth.angle_at(centre), scale, np.linalg.norm(found(centre) - truth(centre)))
             )
             step()
-        sizes = np.abs(errors)
+        sizes = np.abs(np.array(errors))
         table.append((label, *sizes.mean(axis=0).round(3).tolist(), float(np.mean(sizes[:, 0] <= 2))))
     return table
 

@@ -34,18 +34,22 @@ def report_html(study: Study, store: Store, *, names: bool = False) -> Iterator[
 
 def _pieces(study: Study, store: Store, names: bool) -> Iterator[str]:
     yield _HEAD
-    yield f"<p>{len(study.pairs):,} pairs under {len(study.settings):,} settings. Retinalign {__version__}. {DISCLAIMER}</p>"
+    yield (
+        f"<p>{len(study.pairs):,} pairs under {len(study.settings):,} settings. "
+        f"Retinalign {__version__}. {DISCLAIMER}</p>"
+    )
     yield "<h2>Summary</h2>" + _table(study.table())
     if study.has_truth:
         yield (
-            '<p class="note">Errors are in fundus pixels. A pair is aligned when its median landmark error is within 1% '
-            "of the fundus's longer side. Pairs that were not run count as misses, and are left out of the means alone.</p>"
+            '<p class="note">Errors are in fundus pixels. Aligned means that the median landmark error is within 1% '
+            "of the fundus's longer side. Pairs that were not run count as misses, "
+            "and are left out of the means alone.</p>"
         )
         for figure in (study.box_plot(), study.success_curves()):
             yield f"<h2>{figure.title}</h2>" + _image("svg+xml", draw_figure(figure, "svg"), figure.title)
         if len(differences := study.differences()) > 1:
             yield "<h2>Paired differences</h2>" + _table(differences)
-            yield '<p class="note">The mean over pairs of the setting minus the best one, with 95% bootstrap intervals.</p>'
+            yield '<p class="note">Each setting minus the best one, with 95% bootstrap intervals of the mean.</p>'
     yield f"<h2>Contact sheet, doubtful pairs first</h2><p>{escape(study.labels[study.best_setting])}. "
     yield 'Numbers match the <code>pair</code> column of results.csv.</p><div class="sheet">'
     for row in study.doubtful_first(study.best_setting):

@@ -1,7 +1,6 @@
 """Running a study: the window, the command line and scripts all call `run_study`."""
 
 import dataclasses
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -64,7 +63,7 @@ def run_study(
     overwrite = overwrite or os.path.exists(out / STORE_NAME)  # noqa: PTH110 - Path.exists raises on a closed folder
     require_free([out / name for name in (*_OUTPUTS, "images")], overwrite=overwrite, inputs=inputs)
     links = list({link: None for pair in listed for link in (pair.reference, pair.floating)})
-    current = dict(zip(links, spread(_with_present_hash, links), strict=True))
+    current = dict(zip(links, spread(ImageLink.with_present_hash, links), strict=True))
 
     def task(index: int, setting: int) -> Task:
         pair, chosen = listed[index], settings[setting]
@@ -134,17 +133,6 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
         raise RetinalignError(f"No Dask scheduler answers at {address}.") from None
     with client:
         yield client.get_executor(pure=False), max(2, 2 * sum(client.nthreads().values()))
-
-
-def _with_present_hash(link: ImageLink) -> ImageLink:
-    """An unreadable file gets no hash here, and its reason from the worker."""
-    try:
-        if link.file is None or not link.file.is_file():
-            return dataclasses.replace(link, sha256="")
-        with link.file.open("rb") as stream:
-            return dataclasses.replace(link, sha256=hashlib.file_digest(stream, "sha256").hexdigest())
-    except OSError:
-        return dataclasses.replace(link, sha256="")
 
 
 def _changed(pair: StudyPair, task: Task) -> str | None:

@@ -75,7 +75,7 @@ class Study:
 
     def errors(self, setting: int, name: str) -> Array:
         values = np.array([getattr(row.errors, name) for row in self.by_setting[setting] if row.errors])
-        return values[~np.isnan(values)]
+        return np.asarray(values[~np.isnan(values)])
 
     def doubtful_first(self, setting: int) -> list[Row]:
         def doubt(row: Row) -> tuple[int, bool, float]:

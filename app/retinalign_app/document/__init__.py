@@ -1,0 +1,1 @@
+"""The open project and its undo history. No widgets."""

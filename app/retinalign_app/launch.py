@@ -1,0 +1,81 @@
+"""Starting the application: its log, its theme, its window, and compiling the kernels behind it."""
+
+import contextlib
+import gc
+import logging
+import logging.handlers
+import signal
+import sys
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtWidgets import QApplication
+
+from retinalign.study.warming import warm_up
+from retinalign.version import __version__
+from retinalign_app.document.preferences import log_path
+from retinalign_app.jobs.worker import UNEXPECTED, Worker
+from retinalign_app.theme import apply_theme
+from retinalign_app.window import MainWindow
+
+_log = logging.getLogger(__name__)
+
+
+def launch(paths: list[Path], sample: bool) -> int:
+    application = make_application()
+    window = open_main_window(paths, sample)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would swallow Ctrl+C; the autosave keeps the work
+    code = application.exec()
+    window.shut_down(discard=False)
+    return code
+
+
+def make_application() -> QApplication:
+    with contextlib.suppress(OSError):  # a home that cannot be written to must not keep the window shut
+        log_path().parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.handlers.RotatingFileHandler(log_path(), maxBytes=300_000, backupCount=1, encoding="utf-8")
+        logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    _log.setLevel(logging.INFO)
+    _log.info("Retinalign %s started on %s with Python %s", __version__, sys.platform, sys.version.split()[0])
+    # Jobs hand the interpreter back and forth with the window's thread; the default wait of 5 ms starves both.
+    sys.setswitchinterval(0.001)
+    application = QApplication(sys.argv[:1])
+    application.setApplicationName("Retinalign")
+    application.setDesktopFileName("retinalign")
+    apply_theme(application)
+    return application
+
+
+def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
+    window = MainWindow()
+
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        _log.error("An unexpected error", exc_info=(kind, error, traceback))
+        window.context.notice.tell(UNEXPECTED)
+
+    sys.excepthook = report
+    window.show()
+    recovered = window.projects.recover()
+    if recovered and (pair := window.context.document.pair) and pair.annotations and not (paths or sample):
+        window.show_workspace("Annotate")
+    window.context.open_sample() if sample else window.open_paths(paths)
+    _warm_up(window)
+    return window
+
+
+def _warm_up(window: MainWindow) -> None:
+    worker = Worker(window, window.context.complain)
+    worker.setObjectName("warm-up")
+    bar = window.context.watch("Getting ready; the first start takes longest…", worker, cancellable=False).bar
+
+    def show(steps: list[tuple[int, int]]) -> None:
+        bar.setMaximum(steps[-1][1])
+        bar.setValue(steps[-1][0])
+
+    def settle(_: None) -> None:
+        # The libraries' objects live for good; walking them in each full collection would stall the window.
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    worker.start(lambda post: warm_up(lambda *step: post(step)), settle, show)

@@ -1,0 +1,136 @@
+"""Opening, saving, recovering and closing projects, and mending their links to images."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject
+
+from retinalign.errors import ConflictError, InputError, RetinalignError
+from retinalign.storage.project import ImageLink, Project
+from retinalign.storage.project_file import PROJECT_SUFFIX, Origin, read_autosave, read_project, write_project
+from retinalign_app.jobs.autosave import Autosave
+from retinalign_app.jobs.worker import Worker
+from retinalign_app.widgets.dialogs import IMAGE_FILTER
+from retinalign_app.workspaces.context import Context
+
+_FILTER = f"Retinalign projects (*{PROJECT_SUFFIX})"
+
+
+class ProjectActions(QObject):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._context, self._document = context, context.document
+        self.autosave = Autosave(self._document, self._autosave_failed)
+        self.reader, self.writer = Worker(self, context.complain), Worker(self, self._save_failed, finish_each=True)
+        context.watch("Opening the project…", self.reader)
+        context.watch("Saving…", self.writer, cancellable=False)
+        self._trouble_text = ""
+        context.session.changed.connect(self._report_trouble)
+
+    def recover(self) -> bool:
+        """Bring back the work of a window that did not close, if there is any."""
+        if (path := self.autosave.claim_abandoned()) is None:
+            return False
+        try:
+            project, origin = read_autosave(path)
+        except InputError:
+            self._context.notice.tell(
+                f"Unsaved work from last time could not be read; it is kept as {self.autosave.set_aside()}."
+            )
+            return False
+        self._document.reset(project, origin, saved=False)
+        self._context.notice.tell(
+            "Your unsaved work from last time has been recovered.", ("Save", self.save), mark="info"
+        )
+        return True
+
+    def new(self) -> None:
+        self.leave(lambda: self._document.reset(Project()))
+
+    def browse(self) -> None:
+        if path := self._context.dialogs.file("Open a project", _FILTER, "projects"):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        """The file is read first, so a bad one never costs the open project."""
+
+        def show(project: Project, origin: Origin) -> None:
+            self._context.preferences.add_recent(path.absolute())
+            self._document.reset(project, origin)
+
+        def read(loaded: tuple[Project, Origin]) -> None:
+            before = self._document.origin
+            # Saving first may rewrite the very file that was read.
+            self.leave(lambda: show(*loaded) if self._document.origin == before else self.open(path))
+
+        self.reader.start(lambda _: read_project(path), read)
+
+    def save(self, then: Callable[[], object] = lambda: None) -> None:
+        path = self._document.path
+        self.save_as(then) if path is None else self._write(path, False, then)
+
+    def save_as(self, then: Callable[[], object] = lambda: None) -> None:
+        if target := self._context.dialogs.destination("Save the project", "project", [_FILTER], "projects"):
+            self._write(target.path, target.replace, then)
+
+    def leave(self, then: Callable[[], object]) -> None:
+        """Go on once the changes are saved, or the user has let them go."""
+        project = self._document.project
+        only_the_sample = (
+            self._document.path is None
+            and not project.files
+            and all(note.annotator == "Simulator" for pair in project.pairs for note in pair.annotations)
+        )
+        if not self._document.is_modified or only_the_sample:
+            then()
+            return
+        answer = self._context.dialogs.ask("This project has changes that are not saved.", "Save", "Discard")
+        if answer == "Save":
+            self.save(partial(self.leave, then))
+        elif answer == "Discard":
+            then()
+
+    def _write(self, path: Path, replace: bool, then: Callable[[], object]) -> None:
+        if self.writer.busy:
+            return
+        project, origin = self._document.project, self._document.origin
+
+        def saved(new_origin: Origin) -> None:
+            if self._document.origin == origin:
+                self._document.mark_saved(project, new_origin)
+            self._context.preferences.add_recent(path)
+            self._context.notice.hide()
+            self._context.say(f"Saved {path}")
+            then()
+
+        self.writer.start(lambda _: write_project(path, project, origin, overwrite=replace), saved)
+
+    def _save_failed(self, error: RetinalignError) -> None:
+        reassurance = "" if isinstance(error, ConflictError) else " Your work is still here, and the file is as it was."
+        self._context.notice.tell(f"{error}{reassurance}", ("Save as…", self.save_as))
+
+    def _autosave_failed(self, error: RetinalignError) -> None:
+        self._context.notice.tell(f"Autosave is not working, so save soon. {error}", ("Save", self.save))
+
+    def _report_trouble(self) -> None:
+        trouble, notice = self._context.session.trouble, self._context.notice
+        if trouble is not None:
+            accept = [("Use it as it is now", partial(self._accept_change, trouble.link))] if trouble.changed else []
+            notice.tell(trouble.message, ("Locate…", partial(self._locate, trouble.link)), *accept)
+        elif notice.text == self._trouble_text:
+            notice.hide()
+        self._trouble_text = trouble.message if trouble else ""
+
+    def _locate(self, link: ImageLink) -> None:
+        if path := self._context.dialogs.file(f"Locate {link.name}", IMAGE_FILTER, "images"):
+            self._document.edit("locate image", self._document.project.relocated(Path(link.path), path))
+        self._report_trouble()
+
+    def _accept_change(self, link: ImageLink) -> None:
+        self.reader.start(
+            lambda _: link.with_present_hash(),
+            lambda present: self._document.edit(
+                "accept changed image", self._document.project.with_link(link, present)
+            ),
+        )

@@ -1,0 +1,231 @@
+"""Short ways to make the ordinary controls, each with its accessible name and tooltip."""
+
+import html
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from PySide6.QtCore import QEvent, QObject, QSize, Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QCheckBox,
+    QComboBox,
+    QDoubleSpinBox,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QSlider,
+    QSplitter,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from retinalign_app.theme import icon
+
+W = TypeVar("W", bound=QWidget)
+B = TypeVar("B", bound=QBoxLayout)
+# A widget or a layout, alone or with its stretch; None is empty space that stretches.
+Item = QWidget | QBoxLayout | tuple[QWidget | QBoxLayout, int] | None
+
+
+def tooltip(text: str) -> str:
+    """Qt reads a tooltip as markup, and wraps it only then."""
+    return f"<p>{html.escape(text)}</p>" if text else ""
+
+
+def named(widget: W, name: str, tip: str = "") -> W:
+    widget.setAccessibleName(name)
+    widget.setToolTip(tooltip(tip or name))
+    return widget
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False, centred: bool = False) -> QLabel:
+    """Always plain text, so a file name or a note can never be markup."""
+    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setProperty("role", role)
+    if centred:
+        made.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    return made
+
+
+def action(
+    parent: QObject,
+    text: str,
+    run: Callable[[], object],
+    keys: str | QKeySequence.StandardKey | None = None,
+    picture: str = "",
+    tip: str = "",
+) -> QAction:
+    made = QAction(text, parent)
+    made.triggered.connect(lambda: run())
+    if keys is not None:
+        made.setShortcut(QKeySequence(keys))
+    if picture:
+        made.setIcon(icon(picture))
+    shortcut = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+    made.setToolTip(tooltip((tip or made.iconText()) + (f" ({shortcut})" if shortcut else "")))
+    return made
+
+
+def menu(parent: QWidget, title: str, entries: Iterable[QAction | QMenu | None]) -> QMenu:
+    made = QMenu(title, parent)
+    fill_menu(made, entries)
+    return made
+
+
+def fill_menu(target: QMenu, entries: Iterable[QAction | QMenu | None]) -> None:
+    """None is a separator."""
+    target.clear()
+    for entry in entries:
+        target.addSeparator() if entry is None else target.addAction(
+            entry.menuAction() if isinstance(entry, QMenu) else entry
+        )
+
+
+def button(source: QAction, text: str = "", *, primary: bool = False) -> QPushButton:
+    """A push button that follows an action."""
+    made = QPushButton()
+    made.setProperty("role", "primary" if primary else "")
+
+    def follow() -> None:
+        made.setText(text or source.text().replace("&", ""))
+        made.setEnabled(source.isEnabled())
+        made.setToolTip(source.toolTip())
+
+    follow()
+    if not primary:
+        made.setIcon(source.icon())
+    source.changed.connect(follow)
+    made.clicked.connect(source.trigger)
+    return made
+
+
+def tool_button(source: QAction, *, text: bool = False) -> QToolButton:
+    made = QToolButton()
+    made.setDefaultAction(source)
+    made.setProperty("role", "flat")
+    made.setAccessibleName(source.iconText())
+    made.setIconSize(QSize(17, 17))
+    if text and not source.icon().isNull():
+        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    if source.menu() is not None:
+        made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+    return made
+
+
+def menu_button(source: QMenu, picture: str, tip: str) -> QPushButton:
+    made = named(QPushButton(icon(picture), source.title().replace("&", "")), source.title().replace("&", ""), tip)
+    made.setMenu(source)
+    made.setProperty("menu", True)
+    return made
+
+
+def combo(name: str, entries: Iterable[Sequence[object]], tip: str = "") -> QComboBox:
+    """Each entry is its value, its label, and optionally a line of explanation."""
+    made = _without_wheel(named(QComboBox(maxVisibleItems=24), name, tip))
+    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    for value, text, *summary in entries:
+        made.addItem(str(text), value)
+        made.setItemData(made.count() - 1, tooltip("".join(map(str, summary))), Qt.ItemDataRole.ToolTipRole)
+    return made
+
+
+def choose(box: QComboBox, value: object) -> None:
+    box.setCurrentIndex(max(0, box.findData(value)))
+
+
+def number(
+    name: str, low: float, high: float, decimals: int, step: float, tip: str = "", suffix: str = ""
+) -> QDoubleSpinBox:
+    made = QDoubleSpinBox(decimals=decimals, minimum=low, maximum=high, singleStep=step, suffix=suffix)
+    made.setKeyboardTracking(False)
+    made.setMinimumWidth(64)
+    return _without_wheel(named(made, name, tip))
+
+
+def slider(name: str, low: int, high: int, value: int, tip: str = "") -> QSlider:
+    made = named(QSlider(Qt.Orientation.Horizontal), name, tip)
+    made.setRange(low, high)
+    made.setValue(value)
+    return made
+
+
+def check_box(text: str, tip: str, checked: bool = False) -> QCheckBox:
+    made = named(QCheckBox(text), text, tip)
+    made.setChecked(checked)
+    return made
+
+
+def progress_bar(name: str) -> QProgressBar:
+    return named(QProgressBar(textVisible=False, maximum=1000), name)
+
+
+def row(*items: Item, margin: int = 0, spacing: int = 8) -> QHBoxLayout:
+    return _filled(QHBoxLayout(), items, margin, spacing)
+
+
+def column(*items: Item, margin: int = 0, spacing: int = 8) -> QVBoxLayout:
+    return _filled(QVBoxLayout(), items, margin, spacing)
+
+
+def frame(layout: QBoxLayout, style: str = "") -> QFrame:
+    made = QFrame()
+    made.setObjectName(style)
+    made.setLayout(layout)
+    return made
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content)
+    return area
+
+
+def splitter(name: str, *parts: tuple[QWidget, int, int], vertical: bool = False) -> QSplitter:
+    """Each part is a widget, its first size and its stretch. The window remembers the sizes under `name`."""
+    made = QSplitter(
+        Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal, handleWidth=1, childrenCollapsible=False
+    )
+    made.setObjectName(name)
+    for index, (widget, _, stretch) in enumerate(parts):
+        made.addWidget(widget)
+        made.setStretchFactor(index, stretch)
+    made.setSizes([size for _, size, _ in parts])
+    return made
+
+
+def _filled(layout: B, items: Iterable[Item], margin: int, spacing: int) -> B:
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    for item in items:
+        part, stretch = item if isinstance(item, tuple) else (item, 0)
+        if part is None:
+            layout.addStretch(1)
+        elif isinstance(part, QWidget):
+            layout.addWidget(part, stretch)
+        else:
+            layout.addLayout(part, stretch)
+    return layout
+
+
+class _WheelGuard(QObject):
+    """Scrolling a panel must not change the settings that pass under the pointer."""
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Wheel and isinstance(watched, QWidget) and not watched.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+
+def _without_wheel(widget: W) -> W:
+    widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+    widget.installEventFilter(_WheelGuard(widget))
+    return widget

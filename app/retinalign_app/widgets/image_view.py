@@ -1,0 +1,248 @@
+"""A view of a scene that zooms and pans. Frames are drawn in the background; meanwhile the last one is stretched."""
+
+import math
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
+from PySide6.QtWidgets import QWidget
+
+from retinalign.display.overlay import Scene, Style
+from retinalign.display.picture import Viewport
+from retinalign.geometry.landmarks import Point
+from retinalign_app.jobs.worker import Complaint, Post, Worker
+from retinalign_app.theme import colour
+from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_tag, haloed_pens, pen, to_image
+
+ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
+_CLICK_SLOP = 4
+_MOST_ZOOM = 64
+_SCALE_BARS_UM = (5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
+
+
+class Tool:
+    """What the pointer does besides panning. Points are in the pixels of the scene's reference image."""
+
+    def grab(self, point: Point, modifiers: Qt.KeyboardModifier) -> bool:
+        """Whether to take a drag that starts here; if not, it pans."""
+        return False
+
+    def drag(self, point: Point) -> None:
+        """The pointer moved while this tool held the drag."""
+
+    def drop(self, point: Point) -> None:
+        """That drag ended."""
+
+    def click(self, point: Point) -> None:
+        """A press and release in one place, which `grab` did not take."""
+
+    def key(self, event: QKeyEvent) -> bool:
+        return False
+
+    def paint(self, painter: QPainter) -> None:
+        """Draw over the image, in the view's coordinates."""
+
+
+class ImageView(QWidget):
+    navigated = Signal()
+    hovered = Signal(object)
+    frame_shown = Signal()
+
+    def __init__(self, name: str, complain: Complaint) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMouseTracking(True)
+        self.setMinimumSize(160, 140)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.scene: Scene | None = None
+        self.look = Style()
+        self.tool = Tool()
+        self.placeholder = self.caption = ""
+        self.mm_per_pixel: float | None = None
+        self.centre, self.zoom = QPointF(), 1.0
+        self.pointer: Point | None = None
+        self.linked_pointer: Point | None = None
+        self.draft = False
+        self._fitted = True
+        self._frame: tuple[QImage, Viewport, int] | None = None
+        self._pressed: QPointF | None = None
+        self._last = QPointF()
+        self._held_by_tool = self._travelled = False
+        self.renderer = Worker(self, complain, finish_each=True)
+
+    def show_scene(self, scene: Scene | None, look: Style | None = None) -> None:
+        another = scene is None or self.scene is None or scene.reference is not self.scene.reference
+        self.scene, self.look = scene, look or self.look
+        if another:
+            self.renderer.cancel()
+            self._frame, self._fitted = None, True
+        self._refresh()
+
+    def fit(self) -> None:
+        self._fitted = True
+        self._refresh()
+        self.navigated.emit()
+
+    def look_at(self, centre: Point, zoom: float | None = None) -> None:
+        least = self._fitting_zoom() / 4
+        self.centre, self.zoom = QPointF(*centre), min(max(zoom or self.zoom, least), _MOST_ZOOM)
+        self._fitted = False
+        self._refresh()
+
+    def zoom_by(self, factor: float, about: Point | None = None) -> None:
+        fixed = self.centre if about is None else QPointF(*about)
+        zoom = min(max(self.zoom * factor, self._fitting_zoom() / 4), _MOST_ZOOM)
+        self._navigate(fixed + (self.centre - fixed) * (self.zoom / zoom), zoom)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._fitted
+
+    @property
+    def pane(self) -> QRectF:
+        """The area that shows the image once: half the view when side by side."""
+        return QRectF(0, 0, self.width() / self._panes, self.height())
+
+    def to_view(self, point: Point) -> QPointF:
+        return (QPointF(*point) - self.centre) * self.zoom + self.pane.center()
+
+    def to_scene(self, position: QPointF) -> Point:
+        """The image point in the middle of the screen pixel under the pointer."""
+        ratio = self.devicePixelRatioF()
+        x, y = ((math.floor(value * ratio + 1e-6) + 0.5) / ratio for value in (position.x(), position.y()))
+        point = (
+            QPointF(x % self.pane.width() if 0 <= x < self.width() else x, y) - self.pane.center()
+        ) / self.zoom + self.centre
+        return point.x(), point.y()
+
+    def viewport(self, ratio: float | None = None) -> Viewport:
+        ratio = ratio or self.devicePixelRatioF()
+        width, height = max(2, round(self.width() * ratio)), max(2, round(self.height() * ratio))
+        return Viewport(self.centre.x(), self.centre.y(), 1 / (self.zoom * ratio), width, height)
+
+    @property
+    def _panes(self) -> int:
+        return self.look.panes if self.scene is not None and self.scene.pose is not None else 1
+
+    def _fitting_zoom(self) -> float:
+        height, width = self.scene.reference.shape if self.scene else (1, 1)
+        return 0.98 * min(self.pane.width() / width, self.height() / height)
+
+    def _navigate(self, centre: QPointF, zoom: float) -> None:
+        self.look_at((centre.x(), centre.y()), zoom)
+        self.navigated.emit()
+
+    def _refresh(self) -> None:
+        self.update()
+        scene, look, panes = self.scene, self.look, self._panes
+        if scene is None:
+            return
+        if self._fitted:
+            height, width = scene.reference.shape
+            self.centre, self.zoom = QPointF(width - 1, height - 1) / 2, self._fitting_zoom()
+        viewport = self.viewport(0.5 if self.draft else None)
+
+        def render(_: Post) -> tuple[QImage, Viewport, int]:
+            image = to_image(scene.render(viewport, look))
+            image.reinterpretAsFormat(QImage.Format.Format_RGBX8888)
+            return image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes
+
+        if self.isVisible():
+            self.renderer.start(render, self._show_frame)
+
+    def _show_frame(self, frame: tuple[QImage, Viewport, int]) -> None:
+        self._frame = frame
+        self.update()
+        self.frame_shown.emit()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), colour("surface" if self.scene is None else "black"))
+            if self.scene is None:
+                draw_placeholder(painter, QRectF(self.rect()), self.placeholder)
+            for index in range(self._panes if self._frame else 0):
+                painter.save()
+                painter.translate(index * self.pane.width(), 0)
+                painter.setClipRect(self.pane)
+                self._paint_pane(painter, index)
+                painter.restore()
+            self._paint_scale_bar(painter)
+            if self.caption and self.scene is not None:
+                draw_tag(painter, QPointF(8, 8), self.caption)
+            if self.hasFocus():
+                painter.setPen(pen("chosen", 2))
+                painter.drawRect(self.rect())
+
+    def _paint_pane(self, painter: QPainter, index: int) -> None:
+        assert self._frame is not None
+        image, viewport, panes = self._frame
+        width, magnification = image.width() / panes, viewport.step * self.zoom
+        target = QRectF(0, 0, width * magnification, image.height() * magnification)
+        target.moveCenter(self.to_view((viewport.x, viewport.y)))
+        painter.drawImage(target, image, QRectF(min(index, panes - 1) * width, 0, width, image.height()))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self.tool.paint(painter)
+        if (point := self.linked_pointer or (self.pointer if self._panes > 1 else None)) is not None:
+            draw_sights(painter, self.to_view(point))
+
+    def _paint_scale_bar(self, painter: QPainter) -> None:
+        if self.mm_per_pixel and self._frame:
+            per_um = self.zoom / self.mm_per_pixel / 1000
+            length = next((um for um in _SCALE_BARS_UM if um * per_um <= 130), _SCALE_BARS_UM[-1])
+            start = QPointF(14, self.height() - 12)
+            for stroke in haloed_pens("white", 2):
+                painter.setPen(stroke)
+                painter.drawLine(start, start + QPointF(length * per_um, 0))
+            draw_tag(painter, start - QPointF(2, 26), f"{length // 1000} mm" if length >= 1000 else f"{length} µm")
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.scene is not None and self._pressed is None:
+            self._pressed = self._last = event.position()
+            is_left, self._travelled = event.button() == Qt.MouseButton.LeftButton, False
+            self._held_by_tool = is_left and self.tool.grab(self.to_scene(event.position()), event.modifiers())
+            self.update()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        position = event.position()
+        if self._pressed is not None and self._held_by_tool:
+            self.tool.drag(self.to_scene(position))
+        elif self._pressed is not None and (
+            self._travelled or (position - self._pressed).manhattanLength() > _CLICK_SLOP
+        ):
+            self._navigate(self.centre - (position - self._last) / self.zoom, self.zoom)
+            self._last, self._travelled = position, True
+        self._hover(None if self.scene is None else self.to_scene(position))
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        pressed, self._pressed = self._pressed, None
+        if pressed is not None and self._held_by_tool:
+            self.tool.drop(self.to_scene(event.position()))
+        elif pressed is not None and not self._travelled and event.button() == Qt.MouseButton.LeftButton:
+            self.tool.click(self.to_scene(pressed))
+        self.update()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.scene is not None:
+            self.zoom_by(1.25 ** (event.angleDelta().y() / 120), self.to_scene(event.position()))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.scene is None or self.tool.key(event):
+            return
+        if (arrow := ARROWS.get(Qt.Key(event.key()))) is not None:
+            self._navigate(self.centre + QPointF(*arrow) * (40 / self.zoom), self.zoom)
+        else:
+            super().keyPressEvent(event)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._hover(None)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._refresh()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _hover(self, point: Point | None) -> None:
+        self.pointer = point
+        self.hovered.emit(point)
+        self.update()

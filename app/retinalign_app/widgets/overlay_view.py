@@ -1,0 +1,201 @@
+"""Two images under a pose, with the controls for how they are combined."""
+
+import dataclasses
+from functools import partial
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QGridLayout, QMenu, QWidget, QWidgetAction
+
+from retinalign.display.canvas import DISPLAY_CHANNELS, Canvas, Look
+from retinalign.display.layers import Layer
+from retinalign.display.overlay import MODES, Scene, Style
+from retinalign.geometry.landmarks import Point
+from retinalign.geometry.transform import Transform
+from retinalign.registration.result import reference_spacing
+from retinalign_app.jobs.worker import Complaint
+from retinalign_app.theme import icon
+from retinalign_app.widgets.controls import (
+    action,
+    choose,
+    column,
+    combo,
+    frame,
+    label,
+    menu,
+    row,
+    slider,
+    tool_button,
+    tooltip,
+)
+from retinalign_app.widgets.image_view import ImageView
+from retinalign_app.widgets.painting import ColourBar
+
+_ZOOM_STEP = 1.4
+
+
+class LookMenu(QMenu):
+    """Channel, brightness and contrast for each image."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__("&Brightness and contrast", parent, icon=icon("adjust"))
+        self.menuAction().setToolTip(tooltip("Channel, brightness and contrast of each image, for display only"))
+        panel, grid = QWidget(), QGridLayout()
+        self._controls = []
+        for place, name in enumerate(("Fundus", "SLO"), 1):
+            channel = combo(f"{name} channel", [(value, value.capitalize()) for value in DISPLAY_CHANNELS])
+            sliders = [slider(f"{name} {what}", -100, 100, 0) for what in ("brightness", "contrast")]
+            channel.setMinimumWidth(130)
+            channel.currentIndexChanged.connect(self.changed)
+            for each in sliders:
+                each.valueChanged.connect(self.changed)
+            for line, widget in enumerate((label(name, "heading"), channel, *sliders)):
+                grid.addWidget(widget, line, place)
+            self._controls.append((channel, sliders))
+        for line, text in enumerate(("Channel", "Brightness", "Contrast"), 1):
+            grid.addWidget(label(text, "muted"), line, 0)
+        grid.setSpacing(10)
+        panel.setLayout(grid)
+        holder = QWidgetAction(self)
+        holder.setDefaultWidget(panel)
+        self.addAction(holder)
+        self.addAction(action(self, "Reset", self._reset))
+
+    @property
+    def looks(self) -> list[Look]:
+        return [
+            Look(channel.currentData(), *(each.value() / 100 for each in sliders))
+            for channel, sliders in self._controls
+        ]
+
+    def _reset(self) -> None:
+        for channel, sliders in self._controls:
+            channel.setCurrentIndex(0)
+            for each in sliders:
+                each.setValue(0)
+
+
+class OverlayView(QWidget):
+    """`compact` trades the row of mode buttons for a list."""
+
+    def __init__(self, complain: Complaint, *, compact: bool = False) -> None:
+        super().__init__()
+        self.view = ImageView("Overlay", complain)
+        self.mode = "blend"
+        self._amounts = dict.fromkeys(MODES, 50)
+        self._phase, self._pointer = False, (0.5, 0.5)
+        self._layer: Layer | None = None
+        self._flicker = QTimer(self)
+        self._flicker.timeout.connect(self._flip)
+        self.look_menu = LookMenu(self)
+        self.look_menu.changed.connect(self._restyle)
+        self.mode_actions = self._make_mode_actions()
+        keys = QKeySequence.StandardKey
+        self._zoom_actions = [
+            action(self, "Zoom &out", partial(self.view.zoom_by, 1 / _ZOOM_STEP), keys.ZoomOut, "zoom-out"),
+            action(self, "Zoom &in", partial(self.view.zoom_by, _ZOOM_STEP), keys.ZoomIn, "zoom-in"),
+            action(self, "&Fit to the view", self.view.fit, "Ctrl+0", "fit"),
+        ]
+        self._mode_menu = menu(self, "&Overlay", self.mode_actions.values())
+        self.amount, self._amount_name, self._scale = slider("Amount", 0, 100, 50), label(role="muted"), ColourBar()
+        self.amount.valueChanged.connect(self._set_amount)
+        self._list = combo(
+            "Overlay mode", [(name, mode.label, mode.summary) for name, mode in MODES.items() if name != "layer"]
+        )
+        self._list.activated.connect(lambda: self.set_mode(self._list.currentData()))
+        self._layer_button = tool_button(self.mode_actions["layer"])
+        self.extras = row(spacing=2)
+        if compact:
+            self._list.setMinimumWidth(110)
+            self._unused = frame(row(self._layer_button, self._amount_name, self._scale))
+            bar = row(self._list, (self.amount, 1), tool_button(self.look_menu.menuAction()), margin=6)
+            self.setLayout(column((self.view, 1), frame(bar, "panel"), spacing=0))
+        else:
+            self._unused = frame(row(self._list))
+            modes = [tool_button(entry) for name, entry in self.mode_actions.items() if name != "layer"]
+            self._amount_name.setMinimumWidth(56)
+            self.amount.setMaximumWidth(240)
+            tools = row(*map(tool_button, (self.look_menu.menuAction(), *self._zoom_actions)), spacing=2)
+            second = row(self._amount_name, (self.amount, 3), (self._scale, 3), self.extras, tools)
+            second.setContentsMargins(6, 0, 0, 0)
+            bar_column = column(row(*modes, self._layer_button, None, spacing=1), second, margin=6, spacing=2)
+            self.setLayout(column((self.view, 1), frame(bar_column, "panel"), spacing=0))
+        self._unused.setParent(self)
+        self._unused.hide()
+        self.view.hovered.connect(self._follow_pointer)
+        self.show_layer(None)
+
+    @property
+    def menu_entries(self) -> list[QAction | QMenu | None]:
+        return [self._mode_menu, self.look_menu, None, *self._zoom_actions]
+
+    def show_pair(self, reference: Canvas | None, floating: Canvas | None, pose: Transform | None) -> None:
+        old = self.view.scene
+        if old and (old.reference, old.floating, old.pose, old.layer) == (reference, floating, pose, self._layer):
+            return
+        scene = reference and Scene(reference, floating, pose, self._layer, old.cache if old else {})
+        if reference is not None:
+            facts = reference.prepared.image.facts
+            self.view.mm_per_pixel = reference_spacing(
+                facts, floating.prepared.image.facts if floating else facts, pose
+            )
+        self.view.show_scene(scene)
+        self._restyle(draw=False)
+
+    def show_layer(self, layer: Layer | None) -> None:
+        self._layer = layer
+        self.mode_actions["layer"].setEnabled(layer is not None)
+        self._layer_button.setVisible(layer is not None)
+        if self.view.scene is not None:
+            self.view.scene = dataclasses.replace(self.view.scene, layer=layer)
+        self.set_mode("layer" if layer else "blend" if self.mode == "layer" else self.mode)
+
+    def set_mode(self, name: str) -> None:
+        self.mode, amount = name, MODES[name].amount
+        self.mode_actions[name].setChecked(True)
+        choose(self._list, name)
+        self._amount_name.setText(amount)
+        self.amount.setEnabled(bool(amount))
+        self.amount.setAccessibleName(amount or "Amount")
+        self.amount.setToolTip(tooltip(amount))
+        self.amount.setValue(self._amounts[name])
+        layer = self._layer if name == "layer" else None
+        self._scale.show_scale(*((layer.colours, layer.limits, layer.unit) if layer else (None,)))
+        self._restyle()
+
+    def _make_mode_actions(self) -> dict[str, QAction]:
+        group, actions = QActionGroup(self), {}
+        for index, (name, mode) in enumerate(MODES.items(), 1):
+            keys = f"Alt+{index % 10}" if index <= 10 else None
+            actions[name] = group.addAction(
+                action(self, mode.label, partial(self.set_mode, name), keys, tip=mode.summary)
+            )
+            actions[name].setCheckable(True)
+        return actions
+
+    def _set_amount(self, value: int) -> None:
+        self._amounts[self.mode] = value
+        self._restyle()
+
+    def _follow_pointer(self, point: Point | None) -> None:
+        if point is None or self.mode not in ("lens", "swipe"):
+            return
+        at = self.view.to_view(point)
+        self._pointer = at.x() / self.view.width(), at.y() / self.view.height()
+        self.amount.setValue(round(100 * self._pointer[0])) if self.mode == "swipe" else self._restyle()
+
+    def _flip(self) -> None:
+        self._phase = not self._phase
+        self._restyle()
+
+    def _restyle(self, *, draw: bool = True) -> None:
+        amount, scene = self._amounts[self.mode] / 100, self.view.scene
+        flickers = self.mode == "flicker" and scene is not None and scene.pose is not None
+        # At most three flashes a second, the limit for photosensitive viewers.
+        self._flicker.setInterval(round(900 - 730 * amount))
+        self._flicker.start() if flickers else self._flicker.stop()
+        if draw:
+            fundus, slo = self.look_menu.looks
+            self.view.show_scene(scene, Style(self.mode, amount, self._pointer, self._phase, fundus, slo))

@@ -1,0 +1,201 @@
+"""The live 2-D plots. Each keeps its items and only changes their data, so a frame costs little."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QRectF, Qt, Signal
+from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QStackedLayout, QWidget
+
+from retinalign.display.figures import RESULT_COLOUR, SERIES_COLOURS, TRAIL_COLOUR, TRUTH_COLOUR, Curves, HeatMap
+from retinalign.display.layers import heat_pixels
+from retinalign.display.panels import joint_panel, marginal_heights
+from retinalign.scoring.objective import Joint
+from retinalign_app.theme import COLOURS, colour
+from retinalign_app.widgets.controls import label
+from retinalign_app.widgets.painting import draw_placeholder, to_image
+
+_LINE_STYLES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine, Qt.PenStyle.DashDotLine)
+
+
+class _Plot(QWidget):
+    """Axes, or while there is nothing to plot, a line that says what will appear."""
+
+    def __init__(self, name: str, placeholder: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setMinimumHeight(70)
+        self.canvas: Any = pg.PlotWidget(background=COLOURS["panel"], enableMenu=False)
+        self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.canvas.setAcceptDrops(False)
+        self.axes: Any = self.canvas.getPlotItem()
+        self.axes.setMouseEnabled(False, False)
+        self.axes.hideButtons()
+        font = self.font()
+        font.setPixelSize(11)
+        for side in ("left", "bottom"):
+            axis = self.axes.getAxis(side)
+            axis.setPen(COLOURS["faint"])
+            axis.setTextPen(COLOURS["muted"])
+            axis.setStyle(tickFont=font, maxTickLevel=1, maxTextLevel=0)
+            axis.setTickDensity(1.6)
+            axis.label.setFont(font)
+            axis.enableAutoSIPrefix(False)
+        self._labels = ("", "")
+        self._pages = QStackedLayout(self)
+        self._pages.addWidget(label(placeholder, "muted", wrap=True, centred=True))
+        self._pages.addWidget(self.canvas)
+
+    def _label_axes(self, panel: Curves | HeatMap | None) -> None:
+        self._pages.setCurrentIndex(int(panel is not None))
+        if panel is not None and self._labels != (panel.x_label, panel.y_label):
+            self._labels = (panel.x_label, panel.y_label)
+            self.axes.setLabels(bottom=panel.x_label, left=panel.y_label)
+
+
+class CurvePlot(_Plot):
+    def __init__(self, name: str, placeholder: str = "") -> None:
+        super().__init__(name, placeholder)
+        self.panel: Curves | None = None
+        self.curves: list[Any] = []
+        self._rules: list[Any] = []
+
+    def show_panel(self, panel: Curves | None) -> None:
+        self.panel = panel
+        self._label_axes(panel)
+        series, rules = (panel.series, panel.rules) if panel else ((), ())
+        for index, (item, each) in enumerate(
+            zip(self._pool(self.curves, len(series), pg.PlotDataItem), series, strict=False)
+        ):
+            turn, place = divmod(index, len(SERIES_COLOURS))
+            if each.kind == "dots":
+                item.setData(each.x, each.y, pen=pg.mkPen(COLOURS["faint"]), connect="finite")
+            else:
+                tone = COLOURS["accent"] if each.kind == "steps" else SERIES_COLOURS[place]
+                stroke = pg.mkPen(tone, width=1.5, style=_LINE_STYLES[turn % len(_LINE_STYLES)])
+                steps = "right" if each.kind == "steps" else None
+                item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
+        lines = self._pool(
+            self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts={"anchors": [(0, 0.5), (0, 0.5)]})
+        )
+        for index, (line, rule) in enumerate(zip(lines, rules, strict=False)):
+            line.setPen(pg.mkPen(rule.colour, style=Qt.PenStyle.DashLine))
+            line.setValue(rule.x)
+            line.label.setColor(rule.colour)
+            line.label.setFormat(rule.label)
+            line.label.setPosition(0.12 + 0.22 * (index % 3))
+
+    def _pool(self, items: list[Any], count: int, make: Callable[[], Any]) -> list[Any]:
+        while len(items) < count:
+            items.append(make())
+            self.axes.addItem(items[-1])
+        for index, item in enumerate(items):
+            item.setVisible(index < count)
+        return items
+
+
+class SurfaceMap(_Plot):
+    """A contoured heat map. `pointed` and `chosen` carry a place in the axes' units; `pointed` None on leaving."""
+
+    pointed = Signal(object)
+    chosen = Signal(object)
+
+    def __init__(self, placeholder: str) -> None:
+        super().__init__("Surface map", placeholder)
+        self.panel: HeatMap | None = None
+        self.image = pg.ImageItem(axisOrder="row-major")
+        self._contours = pg.PlotCurveItem(pen=pg.mkPen(0, 0, 0, 90), connect="finite", antialias=True)
+        self._trail = pg.PlotCurveItem(pen=pg.mkPen(TRAIL_COLOUR, width=1), antialias=True)
+        self.result = pg.ScatterPlotItem(symbol="o", size=12, pen=pg.mkPen(RESULT_COLOUR, width=2), brush=None)
+        self._truth = pg.ScatterPlotItem(symbol="x", size=11, pen=pg.mkPen(0, 0, 0, 120), brush=TRUTH_COLOUR)
+        for item in (self.image, self._contours, self._trail, self.result, self._truth):
+            self.axes.addItem(item)
+        self.canvas.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        self.canvas.viewport().installEventFilter(self)
+        self.canvas.setCursor(Qt.CursorShape.CrossCursor)
+
+    def show_panel(self, panel: HeatMap | None) -> None:
+        old, self.panel = self.panel, panel
+        self._label_axes(panel)
+        if panel is None:
+            return
+        if old is None or old.values is not panel.values:
+            left, right, first, last = panel.extent
+            self.image.setImage(
+                heat_pixels(panel), autoLevels=False, rect=QRectF(left, first, right - left, last - first)
+            )
+            self._contours.setData(*panel.contour_lines().T)
+            self.axes.invertY(not panel.y_up)
+            self.axes.setRange(xRange=(left, right), yRange=(first, last), padding=0)
+        self._trail.setData(*(([], []) if panel.trail is None else panel.trail.T))
+        for item, place in ((self.result, panel.result), (self._truth, panel.truth)):
+            item.setData(pos=[place] if place else [])
+
+    def eventFilter(self, watched: Any, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Leave:
+            self.pointed.emit(None)
+        elif isinstance(event, QMouseEvent) and self.panel is not None:
+            at = self.canvas.mapToScene(event.position().toPoint())
+            place = self.axes.vb.mapSceneToView(at).toTuple() if self.axes.vb.sceneBoundingRect().contains(at) else None
+            if event.type() == QEvent.Type.MouseMove:
+                self.pointed.emit(place)
+            elif (
+                event.type() == QEvent.Type.MouseButtonRelease and event.button() == Qt.MouseButton.LeftButton and place
+            ):
+                self.chosen.emit(place)
+        return False
+
+
+class JointPicture:
+    """A joint distribution made ready to draw, which can be done off the window's thread."""
+
+    def __init__(self, joint: Joint) -> None:
+        self.joint = joint
+        self.image: QImage = to_image(heat_pixels(joint_panel(joint))[::-1])
+        self.marginals = marginal_heights(joint)
+
+
+class JointPlot(QWidget):
+    """The joint distribution, with the fundus's histogram above it and the SLO's to its right."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Joint histogram")
+        self.setMinimumHeight(70)
+        self.picture: JointPicture | None = None
+
+    def show_picture(self, picture: JointPicture | None) -> None:
+        self.picture = picture
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            font = painter.font()
+            font.setPixelSize(12 if self.picture is None else 11)
+            painter.setFont(font)
+            if self.picture is None:
+                draw_placeholder(
+                    painter, QRectF(self.rect()), "How the two images' grey values go together: sharper as they align."
+                )
+                return
+            bars = min(30.0, self.height() / 6)
+            area = QRectF(20, bars + 2, self.width() - 24 - bars, self.height() - bars - 20)
+            painter.fillRect(area, colour("black"))
+            painter.drawImage(area, self.picture.image)
+            fundus, slo = self.picture.marginals
+            wide, high = area.width() / len(fundus), area.height() / len(slo)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(colour("faint"))
+            painter.drawRects(
+                [QRectF(area.left() + i * wide, bars, wide, -bars * share) for i, share in enumerate(fundus)]
+            )
+            painter.drawRects(
+                [QRectF(area.right() + 2, area.bottom() - i * high, bars * share, -high) for i, share in enumerate(slo)]
+            )
+            painter.setPen(colour("muted"))
+            painter.drawText(
+                QRectF(area.left(), area.bottom(), area.width(), 18), Qt.AlignmentFlag.AlignCenter, "Fundus value"
+            )
+            painter.rotate(-90)
+            painter.drawText(QRectF(-area.bottom(), 0, area.height(), 18), Qt.AlignmentFlag.AlignCenter, "SLO value")

@@ -1,0 +1,212 @@
+"""The main window: menus, the four workspaces, and files that are dropped or named on the command line."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu, QMenuBar, QSizePolicy, QSplitter, QStackedWidget, QTabBar
+
+from retinalign.geometry.transform import Transform
+from retinalign.storage.project_file import PROJECT_SUFFIX
+from retinalign_app.help import HelpViewer
+from retinalign_app.jobs.worker import Worker
+from retinalign_app.project_actions import ProjectActions
+from retinalign_app.widgets.controls import action, column, fill_menu, frame, menu, row
+from retinalign_app.widgets.pair_picker import PairPicker
+from retinalign_app.workspaces.annotate.workspace import AnnotateWorkspace
+from retinalign_app.workspaces.compare.workspace import CompareWorkspace
+from retinalign_app.workspaces.context import Context, Workspace
+from retinalign_app.workspaces.register.slots import dropped_paths
+from retinalign_app.workspaces.register.workspace import RegisterWorkspace
+from retinalign_app.workspaces.study.workspace import StudyWorkspace
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAcceptDrops(True)
+        self.statusBar().setSizeGripEnabled(False)
+        self.statusBar().setFixedHeight(27)
+        self.context = context = Context(self)
+        self.projects, self.picker, self.help = ProjectActions(context), PairPicker(context.document), HelpViewer(self)
+        self.register, self.annotate = RegisterWorkspace(context), AnnotateWorkspace(context)
+        self.compare, self.study = CompareWorkspace(context), StudyWorkspace(context)
+        self.workspaces: list[Workspace] = [self.register, self.annotate, self.compare, self.study]
+        self.tabs, self._pages, self.bar = QTabBar(drawBase=False, expanding=False), QStackedWidget(), QMenuBar()
+        self.tabs.setObjectName("workspaces")
+        self.tabs.setAccessibleName("Workspace")
+        for workspace in self.workspaces:
+            self.tabs.addTab(workspace.name)
+            self._pages.addWidget(workspace)
+        self._make_menus()
+        self.bar.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        top = row((frame(row(self.bar, None)), 1), self.tabs, (self.picker, 1))
+        top.setContentsMargins(6, 0, 8, 0)
+        self.setCentralWidget(frame(column(frame(top, "topBar"), context.notice, (self._pages, 1), spacing=0)))
+        self._may_close = False
+        self.tabs.currentChanged.connect(self._switch)
+        context.workspace_wanted.connect(self.show_workspace)
+        context.paths_wanted.connect(self.open_paths)
+        context.refinement_wanted.connect(self._refine)
+        context.menus_changed.connect(self._fill_menus)
+        context.document.changed.connect(self._retitle)
+        self._restore_layout()
+        self._switch(0)
+        self._retitle()
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.workspaces[self.tabs.currentIndex()]
+
+    def show_workspace(self, name: str) -> None:
+        self.tabs.setCurrentIndex([workspace.name for workspace in self.workspaces].index(name))
+
+    def open_paths(self, paths: list[Path]) -> None:
+        if not paths:
+            return
+        self.context.notice.hide()
+        suffix = paths[0].suffix.lower()
+        if len(paths) > 2:
+            self.context.notice.tell(
+                "Open two images at a time. For many pairs, drop their folder: that starts a study.", mark="info"
+            )
+        elif suffix == PROJECT_SUFFIX:
+            self.projects.open(paths[0])
+        elif all(path.is_dir() for path in paths) or (suffix == ".csv" and len(paths) == 1):
+            self.show_workspace("Study")
+            self.study.open_source(*paths)
+        else:
+            self.context.session.open_images(paths)
+            if self.workspace is self.study:
+                self.show_workspace("Register")
+
+    def _make_menus(self) -> None:
+        context, projects, keys = self.context, self.projects, QKeySequence.StandardKey
+        self._recent, self._export = QMenu("Open &recent", self), QMenu("&Export", self)
+        self._view, self._tools = QMenu("&View", self), QMenu("&Tools", self)
+        self._recent.aboutToShow.connect(self._fill_recent)
+        undo, redo = (
+            context.document.history.createUndoAction(self, "&Undo"),
+            context.document.history.createRedoAction(self, "&Redo"),
+        )
+        undo.setShortcuts(keys.Undo)
+        redo.setShortcuts(keys.Redo)
+        self._switches = [
+            action(self, workspace.name, partial(self.show_workspace, workspace.name), f"Ctrl+{number}")
+            for number, workspace in enumerate(self.workspaces, 1)
+        ]
+        file_entries = [
+            action(self, "&Open images…", context.browse_images, keys.Open, "open"),
+            action(self, "Open a &fundus photograph…", partial(context.browse_images, "reference")),
+            action(self, "Open an S&LO image…", partial(context.browse_images, "floating")),
+            action(self, "&Try the sample", context.open_sample),
+            None,
+            action(self, "&New project", projects.new, keys.New),
+            action(self, "Open a &project…", projects.browse, "Ctrl+Shift+O"),
+            self._recent,
+            action(self, "&Save", projects.save, keys.Save),
+            action(self, "Save &as…", projects.save_as, "Ctrl+Shift+S"),
+            None,
+            self._export,
+            None,
+            action(self, "&Quit", self.close, "Ctrl+Q"),
+        ]
+        help_entries = [
+            action(self, "&Help for this workspace", lambda: self.help.show_workspace(self.workspace.name), "F1"),
+            action(
+                self, "&Keyboard shortcuts", lambda: self.help.show_shortcuts(self.workspace.name, self.bar), "Ctrl+/"
+            ),
+            action(self, "Show &log", self.help.show_log),
+            action(self, "&About Retinalign", self.help.show_about),
+        ]
+        edit = menu(self, "&Edit", [undo, redo, None, self.picker.remove])
+        for each in (
+            menu(self, "&File", file_entries),
+            edit,
+            self._view,
+            self._tools,
+            menu(self, "&Help", help_entries),
+        ):
+            self.bar.addMenu(each)
+
+    def _fill_recent(self) -> None:
+        paths = self.context.preferences.recent_projects
+        fill_menu(self._recent, [])
+        self._recent.addActions(
+            [action(self._recent, path.name.replace("&", "&&"), partial(self.projects.open, path)) for path in paths]
+        )
+        if not paths:
+            self._recent.addAction("No projects yet").setEnabled(False)
+
+    def _switch(self, index: int) -> None:
+        self._pages.setCurrentIndex(index)
+        self._fill_menus()
+
+    def _fill_menus(self) -> None:
+        """Only the entries of the workspace in view are in the menus, so only its shortcuts work."""
+        fill_menu(
+            self._view,
+            [*self._switches, None, self.picker.previous, self.picker.next, None, *self.workspace.view_entries],
+        )
+        fill_menu(self._tools, self.workspace.tool_entries)
+        fill_menu(self._export, self.workspace.export_entries)
+
+    def _refine(self, pose: Transform) -> None:
+        self.register.refine(pose)
+        self.show_workspace("Register")
+
+    def _retitle(self) -> None:
+        document = self.context.document
+        self.setWindowTitle(f"{document.path.stem if document.path else 'Untitled'}[*] – Retinalign")
+        self.setWindowModified(document.is_modified)
+
+    def _restore_layout(self) -> None:
+        preferences = self.context.preferences
+        if not self.restoreGeometry(preferences.layout("window")):
+            self.resize(
+                self.screen()
+                .availableSize()
+                .boundedTo(self.screen().availableSize() * 0.9)
+                .expandedTo(self.minimumSizeHint())
+            )
+            if self.screen().availableSize().width() <= 1440:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
+        for each in self.findChildren(QSplitter):
+            each.restoreState(preferences.layout(each.objectName()))
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(bool(dropped_paths(event.mimeData())))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.acceptProposedAction()
+        self.open_paths(dropped_paths(event.mimeData()))
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._may_close:
+            self.projects.leave(self._allow_closing)
+        event.setAccepted(self._may_close)
+        if self._may_close:
+            self.shut_down(discard=True)
+
+    def _allow_closing(self) -> None:
+        self._may_close = True
+        QTimer.singleShot(0, self, self.close)  # if a save came first, the close event has long been refused
+
+    def shut_down(self, *, discard: bool) -> None:
+        """Stop every job and timer. Without `discard`, unsaved work stays for the next start to recover."""
+        self._may_close = True
+        if self.isVisible():
+            self.context.preferences.store("window", self.saveGeometry())
+            for each in self.findChildren(QSplitter):
+                self.context.preferences.store(each.objectName(), each.saveState())
+        self.hide()
+        self.help.hide()
+        workers = self.findChildren(Worker)
+        for worker in workers:
+            worker.ask_to_stop()
+        for worker in workers:
+            worker.close()
+        for timer in self.findChildren(QTimer):
+            timer.stop()
+        self.projects.autosave.close(discard=discard)

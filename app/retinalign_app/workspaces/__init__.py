@@ -1,0 +1,1 @@
+"""The four workspaces, and what they share."""

@@ -1,0 +1,1 @@
+"""Compare: estimators side by side on the open pair."""

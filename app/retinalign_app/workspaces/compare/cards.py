@@ -1,0 +1,139 @@
+"""A card for each estimator, in as many columns as fit."""
+
+import dataclasses
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR
+from retinalign.display.layers import heat_pixels
+from retinalign.display.panels import marginal_heights
+from retinalign.study.comparison import Card
+from retinalign_app.theme import colour, icon
+from retinalign_app.widgets.controls import tooltip
+from retinalign_app.widgets.painting import draw_cross, draw_fitted, draw_placeholder, pen, to_image
+
+_CARD_WIDTH, _CARD_HEIGHT, _GAP = 320, 292, 10
+_CAPTIONS = ("Fundus, binned", "SLO, binned", "Histograms", "Joint", "Surface", "Its overlay")
+
+
+class CardView(QWidget):
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.setAccessibleName(f"Card of {title}")
+        self.setFixedHeight(_CARD_HEIGHT)
+        self.title, self.waiting = title, "Waiting…"
+        self.card: Card | None = None
+        self._pictures: list[QImage] = []
+        self._surface = QImage()
+        self._limits: tuple[float, float] | None = None
+
+    def show_card(self, card: Card, limits: tuple[float, float] | None) -> None:
+        if card is self.card and limits == self._limits:
+            return
+        if card is not self.card:
+            self._pictures = [to_image(pixels) for pixels in card.pictures]
+            self.setToolTip(tooltip(f"{card.caption}. {card.run.assessment.reason}"))
+            self.setAccessibleDescription(f"{card.caption}; {card.run.assessment.verdict}")
+        self.card, self._limits = card, limits
+        self._surface = to_image(heat_pixels(dataclasses.replace(card.surface, limits=limits)))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            painter.setPen(pen("line", 1))
+            painter.setBrush(colour("panel"))
+            painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            font = painter.font()
+            font.setBold(True)
+            painter.setFont(font)
+            painter.setPen(colour("text"))
+            painter.drawText(QPointF(_GAP, 22), self.title)
+            font.setBold(False)
+            font.setPixelSize(11)
+            painter.setFont(font)
+            draw_placeholder(painter, QRectF(self.rect()), self.waiting) if self.card is None else self._paint_card(
+                painter, self.card
+            )
+
+    def _paint_card(self, painter: QPainter, card: Card) -> None:
+        verdict = str(card.run.assessment.verdict)
+        outcome = f"{verdict}, {card.errors.landmark_mean:.1f} px" if card.errors else verdict
+        left = self.width() - _GAP - painter.fontMetrics().horizontalAdvance(outcome)
+        icon(verdict).paint(painter, left - 20, 10, 15, 15)
+        painter.drawText(QPointF(left, 22), outcome)
+        painter.setPen(colour("muted"))
+        painter.drawText(QPointF(_GAP, 39), card.caption)
+        width, height = (self.width() - 4 * _GAP) / 3, (self.height() - 50) / 2
+        cells = [QRectF(_GAP + i % 3 * (width + _GAP), 47 + i // 3 * height, width, height - 20) for i in range(6)]
+        for cell, caption in zip(cells, _CAPTIONS, strict=True):
+            painter.drawText(QRectF(cell.left(), cell.bottom(), width, 17), Qt.AlignmentFlag.AlignCenter, caption)
+        for index, picture in ((0, 0), (1, 1), (5, 3)):
+            draw_fitted(painter, cells[index], self._pictures[picture])
+        self._paint_surface(painter, card, draw_fitted(painter, cells[4], self._surface))
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        painter.fillRect(cells[3], colour("black"))
+        painter.drawImage(cells[3], self._pictures[2])
+        painter.setPen(Qt.PenStyle.NoPen)
+        for half, (shares, tone) in enumerate(zip(marginal_heights(card.joint), ("#e69f00", "muted"), strict=True), 1):
+            base, step, tallest = (
+                cells[2].top() + half * cells[2].height() / 2,
+                width / len(shares),
+                cells[2].height() / 2 - 4,
+            )
+            painter.setBrush(colour(tone))
+            painter.drawRects(
+                [QRectF(cells[2].left() + i * step, base, step, -tallest * share) for i, share in enumerate(shares)]
+            )
+
+    def _paint_surface(self, painter: QPainter, card: Card, area: QRectF) -> None:
+        left, right, top, bottom = card.surface.extent
+        for place, tone in ((card.surface.result, RESULT_COLOUR), (card.surface.truth, TRUTH_COLOUR)):
+            if place is not None and left <= place[0] <= right and top <= place[1] <= bottom:
+                at = area.topLeft() + QPointF(
+                    area.width() * (place[0] - left) / (right - left), area.height() * (place[1] - top) / (bottom - top)
+                )
+                painter.setPen(pen(tone, 1.2))
+                painter.drawEllipse(at, 7, 7) if tone == RESULT_COLOUR else draw_cross(painter, at, 2)
+
+
+class CardGrid(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.views: dict[str, CardView] = {}
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(_GAP, _GAP, _GAP, _GAP)
+        self._grid.setSpacing(_GAP)
+        self._grid.setAlignment(Qt.AlignmentFlag.AlignTop)
+
+    def expect(self, titles: list[str]) -> None:
+        for view in self.views.values():
+            self._grid.removeWidget(view)
+            view.hide()
+            view.deleteLater()
+        self.views = {title: CardView(title) for title in titles}
+        self._arrange()
+        self.update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        columns = max(1, self.width() // (_CARD_WIDTH + _GAP))
+        for index, view in enumerate(self.views.values()):
+            self._grid.addWidget(view, *divmod(index, columns))
+        for index in range(max(columns, self._grid.columnCount())):
+            self._grid.setColumnStretch(index, int(index < columns))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.views:
+            with QPainter(self) as painter:
+                text = (
+                    "Each estimator gets a card here: the images as it bins them, its joint "
+                    "distribution, its surface and its overlay."
+                )
+                draw_placeholder(painter, QRectF(self.rect()), text)

@@ -1,0 +1,299 @@
+"""The Compare workspace."""
+
+from functools import partial
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QFormLayout, QGridLayout, QTabWidget
+
+from retinalign.density.rules import RULES
+from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
+from retinalign.display.figures import SERIES_COLOURS, Figure
+from retinalign.display.layers import colour_table
+from retinalign.errors import SettingsError
+from retinalign.registration.choices import CHOICES
+from retinalign.registration.settings import PRESETS, Settings
+from retinalign.study.comparison import Bench, Card, comparison_table, cuts_panel, shared_limits, surfaces_figure
+from retinalign.study.paper_figures import PAPER_FIGURES, PaperFigure
+from retinalign_app.jobs.worker import Post, Worker
+from retinalign_app.widgets.controls import (
+    action,
+    button,
+    check_box,
+    choose,
+    column,
+    combo,
+    frame,
+    label,
+    menu,
+    menu_button,
+    progress_bar,
+    row,
+    scrolling,
+    slider,
+    splitter,
+    tool_button,
+)
+from retinalign_app.widgets.figure_view import FigureView
+from retinalign_app.widgets.painting import ColourBar
+from retinalign_app.widgets.plots import CurvePlot
+from retinalign_app.widgets.tables import DataTable, TickList
+from retinalign_app.workspaces.compare.cards import CardGrid
+from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
+
+_SETS = {"Rules": list(RULES), "Legg's 22": list(LEGG_ESTIMATORS), "None": []}
+_FIRST_TICKS = ("scott", "freedman-diaconis", "sturges", "fixed:256", "fixed:32", "fixed:8")
+_EXPECTATIONS = {
+    "automatic": "the vessels give the start, so estimators hardly differ",
+    "legg": "each starts from the centre on raw values, so estimators differ widely",
+    "rajwade": "each searches an affine grid on raw values, which takes a while",
+}
+
+
+class CompareWorkspace(Workspace):
+    name = "Compare"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.cards: list[Card] = []
+        self._shown_figure: PaperFigure | None = None
+        self.comparer, self.drawer = Worker(self, context.complain), Worker(self, context.complain)
+        context.watch("Working out the figure…", self.drawer)
+        self.lists = {name: combo(name.capitalize(), CHOICES[name]) for name in ("preset", "optimizer", "measure")}
+        choose(self.lists["preset"], "legg")
+        self.estimators = TickList("Estimators", CHOICES["estimator"])
+        self.estimators.tick(_FIRST_TICKS)
+        self.noise = slider("Noise", 0, 100, 0, "Gaussian noise on the SLO; its variance is on a 0-1 scale")
+        self.blur = slider("Blur", 0, 60, 0, "Gaussian blur of the SLO, after the noise")
+        self._amounts = label(role="muted"), label(role="muted")
+        self.shared = check_box("One colour scale", "Give all surfaces the same colour scale, or each its own", True)
+        self.heading, self._scale, self.bar = (
+            label(role="heading", wrap=True),
+            ColourBar(),
+            progress_bar("Progress of the comparison"),
+        )
+        self.plot = CurvePlot("All cuts", "The measure against a shift in x appears here, a line for each estimator.")
+        self.table = DataTable("Estimators compared", "Bins, score, error and effort appear here.")
+        self.grid = CardGrid()
+        self.figure_view = FigureView(
+            "Figure", "Choose one of the papers' figures above to see it for this pair.", context.complain
+        )
+        self.start_action = action(
+            self, "&Compare", self.start, "Ctrl+R", "play", "Run each ticked estimator on the open pair"
+        )
+        self.cancel_action = action(self, "C&ancel", self.comparer.cancel, "Esc", "stop")
+        self.figure_actions = [
+            action(self, each.label, partial(self.show_figure, each), tip=each.summary) for each in PAPER_FIGURES
+        ]
+        self._figure_menu = menu(self, "The papers' &figures", self.figure_actions)
+        self._exports = [
+            action(
+                self,
+                "All &cuts…",
+                lambda: context.export_figure("cuts", self.plot.panel and Figure("", (self.plot.panel,))),
+            ),
+            action(
+                self,
+                "All &surfaces…",
+                lambda: context.export_figure("surfaces", surfaces_figure(self.cards, self.shared.isChecked())),
+            ),
+            action(self, "&Table…", lambda: context.export_table("estimators", self.table.lines)),
+            action(self, "The paper's &figure…", lambda: context.export_figure("figure", self.figure_view.figure)),
+        ]
+        self._lay_out()
+        self._settle = QTimer(self, singleShot=True, interval=300)
+        self._settle.timeout.connect(self._rerun)
+        self.lists["preset"].currentIndexChanged.connect(self._apply_preset)
+        for signal in (
+            *(box.currentIndexChanged for box in self.lists.values()),
+            self.noise.valueChanged,
+            self.blur.valueChanged,
+        ):
+            signal.connect(self._conditions_changed)
+        self.shared.toggled.connect(self._show_cards)
+        self.comparer.busy_changed.connect(self._refresh)
+        self.estimators.itemChanged.connect(self._refresh)
+        self.session.changed.connect(self._forget)
+        self.document.changed.connect(self._forget_if_truth_changed)
+        self._truth: object = None
+        self._forget()
+
+    def _lay_out(self) -> None:
+        form = QFormLayout()
+        for box in self.lists.values():
+            form.addRow(box.accessibleName(), box)
+        damage = QGridLayout()
+        for line, (control, amount) in enumerate(zip((self.noise, self.blur), self._amounts, strict=True)):
+            amount.setFixedWidth(62)
+            for place, widget in enumerate((label(control.accessibleName()), control, amount)):
+                damage.addWidget(widget, line, place)
+        sets = [
+            tool_button(action(self, name, partial(self.estimators.tick, names), tip=f"Tick: {name}"))
+            for name, names in _SETS.items()
+        ]
+        self.start_button, self.cancel_button = (
+            button(self.start_action, primary=True),
+            button(self.cancel_action, primary=True),
+        )
+        side = column(
+            row(label("Estimators", "heading"), None, *sets, spacing=0),
+            (self.estimators, 1),
+            self.start_button,
+            self.cancel_button,
+            margin=10,
+        )
+        side.insertLayout(0, form)
+        side.insertLayout(3, damage)
+        left = frame(side, "panel")
+        left.setMinimumWidth(270)
+        top = splitter(
+            "compare-top",
+            (frame(column(self.plot, margin=6), "panel"), 370, 1),
+            (frame(column(self.table, margin=6), "panel"), 720, 1),
+        )
+        self._scale.setFixedWidth(260)
+        banner = row((self.heading, 1), self._scale, self.shared, margin=8, spacing=12)
+        body = splitter("compare-rows", (top, 230, 1), (scrolling(self.grid), 400, 3), vertical=True)
+        figures = row(*map(tool_button, self.figure_actions), None, margin=6, spacing=2)
+        self.tabs = QTabWidget(documentMode=True)
+        self.tabs.setAccessibleName("Compare views")
+        self.tabs.tabBar().setDrawBase(False)
+        self.tabs.addTab(frame(column(banner, self.bar, (body, 1), spacing=0)), "Estimators")
+        self.tabs.addTab(frame(column(figures, (self.figure_view, 1), spacing=0)), "The papers' figures")
+        self.tabs.setCornerWidget(
+            frame(row(menu_button(menu(self, "Export", self._exports), "export", "Plots and the table"), margin=3))
+        )
+        for entry in self.figure_actions:
+            entry.setCheckable(True)
+        self.setLayout(column(splitter("compare", (left, 280, 0), (self.tabs, 1080, 1))))
+
+    @property
+    def tool_entries(self) -> MenuEntries:
+        return [self.start_action, self.cancel_action, None, self._figure_menu]
+
+    @property
+    def export_entries(self) -> MenuEntries:
+        return self._exports
+
+    @property
+    def _damage(self) -> tuple[float, float]:
+        """The noise's variance, which grows slowly at first, and the blur's σ."""
+        return 0.8 * (self.noise.value() / 100) ** 3, self.blur.value() / 10
+
+    def _settings(self) -> Settings | None:
+        try:
+            return Settings.of(**{name: box.currentData() for name, box in self.lists.items()})
+        except SettingsError as error:
+            self.context.complain(error)
+            return None
+
+    def _bench_maker(self) -> "partial[Bench] | None":
+        canvases = self.session.canvases
+        return canvases and partial(
+            Bench, canvases[0].prepared, canvases[1].prepared, self.session.truth, *self._damage
+        )
+
+    def start(self) -> None:
+        settings, make_bench, names = self._settings(), self._bench_maker(), self.estimators.ticked
+        if settings is None or make_bench is None or not names:
+            return
+        self.cards = []
+        self.grid.expect([ESTIMATORS[name].label for name in names])
+        self.bar.setRange(0, len(names))
+        self._show_cards()
+
+        def compare(post: Post) -> None:
+            make_bench().compare(settings, names, post)
+
+        self.comparer.start(compare, news=self._add_cards)
+        if self.sender() is not self._settle:
+            self.tabs.setCurrentIndex(0)
+
+    def show_figure(self, chosen: PaperFigure) -> None:
+        settings, make_bench = self._settings(), self._bench_maker()
+        self._shown_figure = chosen
+        for entry, each in zip(self.figure_actions, PAPER_FIGURES, strict=True):
+            entry.setChecked(each is chosen)
+        if settings is not None and make_bench is not None:
+            self.tabs.setCurrentIndex(1)
+            self.figure_view.show_figure(None, f"{chosen.summary}…")
+            self.drawer.start(lambda _: chosen.draw(make_bench(), settings), self._show_paper_figure)
+
+    def _show_paper_figure(self, figure: Figure) -> None:
+        self.figure_view.show_figure(figure)
+        self._refresh()
+
+    def _add_cards(self, cards: list[Card]) -> None:
+        order = list(self.grid.views)
+        self.cards = sorted([*self.cards, *cards], key=lambda card: order.index(card.label))
+        self._show_cards()
+
+    def _show_cards(self) -> None:
+        cards = self.cards
+        limits = shared_limits(cards) if cards and self.shared.isChecked() else None
+        for card in cards:
+            self.grid.views[card.label].show_card(card, limits)
+        self._scale.show_scale(
+            *((colour_table("viridis"), limits, cards[0].surface.value_label) if limits else (None,))
+        )
+        self.plot.show_panel(cuts_panel(cards) if cards else None)
+        swatches: dict[object, str] = {
+            card.label: SERIES_COLOURS[i % len(SERIES_COLOURS)] for i, card in enumerate(cards)
+        }
+        self.table.show_lines(comparison_table(cards) if cards else [], swatches)
+        self.bar.setValue(len(cards))
+        self._refresh()
+
+    def _apply_preset(self) -> None:
+        usual = Settings.of(self.lists["preset"].currentData())
+        choose(self.lists["optimizer"], usual.optimizer)
+        choose(self.lists["measure"], usual.measure)
+
+    def _conditions_changed(self) -> None:
+        """What is shown no longer fits the controls, so it is cleared, and worked out again once they rest."""
+        self.comparer.cancel()
+        self.drawer.cancel()
+        self.cards = []
+        self.grid.expect(list(self.grid.views))
+        self.figure_view.show_figure(None)
+        self._show_cards()
+        self._settle.start()
+
+    def _rerun(self) -> None:
+        if self.grid.views:
+            self.start()
+        if self._shown_figure is not None and self.tabs.currentIndex() == 1:
+            self.show_figure(self._shown_figure)
+
+    def _forget_if_truth_changed(self) -> None:
+        annotation = self.document.pair and self.document.pair.ground_truth
+        if (truth := annotation and annotation.transform) != self._truth:
+            self._truth = truth
+            self._forget()
+
+    def _forget(self) -> None:
+        self.grid.expect([])
+        self._shown_figure = None
+        for entry in self.figure_actions:
+            entry.setChecked(False)
+        self._conditions_changed()
+
+    def _refresh(self) -> None:
+        ready, busy, preset = self.session.canvases is not None, self.comparer.busy, self.lists["preset"].currentData()
+        self.start_action.setEnabled(ready and bool(self.estimators.ticked))
+        self.cancel_action.setEnabled(busy)
+        self.start_button.setVisible(not busy)
+        self.cancel_button.setVisible(busy)
+        self.bar.setVisible(busy)
+        for view in self.grid.views.values():
+            view.waiting = "Waiting…" if busy or self._settle.isActive() else "Not run"
+        self.grid.update()
+        for entry in self.figure_actions:
+            entry.setEnabled(ready)
+        for entry, enabled in zip(
+            self._exports, (*[bool(self.cards)] * 3, self.figure_view.figure is not None), strict=True
+        ):
+            entry.setEnabled(enabled)
+        self._amounts[0].setText(f"σ² {self._damage[0]:.2g}" if self._damage[0] >= 1e-4 else "σ² 0")
+        self._amounts[1].setText(f"σ {self._damage[1]:.1f} px")
+        expectation = f"{PRESETS[preset].label} preset: {_EXPECTATIONS.get(preset, PRESETS[preset].summary)}."
+        self.heading.setText(expectation if ready else "Open two images first: drop them on the window.")

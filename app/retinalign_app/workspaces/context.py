@@ -1,0 +1,138 @@
+"""What every workspace is given: the document, its images, and ways to speak to the user."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
+
+from retinalign.display.figures import Figure
+from retinalign.storage.annotation import Side
+from retinalign.storage.exports import figure_bytes
+from retinalign.storage.project import SAMPLE_SLO, ImageLink, sample_project_pair
+from retinalign.storage.writing import csv_bytes, write_files
+from retinalign_app.document.document import Document
+from retinalign_app.document.preferences import Preferences
+from retinalign_app.jobs.session import SIDE_NAMES, Session
+from retinalign_app.jobs.worker import Worker
+from retinalign_app.widgets.activity import Activity
+from retinalign_app.widgets.dialogs import IMAGE_FILTER, Destination, Dialogs
+from retinalign_app.widgets.notice import Notice
+
+MenuEntries = Sequence[QAction | QMenu | None]
+_FIGURE_FILTERS = ("PNG picture (*.png)", "SVG drawing (*.svg)", "PDF (*.pdf)", "The numbers, as CSV (*.csv)")
+
+
+class Context(QObject):
+    """The signals are requests that the main window carries out."""
+
+    workspace_wanted = Signal(str)
+    paths_wanted = Signal(list)
+    refinement_wanted = Signal(object)
+    menus_changed = Signal()
+
+    def __init__(self, window: QMainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+        self.preferences = Preferences()
+        self.dialogs = Dialogs(window, self.preferences)
+        self.notice = Notice()
+        self.complain = self.notice.complain
+        self.document = Document(self)
+        self.session = Session(self.document, self.complain, self.dialogs.frame)
+        self.watch("Opening…", self.session.opener)
+        self.watch("Loading…", self.session.loader, cancellable=False)
+
+    def watch(self, text: str, worker: Worker, *, cancellable: bool = True) -> Activity:
+        activity = Activity(text, worker, cancellable=cancellable)
+        self._window.statusBar().addPermanentWidget(activity)
+        activity.hide()
+        return activity
+
+    def say(self, text: str) -> None:
+        self._window.statusBar().showMessage(text, 8000)
+
+    def browse_images(self, side: Side | None = None) -> None:
+        if side is None:
+            self.paths_wanted.emit(
+                self.dialogs.files("Open a fundus photograph and an SLO image", IMAGE_FILTER, "images")
+            )
+        elif path := self.dialogs.file(f"Open the {SIDE_NAMES[side]} image", IMAGE_FILTER, "images"):
+            self.open_image(path, side)
+
+    def open_image(self, path: Path, side: Side) -> None:
+        self.notice.hide()
+        self.session.open_images([path], side)
+
+    def open_sample(self) -> None:
+        known = next((pair for pair in self.document.project.pairs if pair.floating == ImageLink(SAMPLE_SLO)), None)
+        self.document.select(known.id) if known else self.document.edit_pair("open the sample", sample_project_pair())
+
+    def write_in_background(self, write: Callable[[], Sequence[Path]]) -> None:
+        """Each export has a worker of its own, so one never cancels another, and closing waits for it."""
+        worker = Worker(self, self.complain, finish_each=True)
+        activity = self.watch("Exporting…", worker)
+        worker.start(
+            lambda _: write(),
+            lambda paths: self.say(f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}"),
+        )
+        worker.busy_changed.connect(activity.deleteLater)
+
+    def export(
+        self,
+        title: str,
+        stem: str,
+        filters: Sequence[str],
+        make: Callable[[Destination], bytes | Mapping[Path, bytes]],
+        *sources: Path | None,
+    ) -> None:
+        """Ask where, then make and write the content off the window's thread."""
+        target, inputs = self.dialogs.destination(title, stem, filters), [*self.inputs, *sources]
+        if target is None:
+            return
+
+        def write() -> list[Path]:
+            made = make(target)
+            return write_files(
+                {target.path: made} if isinstance(made, bytes) else made, overwrite=target.replace, inputs=inputs
+            )
+
+        self.write_in_background(write)
+
+    def export_figure(self, stem: str, figure: Figure | None) -> None:
+        if figure is None:
+            self.say("There is no plot to export yet.")
+        else:
+            self.export(
+                "Export the plot", stem, _FIGURE_FILTERS, lambda target: figure_bytes(figure, target.path.suffix)
+            )
+
+    def export_table(self, stem: str, lines: Sequence[Sequence[object]]) -> None:
+        self.export("Export the table", stem, ["CSV (*.csv)"], lambda _: csv_bytes(lines))
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.document.path, *self.document.project.files]
+
+
+class Workspace(QWidget):
+    """The main window shows the current workspace's entries in its View, Tools and Export menus."""
+
+    name = ""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context, self.document, self.session = context, context.document, context.session
+
+    @property
+    def view_entries(self) -> MenuEntries:
+        return ()
+
+    @property
+    def tool_entries(self) -> MenuEntries:
+        return ()
+
+    @property
+    def export_entries(self) -> MenuEntries:
+        return ()

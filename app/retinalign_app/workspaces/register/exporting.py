@@ -1,0 +1,125 @@
+"""Everything that can be taken away from a result."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtGui import QAction
+
+from retinalign.display.report import pair_report
+from retinalign.registration.result import Result
+from retinalign.storage.arrays_on_disk import array_bytes
+from retinalign.storage.exports import RESULT_FILES, export_result, warp_file, warped_files
+from retinalign.storage.itk_files import itk_bytes
+from retinalign.storage.result_file import result_bytes
+from retinalign_app.widgets.controls import action
+from retinalign_app.widgets.overlay_view import OverlayView
+from retinalign_app.workspaces.context import Context
+from retinalign_app.workspaces.register.layers import Layers
+
+_IMAGE_FILTERS = ("TIFF, with its calibration (*.tif *.tiff)", "PNG (*.png)", "NumPy array (*.npy)")
+_PICTURE_FILTERS = ("PNG (*.png)", "TIFF (*.tif *.tiff)", "JPEG (*.jpg *.jpeg)")
+_ITK_FILTERS = ("ITK transform (*.tfm)", "ITK displacement field (*.mha)")
+
+
+class Exports:
+    def __init__(
+        self, context: Context, overlay: OverlayView, layers: Layers, result: Callable[[], Result | None]
+    ) -> None:
+        self._context, self._overlay, self._layers, self._result = context, overlay, layers, result
+
+        def entry(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
+            return action(overlay, text, partial(self._with_result, export), keys)
+
+        self.entries = [
+            entry("&Overlay at full resolution…", partial(self._picture, False), "Ctrl+E"),
+            entry("Overlay as on &screen…", partial(self._picture, True)),
+            entry("&Report (PDF)…", self._report, "Ctrl+Shift+E"),
+            None,
+            entry("SLO in the &fundus frame…", partial(self._registered, False)),
+            entry("Fundus in the S&LO frame…", partial(self._registered, True)),
+            entry("La&yer in the fundus frame…", self._layer),
+            entry("SLO &points in the fundus frame…", self._points),
+            None,
+            entry("Result (&JSON)…", self._json),
+            entry("Transform for &ITK…", self._itk),
+            entry("&Everything, into a folder…", self._everything),
+        ]
+
+    def enable(self, enabled: bool) -> None:
+        for entry in filter(None, self.entries):
+            entry.setEnabled(enabled)
+
+    def _with_result(self, export: Callable[[Result], None]) -> None:
+        if (result := self._result()) is not None:
+            export(result)
+
+    def _picture(self, as_on_screen: bool, result: Result) -> None:
+        view = self._overlay.view
+        if view.scene is None:
+            return
+        # Never a previewed pose, and never the surround, where captions may name the patient.
+        scene = dataclasses.replace(view.scene, pose=result.transform, cache={})
+        style, viewport = dataclasses.replace(view.look, field_only=True), view.viewport()
+        self._context.export(
+            "Export the overlay",
+            "overlay",
+            _PICTURE_FILTERS,
+            lambda target: array_bytes(
+                scene.render(viewport, style)[..., :3] if as_on_screen else scene.render_whole(style),
+                target.path.suffix,
+            ),
+        )
+
+    def _report(self, result: Result) -> None:
+        truth = self._context.session.truth
+        errors = truth and truth.errors(result.transform, result.run.floating.shape)
+        self._context.export("Export the report", "report", ["PDF (*.pdf)"], lambda _: pair_report(result, errors))
+
+    def _registered(self, inverse: bool, result: Result) -> None:
+        image = (result.reference if inverse else result.floating).image
+        self._context.export(
+            "Export the registered image and its mask",
+            "registered",
+            _IMAGE_FILTERS,
+            lambda target: warped_files(result.run, image, target.path, inverse=inverse),
+        )
+
+    def _layer(self, result: Result) -> None:
+        image, labels = self._layers.image, self._layers.labels
+        if image is None:
+            self._context.notice.tell("No layer is shown: open one from Tools ▸ Layer first.", mark="info")
+            return
+        self._context.export(
+            "Export the layer and its mask",
+            "layer",
+            (*_IMAGE_FILTERS, "CSV grid (*.csv)"),
+            lambda target: warped_files(result.run, image, target.path, nearest=labels),
+            image.path,
+        )
+
+    def _points(self, result: Result) -> None:
+        dialogs, inputs = self._context.dialogs, self._context.inputs
+        source = dialogs.file(
+            "Open a table of SLO points with the columns x and y", "Tables (*.csv *.tsv *.txt)", "layers"
+        )
+        if source and (target := dialogs.destination("Export the points", "points", ["CSV (*.csv)"])):
+            self._context.write_in_background(
+                lambda: warp_file(result.run, source, target.path, overwrite=target.replace, inputs=inputs)
+            )
+
+    def _json(self, result: Result) -> None:
+        self._context.export("Export the result", "result", ["JSON (*.json)"], lambda _: result_bytes(result.run))
+
+    def _itk(self, result: Result) -> None:
+        filters = _ITK_FILTERS if result.transform.is_affine else _ITK_FILTERS[1:]
+        self._context.export(
+            "Export for ITK", "transform", filters, lambda target: itk_bytes(result.run, target.path.suffix.lower())
+        )
+
+    def _everything(self, result: Result) -> None:
+        if (folder := self._context.dialogs.folder("Export everything into", "exports")) is None:
+            return
+        taken = [name for name in RESULT_FILES if (folder / name).exists()]
+        if not taken or self._context.dialogs.ask(f"This folder holds {', '.join(taken)} already.", "Replace"):
+            self._context.write_in_background(lambda: export_result(result, folder, report=True, overwrite=bool(taken)))

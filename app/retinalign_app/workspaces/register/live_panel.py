@@ -1,0 +1,222 @@
+"""The run as it happens: its surface, its convergence and its joint histogram."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QActionGroup
+from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
+
+from retinalign.arrays import Array
+from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Figure, HeatMap
+from retinalign.display.layers import colour_table
+from retinalign.display.panels import (
+    convergence_panel,
+    cut_panels,
+    joint_caption,
+    joint_figure,
+    surface_grid,
+    surface_panel,
+)
+from retinalign.geometry.transform import Transform
+from retinalign.registration.trace import Steps
+from retinalign.scoring.objective import Objective
+from retinalign.scoring.surface import PoseGrid, coarse_to_fine
+from retinalign.work import limit_threads
+from retinalign_app.jobs.worker import Post, Worker
+from retinalign_app.widgets.controls import action, check_box, column, combo, frame, label, menu, row, tool_button
+from retinalign_app.widgets.painting import ColourBar
+from retinalign_app.widgets.plots import CurvePlot, JointPicture, JointPlot, SurfaceMap
+from retinalign_app.widgets.relief_view import ReliefView
+from retinalign_app.workspaces.context import Context
+
+_AXIS_NAMES = {"dx": "x", "dy": "y", "angle": "angle", "scale": "scale"}
+_AXIS_PAIRS = (("dx", "dy"), ("dx", "angle"), ("dy", "angle"), ("dx", "scale"), ("dy", "scale"), ("angle", "scale"))
+_VIEWS = {
+    "Map": "A heat map with contours",
+    "3-D": "A shaded surface: drag to turn it",
+    "Cuts": "Along each axis through the result",
+}
+_PLACEHOLDER = "The score of every nearby pose appears here during a run. Point at it to preview a pose."
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What the surface is of. `finished` once `origin` is the run's result."""
+
+    objective: Objective
+    origin: Transform
+    shapes: tuple[tuple[int, int], tuple[int, int]]
+    finished: bool
+
+
+class LivePanel(QFrame):
+    """`previewed` carries the pose under the pointer, or None; `chosen` the pose that was clicked."""
+
+    previewed = Signal(object)
+    chosen = Signal(object)
+    surface_shown = Signal()
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.setObjectName("panel")
+        self.setMinimumWidth(290)
+        self.subject: Subject | None = None
+        self.panel: HeatMap | None = None
+        self._truth: Transform | None = None
+        self._steps: Steps | None = None
+        self._surface: tuple[PoseGrid, Array] | None = None
+        self.surfacer = Worker(self, context.complain)
+        self._binner = Worker(self, context.complain, finish_each=True)
+        self.map, self.relief = SurfaceMap(_PLACEHOLDER), ReliefView(_PLACEHOLDER, context.complain)
+        self.cuts = (CurvePlot("Cut along the first axis", _PLACEHOLDER), CurvePlot("Cut along the second axis"))
+        self.convergence = CurvePlot("Convergence", "The score of each evaluation appears here.")
+        self.joint, self._scale = JointPlot(), ColourBar()
+        self.axes = combo(
+            "Axes",
+            [(i, f"{_AXIS_NAMES[a]} and {_AXIS_NAMES[b]}") for i, (a, b) in enumerate(_AXIS_PAIRS)],
+            "The two parameters of the surface",
+        )
+        self.whole = check_box("Whole image", "Cover every place in the fundus, not only the neighbourhood of the pose")
+        self._title, self._caption = label("Surface", "heading"), label(role="muted")
+        self._caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self._views = QStackedWidget()
+        for view in (self.map, self.relief, frame(column(*self.cuts, spacing=0))):
+            self._views.addWidget(view)
+        group = QActionGroup(self)
+        self.view_actions = [
+            group.addAction(action(self, name, partial(self._show_view, index), tip=tip))
+            for index, (name, tip) in enumerate(_VIEWS.items())
+        ]
+        for entry in self.view_actions:
+            entry.setCheckable(True)
+        self.view_actions[0].setChecked(True)
+        self.view_menu = menu(self, "&Surface", self.view_actions)
+        self.exports = [
+            action(self, f"{name.capitalize()} plot…", partial(self._export, context, name), picture="export")
+            for name in ("surface", "convergence", "joint histogram")
+        ]
+        self._lay_out()
+        for source in (self.map, self.relief):
+            source.pointed.connect(lambda place: self.previewed.emit(self._pose_at(place)))
+            source.chosen.connect(lambda place: self.chosen.emit(self._pose_at(place)))
+        self.axes.currentIndexChanged.connect(self._recompute)
+        self.whole.toggled.connect(self._recompute)
+
+    def _lay_out(self) -> None:
+        self._key = {text: label(text, "muted") for text in ("— trail", "○ result", "✕ truth")}
+        for text, tone in (("○ result", RESULT_COLOUR), ("✕ truth", TRUTH_COLOUR)):
+            self._key[text].setStyleSheet(f"color: {tone}")
+        self._key_row = frame(row(None, *self._key.values(), None, spacing=14))
+        self._key_row.setFixedHeight(16)
+        surface, convergence, joint = map(tool_button, self.exports)
+        self.setLayout(
+            column(
+                row((self._title, 1), *map(tool_button, self.view_actions), surface, spacing=2),
+                row((self.axes, 1), self.whole),
+                (self._views, 11),
+                self._scale,
+                self._key_row,
+                row(label("Convergence", "heading"), None, convergence),
+                (self.convergence, 5),
+                row(label("Joint histogram", "heading"), None, joint),
+                self._caption,
+                (self.joint, 5),
+                margin=10,
+                spacing=3,
+            )
+        )
+        for plot in (self._views, self.convergence, self.joint):
+            plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.clear()
+
+    def clear(self) -> None:
+        self.subject, self._steps, self._surface = None, None, None
+        self.surfacer.cancel()
+        self._binner.cancel()
+        self.convergence.show_panel(None)
+        self._show_joint(None)
+        self._draw_surface()
+
+    def show_subject(self, subject: Subject) -> None:
+        self.subject = subject
+        self._title.setText(f"{subject.objective.measure.label} surface")
+        self._recompute()
+
+    def show_truth(self, truth: Transform | None) -> None:
+        if truth != self._truth:
+            self._truth = truth
+            self._draw_surface()
+
+    def show_steps(self, steps: Steps) -> None:
+        """The trail and the curve, up to a moment of the run."""
+        self._steps = steps
+        if self.subject is not None:
+            self.convergence.show_panel(convergence_panel(steps, self.subject.objective.measure))
+            self._draw_surface()
+
+    def show_pose(self, pose: Transform) -> None:
+        if (subject := self.subject) is not None:
+            self._binner.start(lambda _: JointPicture(subject.objective.joint(pose)), self._show_joint)
+
+    def _show_joint(self, picture: JointPicture | None) -> None:
+        self.joint.show_picture(picture)
+        self._caption.setText(joint_caption(picture.joint) if picture else "")
+
+    def _show_view(self, index: int) -> None:
+        self._views.setCurrentIndex(index)
+        self._draw_surface()
+
+    def _recompute(self) -> None:
+        if (subject := self.subject) is None:
+            return
+        axes, whole = _AXIS_PAIRS[self.axes.currentIndex()], self.whole.isChecked()
+        grid = surface_grid(subject.objective, subject.origin, subject.shapes, axes, whole=whole)
+
+        def compute(post: Post) -> None:
+            # While the run goes on, the surface leaves it the other cores.
+            with limit_threads(None if subject.finished else 1):
+                for scores in coarse_to_fine(subject.objective, grid):
+                    post((grid, scores))
+
+        self.surfacer.start(compute, news=self._show_surface)
+
+    def _show_surface(self, previews: list[tuple[PoseGrid, Array]]) -> None:
+        self._surface = previews[-1]
+        self._draw_surface()
+        self.surface_shown.emit()
+
+    def _draw_surface(self) -> None:
+        self.panel = None
+        if self.subject is not None and self._surface is not None:
+            result = self.subject.origin if self.subject.finished else None
+            measure = self.subject.objective.measure
+            self.panel = surface_panel(*self._surface, measure, steps=self._steps, result=result, truth=self._truth)
+        panel, view = self.panel, self._views.currentIndex()
+        self.map.show_panel(panel if view == 0 else None)
+        self.relief.show_panel(panel if view == 1 else None)
+        for plot, cut in zip(self.cuts, cut_panels(panel) if panel and view == 2 else (None, None), strict=True):
+            plot.show_panel(cut)
+        self._scale.show_scale(
+            *((colour_table(panel.colour_map), panel.levels, panel.value_label) if panel and view < 2 else (None,))
+        )
+        for text, entry in self._key.items():
+            entry.setVisible(panel is not None and view < 2 and (self._truth is not None or "truth" not in text))
+
+    def _pose_at(self, place: tuple[float, float] | None) -> Transform | None:
+        return None if place is None or self._surface is None else self._surface[0].pose(*place)
+
+    def _export(self, context: Context, name: str) -> None:
+        figure, view = None, self._views.currentIndex()
+        if name == "surface" and self.panel is not None:
+            figure = (
+                Figure("", cut_panels(self.panel), 2)
+                if view == 2
+                else Figure("", (dataclasses.replace(self.panel, relief=view == 1),))
+            )
+        elif name == "convergence" and self.convergence.panel is not None:
+            figure = Figure("", (self.convergence.panel,))
+        elif name == "joint histogram" and self.joint.picture is not None:
+            figure = joint_figure(self.joint.picture.joint)
+        context.export_figure(name.replace(" ", "-"), figure)

@@ -1,0 +1,72 @@
+"""Drawing the rectangles that a registration keeps to or leaves out, and outlining the search's candidates."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter
+
+from retinalign.geometry.landmarks import Point
+from retinalign.images.prepared import Region
+from retinalign_app.theme import icon
+from retinalign_app.widgets.controls import action, menu, tooltip
+from retinalign_app.widgets.image_view import ImageView, Tool
+from retinalign_app.widgets.painting import draw_tag, haloed_pens, pen
+from retinalign_app.workspaces.register.settings_form import SettingsForm
+
+_LEAST_SIDE = 8
+
+
+class RegionTool(Tool):
+    def __init__(self, view: ImageView, form: SettingsForm) -> None:
+        self._view, self._form = view, form
+        self._exclude: bool | None = None
+        self._start: Point = (0, 0)
+        self._drawing: Region | None = None
+        self.candidates: Sequence[Sequence[Point]] = ()
+        self.menu = menu(
+            view,
+            "Re&gion",
+            [
+                action(view, "Compare only inside a rectangle", partial(self._arm, False)),
+                action(view, "Leave out a rectangle", partial(self._arm, True)),
+                action(view, "Clear the regions", partial(form.set_regions, ())),
+            ],
+        )
+        self.menu.setIcon(icon("region"))
+        self.menu.menuAction().setToolTip(tooltip("Keep the registration to a region of the fundus, or leave one out"))
+        form.changed.connect(view.update)
+
+    def _arm(self, exclude: bool | None) -> None:
+        self._exclude = exclude
+        self._view.setCursor(Qt.CursorShape.ArrowCursor if exclude is None else Qt.CursorShape.CrossCursor)
+        self._view.update()
+
+    def grab(self, point: Point, modifiers: Qt.KeyboardModifier) -> bool:
+        self._start = point
+        return self._exclude is not None
+
+    def drag(self, point: Point) -> None:
+        (left, right), (top, bottom) = (sorted(ends) for ends in zip(self._start, point, strict=True))
+        self._drawing = Region(left, top, right, bottom, bool(self._exclude))
+
+    def drop(self, point: Point) -> None:
+        drawn, self._drawing = self._drawing, None
+        self._arm(None)
+        if drawn and min(drawn.right - drawn.left, drawn.bottom - drawn.top) * self._view.zoom > _LEAST_SIDE:
+            self._form.set_regions((*self._form.regions, drawn))
+
+    def paint(self, painter: QPainter) -> None:
+        for outline in self.candidates:
+            painter.setPen(pen("accent", 1, dashed=True))
+            painter.drawPolygon([self._view.to_view(corner) for corner in outline])
+        for region in (*self._form.regions, *filter(None, [self._drawing])):
+            box = QRectF(
+                self._view.to_view((region.left, region.top)), self._view.to_view((region.right, region.bottom))
+            )
+            for stroke in haloed_pens("check" if region.exclude else "accent", dashed=region.exclude):
+                painter.setPen(stroke)
+                painter.drawRect(box)
+            draw_tag(painter, box.topLeft() + QPointF(3, 3), "Left out" if region.exclude else "Compared")
+        if self._exclude is not None and self._drawing is None:
+            draw_tag(painter, QPointF(8, 34), "Drag a rectangle on the image")

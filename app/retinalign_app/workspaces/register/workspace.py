@@ -1,0 +1,325 @@
+"""The Register workspace: it starts runs, and decides which pose the overlay shows."""
+
+import dataclasses
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget
+
+from retinalign.geometry.placement import Placement
+from retinalign.geometry.transform import Transform
+from retinalign.registration.pipeline import prepare_pair, register
+from retinalign.registration.result import Result, Run
+from retinalign.registration.settings import Settings
+from retinalign.registration.trace import Progress, Steps
+from retinalign.scoring.measures import find_measure
+from retinalign_app.jobs.worker import Post, Worker
+from retinalign_app.widgets.controls import (
+    action,
+    button,
+    column,
+    frame,
+    label,
+    menu,
+    menu_button,
+    row,
+    scrolling,
+    splitter,
+    tool_button,
+)
+from retinalign_app.widgets.overlay_view import OverlayView
+from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
+from retinalign_app.workspaces.register.exporting import Exports
+from retinalign_app.workspaces.register.footer import Replay, VerdictLine
+from retinalign_app.workspaces.register.layers import Layers
+from retinalign_app.workspaces.register.live_panel import LivePanel, Subject
+from retinalign_app.workspaces.register.regions import RegionTool
+from retinalign_app.workspaces.register.run_list import RunList
+from retinalign_app.workspaces.register.settings_form import SettingsForm
+from retinalign_app.workspaces.register.slots import PairSlots, Welcome
+
+
+class RegisterWorkspace(Workspace):
+    name = "Register"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.run: Run | None = None
+        self.result: Result | None = None
+        self._known_runs: tuple[Run, ...] = ()
+        self._begun: set[tuple[object, ...]] = set()
+        self._showing: object = None
+        self._moment: Transform | None = None
+        self.runner, self._reviver = Worker(self, context.complain), Worker(self, context.complain)
+        self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
+        self.overlay, self.live = OverlayView(context.complain), LivePanel(context)
+        self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
+        self.overlay.view.tool = self.regions = RegionTool(self.overlay.view, self.form)
+        self.layers = Layers(context, self.overlay)
+        self._exports = Exports(context, self.overlay, self.layers, lambda: self.result)
+        self.start_action = action(
+            self, "&Register", self.start, "Ctrl+R", "play", "Align the two images with these settings"
+        )
+        self.cancel_action = action(self, "&Cancel", self.cancel, "Esc", "stop", "Stop the run")
+        self._remove = action(self, "Re&move the selected run", self._remove_run, picture="delete")
+        self._by_hand = action(
+            self, "Align by &hand", lambda: context.workspace_wanted.emit("Annotate"), picture="landmarks"
+        )
+        self._show_live = action(
+            self, "&Live plots", self._toggle_live, "Ctrl+L", tip="Show or hide the surface and its companions"
+        )
+        self._show_live.setCheckable(True)
+        self._show_live.setChecked(context.preferences.text("live", "shown") == "shown")
+        self._lay_out()
+        self._toggle_live()
+        self.session.changed.connect(self._follow_images)
+        self.document.changed.connect(self._follow_document)
+        self.runner.busy_changed.connect(self._follow_runner)
+        self.form.changed.connect(self._refresh)
+        self.runs.picked.connect(self._pick)
+        self.replay.moved.connect(self._show_moment)
+        self.live.previewed.connect(self._preview)
+        self.live.chosen.connect(self._start_from_click)
+        self._follow_images()
+
+    def _lay_out(self) -> None:
+        self.start_button, self.cancel_button = (
+            button(self.start_action, primary=True),
+            button(self.cancel_action, primary=True),
+        )
+        self._hand_button = button(self._by_hand)
+        self.export_menu = menu(self, "Export", self.export_entries)
+        self.export_button = menu_button(
+            self.export_menu, "export", "Overlay, report, registered images and transforms"
+        )
+        for extra in (self.layers.menu, self.regions.menu):
+            self.overlay.extras.addWidget(tool_button(extra.menuAction()))
+        settings = column(self.slots, (scrolling(self.form), 1), self.start_button, self.cancel_button, margin=10)
+        runs = column(row(label("Runs", "heading"), None, tool_button(self._remove)), self.runs, margin=10, spacing=2)
+        left = splitter(
+            "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
+        )
+        left.setMinimumWidth(280)
+        footer = column(row((self.verdict, 1), self._hand_button, self.export_button), self.replay, spacing=2)
+        footer.setContentsMargins(12, 6, 10, 6)
+        views = splitter("register-views", (self.overlay, 740, 3), (self.live, 330, 1))
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(
+            splitter(
+                "register", (left, 292, 0), (frame(column((views, 1), frame(footer, "footer"), spacing=0)), 1070, 1)
+            )
+        )
+        self.setLayout(column(self._pages))
+
+    @property
+    def view_entries(self) -> MenuEntries:
+        return [*self.overlay.menu_entries, None, self._show_live, self.live.view_menu]
+
+    @property
+    def tool_entries(self) -> MenuEntries:
+        first = [self.start_action, self.cancel_action, self.replay.play, self._remove, self._by_hand]
+        return [*first, None, self.slots.swap, self.regions.menu, self.layers.menu]
+
+    @property
+    def export_entries(self) -> MenuEntries:
+        return [*self._exports.entries, None, *self.live.exports]
+
+    def start(self, settings: Settings | None = None) -> None:
+        settings, pair, canvases = settings or self.form.settings, self.document.pair, self.session.canvases
+        if settings is None or pair is None or canvases is None:
+            return
+        self._begun.add((pair.id, pair.reference, pair.floating))
+
+        def run(post: Post) -> Result:
+            return register(canvases[0].prepared, canvases[1].prepared, settings=settings, progress=post)
+
+        self.runner.start(
+            run, lambda result: self._finish(pair.id, result), lambda events: self._follow_run(events, settings)
+        )
+        self._reviver.cancel()
+        self.live.clear()
+        self.verdict.show_progress("Starting", 0)
+
+    def refine(self, pose: Transform) -> None:
+        self.start(dataclasses.replace(self.form.settings or Settings(), start=pose))
+
+    def cancel(self) -> None:
+        self.runner.cancel()
+        self._select(self.run)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._follow_document()
+        self._start_if_new()
+
+    def _start_if_new(self) -> None:
+        """A pair that has just been opened needs no further click."""
+        pair = self.document.pair
+        if self.isVisible() and pair and not pair.runs and (pair.id, pair.reference, pair.floating) not in self._begun:
+            self.start()
+
+    def _start_from_click(self, pose: Transform | None) -> None:
+        if pose is not None and self.run is not None and not self.runner.busy:
+            self.start(dataclasses.replace(self.run.settings, start=pose, match_vessels=False))
+
+    def _follow_run(self, events: list[Progress], settings: Settings) -> None:
+        event, canvases = events[-1], self.session.canvases
+        if canvases is None:
+            return
+        self.verdict.show_progress(event.stage, event.fraction)
+        shapes = canvases[0].shape, canvases[1].shape
+        self.regions.candidates = [Placement(pose, shapes[1]).corners for pose in event.candidates]
+        if event.stage == "Checking":  # the result follows at once
+            return
+        steps = event.steps()
+        if self.live.isVisible() and event.objective is not None:
+            if self.live.subject is None or self.live.subject.objective is not event.objective:
+                self.live.show_subject(Subject(event.objective, event.objective.anchor, shapes, finished=False))
+            self.live.show_steps(steps)
+        self._moment = steps.best(find_measure(settings.measure).maximised)
+        self._preview(None)
+
+    def _finish(self, pair_id: str, result: Result) -> None:
+        self.result = result
+        self.document.add_run(pair_id, result.run)
+
+    def _follow_runner(self, busy: bool) -> None:
+        self.overlay.view.draft, self._moment, self.regions.candidates = busy, None, ()
+        self.replay.show_steps(None)
+        self._refresh()
+
+    def _follow_images(self) -> None:
+        pair = self.document.pair
+        self.runner.cancel()
+        self._pages.setCurrentIndex(
+            int(self.session.canvases is not None or (self.session.loader.busy and self._pages.currentIndex()))
+        )
+        self.overlay.view.placeholder = "Loading…"
+        if (showing := pair and (pair.id, pair.reference, pair.floating)) != self._showing:
+            self._showing = showing
+            self.form.forget_pair()
+            self.layers.remove()
+        self._known_runs = pair.runs if pair else ()
+        self._pick(self._known_runs[-1] if self._known_runs else None)
+        self._start_if_new()
+
+    def _follow_document(self) -> None:
+        """A run that has just appeared is shown; one that has gone gives way to the newest."""
+        runs = self.document.pair.runs if self.document.pair else ()
+        fresh = [run for run in runs if not any(run is known for known in self._known_runs)]
+        self._known_runs = runs
+        if fresh or not any(run is self.run for run in runs):
+            wanted = (fresh or runs)[-1] if runs else None
+            if wanted is not self.run and not self.runner.busy:
+                self._select(wanted)
+                return
+        if self.isVisible():
+            self._refresh()
+
+    def _pick(self, run: Run | None) -> None:
+        self.runner.cancel()
+        if run is not None and not run.manual:
+            self.form.show_settings(run.settings)
+        self._select(run)
+
+    def _select(self, run: Run | None) -> None:
+        known, canvases = (
+            self.result if self.result is not None and self.result.run is run else None,
+            self.session.canvases,
+        )
+        self.run, self.result, self._moment = run, known, None
+        self._reviver.cancel()
+        if known is None or canvases is None:
+            self.live.clear()
+        if run is not None and canvases is not None and not self._images_differ():
+
+            def revive(post: Post) -> Result:
+                result = known or Result(run, *prepare_pair(canvases[0].prepared, canvases[1].prepared, run.settings))
+                _ = result.objective, run.trace.steps  # both are cached, and too slow for the window's thread
+                return result
+
+            self._reviver.start(revive, self._show_result)
+        self.replay.show_steps(None)
+        self._refresh()
+        self._preview(None)
+
+    def _show_result(self, result: Result) -> None:
+        self.result, run = result, result.run
+        self.replay.show_steps(run.trace.steps)
+        if self._show_live.isChecked():
+            self.live.show_subject(
+                Subject(result.objective, run.transform, (run.reference.shape, run.floating.shape), finished=True)
+            )
+        self._show_moment(None)
+        self._refresh()
+
+    def _show_moment(self, steps: Steps | None) -> None:
+        if self.run is not None:
+            self._moment = None if steps is None else steps.best(find_measure(self.run.settings.measure).maximised)
+            self.live.show_steps(self.run.trace.steps if steps is None else steps)
+            self._preview(None)
+
+    def _preview(self, pointed: Transform | None) -> None:
+        settled = self.run.transform if self.run is not None and not self.runner.busy else None
+        pose, view = pointed or self._moment or settled, self.overlay.view
+        view.caption = "Preview: click to run from here" if pointed else "Replay" if self._moment and settled else ""
+        self.overlay.show_pair(self.session.reference, self.session.floating, pose)
+        view.update()
+        if pose is not None:
+            self.live.show_pose(pose)
+
+    def _images_differ(self) -> bool:
+        canvases, run = self.session.canvases, self.run
+        if canvases is None or run is None:
+            return False
+        return [canvas.prepared.image.facts.sha256 for canvas in canvases] != [
+            run.reference.sha256,
+            run.floating.sha256,
+        ]
+
+    def _refresh(self) -> None:
+        busy, run, truth = self.runner.busy, self.run, self.session.truth
+        self.start_action.setEnabled(self.session.canvases is not None and self.form.settings is not None)
+        self.cancel_action.setEnabled(busy)
+        had_focus = self.start_button.hasFocus() or self.cancel_button.hasFocus()
+        self.start_button.setVisible(not busy)
+        self.cancel_button.setVisible(busy)
+        if had_focus:
+            (self.cancel_button if busy else self.start_button).setFocus()
+        self._remove.setEnabled(run is not None and not busy)
+        self._exports.enable(self.result is not None and not busy)
+        self.export_button.setEnabled(self.result is not None and not busy)
+        self._hand_button.setVisible(run is not None and run.failed and not busy)
+        self.live.show_truth(truth and truth.transform)
+        if busy:
+            return
+        self.runs.show_runs(self._known_runs, run, truth)
+        if run is None:
+            self.verdict.show_message("Press Register to align the two images.")
+            return
+        # A start from a click or from Annotate is not a setting that the user changed.
+        same = self.form.settings and dataclasses.replace(
+            self.form.settings, start=run.settings.start, match_vessels=run.settings.match_vessels
+        )
+        changed = not run.manual and run.settings != (
+            same if isinstance(run.settings.start, Transform) else self.form.settings
+        )
+        stale = (
+            "Out of date: the images have changed"
+            if self._images_differ()
+            else "The settings have changed since"
+            if changed
+            else ""
+        )
+        self.verdict.show_run(run, truth and truth.errors(run.transform, run.floating.shape), stale)
+
+    def _remove_run(self) -> None:
+        if (pair := self.document.pair) is not None:
+            self.document.edit_pair(
+                "remove run", dataclasses.replace(pair, runs=tuple(run for run in pair.runs if run is not self.run))
+            )
+
+    def _toggle_live(self) -> None:
+        shown = self._show_live.isChecked()
+        self.live.setVisible(shown)
+        self.context.preferences.store("live", "shown" if shown else "hidden")
+        self._show_result(self.result) if shown and self.result and not self.runner.busy else self.live.clear()

@@ -1,0 +1,1 @@
+"""Study: many pairs under many settings."""

@@ -1,0 +1,87 @@
+"""The settings that a study crosses, and what it writes."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from retinalign.density.table import LEGG_ESTIMATORS
+from retinalign.registration.choices import CHOICES
+from retinalign.registration.settings import Settings
+from retinalign.study.grid import cross
+from retinalign_app.widgets.controls import action, check_box, column, label, row, tool_button
+from retinalign_app.widgets.tables import TickList
+
+_TITLES = {
+    "preset": "Presets",
+    "pyramid": "Pyramid",
+    "measure": "Measures",
+    "optimizer": "Optimizers",
+    "estimator": "Estimators",
+}
+_PYRAMID = (("on", "On", "From quarter size, through half, to full"), ("off", "Off", "Full size only"))
+_TABLE_1 = {"preset": ["legg"], "estimator": list(LEGG_ESTIMATORS)}
+_QUICK_PLANS: dict[str, tuple[str, dict[str, list[str]]]] = {
+    "Default": ("The automatic preset alone", {"preset": ["automatic"]}),
+    "Table 1": ("Legg's 22 estimators, with MI, simplex and a pyramid", _TABLE_1),
+    "Full grid": (
+        "Legg's 22 estimators in all 8 scenarios",
+        _TABLE_1 | {"pyramid": ["on", "off"], "measure": ["mi", "nmi"], "optimizer": ["simplex", "annealing"]},
+    ),
+}
+_MOST_LINES = 6
+
+
+class PlanPanel(QWidget):
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lists = {name: TickList(title, CHOICES.get(name, _PYRAMID)) for name, title in _TITLES.items()}
+        self.save_images = check_box("Write every registered image", "Into the images folder of the study")
+        self.names = check_box(
+            "Name the pairs in the report", "File names may identify patients, so the report uses numbers by default"
+        )
+        self.quick_actions = [
+            action(self, name, partial(self.apply, plan), tip=tip) for name, (tip, plan) in _QUICK_PLANS.items()
+        ]
+        parts = {}
+        for name, ticks in self.lists.items():
+            ticks.ensurePolished()
+            lines = ticks.count() if ticks.count() <= 4 else 4 if name == "measure" else _MOST_LINES
+            ticks.setMinimumHeight(lines * ticks.sizeHintForRow(0) + 4)
+            if name != "estimator":
+                ticks.setMaximumHeight(max(lines, 3) * ticks.sizeHintForRow(0) + 4)
+            ticks.itemChanged.connect(self.changed)
+            parts[name] = column(label(_TITLES[name], "muted"), ticks, spacing=2)
+        self.setLayout(
+            column(
+                row(label("Settings", "heading"), None, *map(tool_button, self.quick_actions), spacing=0),
+                label("Every combination is run. A list with no tick is left to the preset.", "muted", wrap=True),
+                row((parts["preset"], 1), (parts["pyramid"], 1)),
+                row((parts["optimizer"], 1), (parts["measure"], 1)),
+                (parts["estimator"], 1),
+                self.save_images,
+                self.names,
+                spacing=5,
+            )
+        )
+        self.apply(_QUICK_PLANS["Default"][1])
+
+    def apply(self, plan: dict[str, list[str]]) -> None:
+        self.blockSignals(True)
+        for name, ticks in self.lists.items():
+            ticks.tick(plan.get(name, ()))
+        self.blockSignals(False)
+        self.changed.emit()
+
+    @property
+    def count(self) -> int:
+        total = 1
+        for ticks in self.lists.values():
+            total *= len(ticks.ticked) or 1
+        return total
+
+    def settings(self) -> tuple[Settings, ...]:
+        ticked = {name: ticks.ticked for name, ticks in self.lists.items()}
+        return cross(**ticked | {"pyramid": [word == "on" for word in ticked["pyramid"]]})

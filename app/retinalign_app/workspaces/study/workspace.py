@@ -1,0 +1,423 @@
+"""The Study workspace."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QModelIndex, QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QInputDialog, QTabWidget
+
+from retinalign.errors import SettingsError
+from retinalign.storage.project import Project
+from retinalign.study.adoption import adopted
+from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
+from retinalign.study.rows import Row
+from retinalign.study.runner import StudyProgress, run_study
+from retinalign.study.store import open_store
+from retinalign.study.summary import Study, Table
+from retinalign_app.jobs.worker import Post, Worker
+from retinalign_app.widgets.controls import (
+    action,
+    button,
+    column,
+    combo,
+    frame,
+    label,
+    menu,
+    menu_button,
+    progress_bar,
+    row,
+    scrolling,
+    splitter,
+)
+from retinalign_app.widgets.figure_view import FigureView
+from retinalign_app.widgets.tables import DataTable
+from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
+from retinalign_app.workspaces.study.contact_sheet import ContactSheet
+from retinalign_app.workspaces.study.plan_panel import PlanPanel
+
+_RESULT_HEADER = (
+    "Pair",
+    "Name",
+    "Setting",
+    "Verdict",
+    "Error (px)",
+    "T (px)",
+    "R (°)",
+    "Regerr (px)",
+    "Time (s)",
+    "Reason",
+)
+_NEEDS_TRUTH = "This needs a finished study whose pairs have ground truth."
+
+
+class StudyWorkspace(Workspace):
+    name = "Study"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.pairs: Sequence[StudyPair] = ()
+        self.study: Study | None = None
+        self.folder: Path | None = None
+        self._rows: list[Row] = []
+        self._paused = self._from_project = False
+        self.runner, self._finder = Worker(self, context.complain), Worker(self, context.complain)
+        context.watch("Reading the pairs…", self._finder)
+        self.plan = PlanPanel()
+        self.pair_table = DataTable(
+            "Pairs",
+            "Choose the pairs on the left, or drop a folder or a manifest here. The "
+            "pairing is shown before anything runs.",
+        )
+        self.results = DataTable("Results", "A line for each pair and setting appears here as it finishes.")
+        self.summary = DataTable("Summary", "The paper's table appears here when the study ends.")
+        self.differences = DataTable(
+            "Paired differences", f"Each setting against the best, with bootstrap intervals. {_NEEDS_TRUTH}"
+        )
+        self.box_plot = FigureView("Box plot", _NEEDS_TRUTH, context.complain)
+        self.curves = FigureView("Success curves", _NEEDS_TRUTH, context.complain)
+        self.sheet, self._sheet_setting = ContactSheet(), combo("Setting shown", [])
+        self.status, self.bar, self.unmatched = (
+            label(wrap=True),
+            progress_bar("Progress of the study"),
+            label(role="warning", wrap=True),
+        )
+        self._make_actions()
+        self._lay_out()
+        self.runner.busy_changed.connect(self._refresh)
+        self.plan.changed.connect(self._refresh)
+        self.tabs.currentChanged.connect(self._refresh)
+        self._sheet_setting.currentIndexChanged.connect(self._show_sheet)
+        self.pair_table.activated.connect(lambda index: self._open([self.pair_table.source_row(index)], "Annotate"))
+        self.results.activated.connect(lambda index: self._open_row(self._rows[self.results.source_row(index)]))
+        self.sheet.activated.connect(self._open_tile)
+        self._refresh()
+
+    def _make_actions(self) -> None:
+        dialogs = self.context.dialogs
+        self.sources = [
+            action(
+                self,
+                "A &manifest…",
+                lambda: self.open_source(dialogs.file("Open a manifest", "Tables (*.csv *.tsv *.txt)", "studies")),
+            ),
+            action(
+                self,
+                "A &folder, by file name…",
+                lambda: self.open_source(dialogs.folder("Open a folder of pairs", "studies")),
+            ),
+            action(self, "&Two folders: fundus, then SLO…", self._browse_two_folders),
+            action(self, "The open &project", self._use_project),
+            action(self, "&Simulated pairs…", self._simulate),
+        ]
+        self._source_menu = menu(self, "Choose the &pairs", self.sources)
+        self.start_action = action(
+            self, "&Run", self.start, "Ctrl+R", "play", "Run what is not yet stored in the study's folder"
+        )
+        self.pause_action = action(
+            self, "Pa&use", self._pause, "Esc", "pause", "Stop for now; everything finished is kept"
+        )
+        self._choose_folder = action(
+            self,
+            "Results &folder…",
+            self._ask_folder,
+            picture="open",
+            tip="Where results are stored, and a study resumes from",
+        )
+        self.annotate = action(
+            self,
+            "&Annotate these pairs",
+            lambda: self._open(range(len(self.pairs)), "Annotate"),
+            picture="landmarks",
+            tip="Add them to the project, and walk through them",
+        )
+        self._report = action(self, "Open the &HTML report", self._open_report)
+        self._export = action(self, "The table or plot &in view…", self._export_view, "Ctrl+E")
+
+    def _lay_out(self) -> None:
+        self.start_button, self.pause_button = (
+            button(self.start_action, primary=True),
+            button(self.pause_action, primary=True),
+        )
+        self.source_button = menu_button(
+            self._source_menu, "open", "From a manifest, folders, the project or the simulator"
+        )
+        left = frame(
+            column(self.source_button, (scrolling(self.plan), 1), self.start_button, self.pause_button, margin=10),
+            "panel",
+        )
+        left.setMinimumWidth(300)
+        self.tabs = QTabWidget(documentMode=True)
+        self.tabs.setAccessibleName("Study views")
+        self.tabs.tabBar().setDrawBase(False)
+        self._sheet_setting.setMinimumWidth(380)
+        pages = {
+            "Pairs": column(self.pair_table, row((self.unmatched, 1), button(self.annotate)), margin=8),
+            "Results": column(self.results, margin=8),
+            "Summary": column(self.summary, margin=8),
+            "Box plot": column(self.box_plot),
+            "Success": column(self.curves),
+            "Differences": column(self.differences, margin=8),
+            "Contact sheet": column(
+                row(self._sheet_setting, label("Doubtful pairs first; a double click opens one.", "muted"), None),
+                self.sheet,
+                margin=8,
+            ),
+        }
+        for title, page in pages.items():
+            self.tabs.addTab(frame(page), title)
+        self.tabs.setCornerWidget(
+            frame(
+                row(
+                    menu_button(menu(self, "Export", self.export_entries), "export", "Tables, plots and the report"),
+                    margin=3,
+                )
+            )
+        )
+        footer = frame(
+            row((column(self.status, self.bar, spacing=3), 1), button(self._choose_folder), margin=10, spacing=16),
+            "footer",
+        )
+        self.setLayout(
+            column(splitter("study", (left, 300, 0), (frame(column((self.tabs, 1), footer, spacing=0)), 1060, 1)))
+        )
+
+    @property
+    def tool_entries(self) -> MenuEntries:
+        return [
+            self._source_menu,
+            *self.plan.quick_actions,
+            None,
+            self._choose_folder,
+            self.start_action,
+            self.pause_action,
+            None,
+            self.annotate,
+        ]
+
+    @property
+    def export_entries(self) -> MenuEntries:
+        return [self._export, self._report]
+
+    def open_source(self, source: Path | None, floating_folder: Path | None = None) -> None:
+        if source is not None:
+            self._find(partial(find_pairs, source, floating_folder))
+
+    def _browse_two_folders(self) -> None:
+        first = self.context.dialogs.folder("The folder of fundus photographs", "studies")
+        if first and (second := self.context.dialogs.folder("The folder of SLO images", "studies")):
+            self.open_source(first, second)
+
+    def _use_project(self) -> None:
+        self.show_pairing(Pairing(project_pairs(self.document.project)))
+        self._from_project = True
+        if not self.pairs:
+            self.context.notice.tell("The project has no complete pair yet: open two images first.", mark="info")
+
+    def _simulate(self) -> None:
+        count, accepted = QInputDialog.getInt(self, "Simulated pairs", "How many pairs?", 20, 1, 10_000)
+        if accepted:
+            self._find(lambda: Pairing(simulated_pairs(count)))
+
+    def _find(self, find: Callable[[], Pairing]) -> None:
+        self._finder.start(lambda _: find(), self.show_pairing)
+
+    def show_pairing(self, pairing: Pairing) -> None:
+        self.runner.cancel()
+        self.pairs, self._paused, self._from_project = pairing.pairs, False, False
+        lines = [
+            (
+                number,
+                pair.name,
+                pair.reference.name,
+                pair.floating.name,
+                pair.landmarks.name if pair.landmarks else pair.annotation.annotator if pair.annotation else "none",
+            )
+            for number, pair in enumerate(self.pairs, 1)
+        ]
+        self.pair_table.show_lines(
+            [
+                ("Pair", "Name", "Fundus", "SLO", "Ground truth"),
+                *lines,
+                *((math.nan, "Unmatched", path.name, "", "") for path in pairing.unmatched),
+            ]
+        )
+        self.unmatched.setText(
+            f"{len(pairing.unmatched)} files have no partner; they are listed last." if pairing.unmatched else ""
+        )
+        self._clear_results()
+        self.tabs.setCurrentIndex(0)
+        self._refresh()
+
+    def _ask_folder(self) -> None:
+        self.folder = (
+            self.context.dialogs.folder("A folder for the results; choose an earlier study's to resume it", "results")
+            or self.folder
+        )
+        self._refresh()
+
+    def start(self) -> None:
+        try:
+            settings = self.plan.settings()
+        except SettingsError as error:
+            self.context.complain(error)
+            return
+        if self.folder is None:
+            self._ask_folder()
+        if self._from_project:  # its annotations may have changed since it was chosen
+            self._use_project()
+        pairs, folder = self.pairs, self.folder
+        if folder is None or not pairs:
+            return
+        options = {"save_images": self.plan.save_images.isChecked(), "names": self.plan.names.isChecked()}
+
+        def run(post: Post) -> tuple[Study, Table, Table]:
+            study = run_study(
+                pairs, folder, settings, save_images=options["save_images"], names=options["names"], progress=post
+            )
+            return study, study.table(), study.differences()
+
+        self._clear_results()
+        self.results.show_lines([_RESULT_HEADER])
+        self._paused = False
+        self.runner.start(run, self._finish, partial(self._follow, [setting.label for setting in settings]))
+        self.status.setText("Starting the workers…")
+        self.bar.setValue(0)
+        self.tabs.setCurrentIndex(1)
+
+    def _pause(self) -> None:
+        self._paused = True
+        self.runner.cancel()
+
+    def _follow(self, labels: list[str], events: list[StudyProgress]) -> None:
+        self._rows += [event.row for event in events]
+        self.results.append_lines(
+            [_result_line(event.row, self.pairs[event.row.pair].name, labels[event.row.setting]) for event in events]
+        )
+        last = events[-1]
+        left = "" if last.seconds_left is None else f", about {timedelta(seconds=round(last.seconds_left))} left"
+        self.status.setText(
+            "Writing the report…" if last.done == last.total else f"{last.done:,} of {last.total:,} runs{left}"
+        )
+        self.bar.setValue(1000 * last.done // last.total)
+
+    def _finish(self, outcome: tuple[Study, Table, Table]) -> None:
+        study, table, differences = outcome
+        self.study = study
+        self.summary.show_lines(table)
+        self.differences.show_lines(differences)
+        self.box_plot.show_figure(study.box_plot() if study.has_truth else None)
+        self.curves.show_figure(study.success_curves() if study.has_truth else None)
+        self._sheet_setting.addItems(study.labels)
+        self._sheet_setting.setCurrentIndex(study.best_setting)
+        self.tabs.setCurrentIndex(2)
+        self._refresh()
+
+    def _clear_results(self) -> None:
+        self.study, self._rows = None, []
+        for table in (self.results, self.summary, self.differences):
+            table.show_lines([])
+        for view in (self.box_plot, self.curves):
+            view.show_figure(None)
+        self._sheet_setting.clear()
+        self._show_sheet()
+
+    def _show_sheet(self) -> None:
+        self.sheet.show_study(self.study, self.folder or Path(), max(0, self._sheet_setting.currentIndex()))
+
+    def _refresh(self) -> None:
+        busy = self.runner.busy
+        self.start_action.setEnabled(bool(self.pairs) and not busy)
+        self.start_action.setText("&Resume" if self._paused else "&Run")
+        self.pause_action.setEnabled(busy)
+        self.start_button.setVisible(not busy)
+        self.pause_button.setVisible(busy)
+        self.bar.setVisible(busy)
+        self.plan.setEnabled(not busy)
+        self.source_button.setEnabled(not busy)
+        self._choose_folder.setEnabled(not busy)
+        self.annotate.setEnabled(bool(self.pairs))
+        self._report.setEnabled(self.study is not None)
+        self._export.setEnabled(self._view_to_export() is not None)
+        if not busy:
+            plan = (
+                f"{len(self.pairs):,} pairs × {self.plan.count:,} settings = "
+                f"{len(self.pairs) * self.plan.count:,} runs."
+            )
+            state = (
+                f"Paused after {len(self._rows):,} runs."
+                if self._paused
+                else f"Finished {len(self._rows):,} runs."
+                if self.study
+                else plan
+            )
+            where = f"Results are in {self.folder}." if self.folder else "Run asks for a folder for the results."
+            self.status.setText(f"{state} {where}" if self.pairs else "No pairs are chosen yet.")
+
+    def _view_to_export(self) -> DataTable | FigureView | None:
+        view = (self.pair_table, self.results, self.summary, self.box_plot, self.curves, self.differences, None)[
+            self.tabs.currentIndex()
+        ]
+        return (
+            view
+            if view is not None and (view.figure if isinstance(view, FigureView) else view.model().rowCount())
+            else None
+        )
+
+    def _export_view(self) -> None:
+        view, stem = self._view_to_export(), self.tabs.tabText(self.tabs.currentIndex()).lower().replace(" ", "-")
+        if view is not None:
+            self.context.export_figure(stem, view.figure) if isinstance(
+                view, FigureView
+            ) else self.context.export_table(stem, view.lines)
+
+    def _open_report(self) -> None:
+        if self.folder is not None and not QDesktopServices.openUrl(
+            QUrl.fromLocalFile(str(self.folder / "report.html"))
+        ):
+            self.context.notice.tell(
+                f"No browser could be started. The report is {self.folder / 'report.html'}.", mark="info"
+            )
+
+    def _open_tile(self, index: QModelIndex) -> None:
+        self._open_row(self.sheet.row_at(index))
+
+    def _open_row(self, chosen: Row) -> None:
+        self._open([chosen.pair], "Register", chosen.key)
+
+    def _open(self, indices: Sequence[int], workspace: str, key: str = "") -> None:
+        """Add pairs of the study to the project, with the stored run of a row, and go to the first."""
+        pairs, folder = [self.pairs[index] for index in indices if index < len(self.pairs)], self.folder
+
+        def read(_: Post) -> Callable[[Project], tuple[Project, str]]:
+            if not key or folder is None:
+                return adopted(pairs)
+            with open_store(folder) as store:
+                return adopted(pairs, store.run(key))
+
+        def add(merge: Callable[[Project], tuple[Project, str]]) -> None:
+            project, first = merge(self.document.project)
+            self.document.edit("add pairs from the study", project, first)
+            self.document.select(first)
+            self.context.workspace_wanted.emit(workspace)
+
+        if pairs:
+            self._finder.start(read, add)
+
+
+def _result_line(row: Row, name: str, setting: str) -> tuple[object, ...]:
+    errors = row.errors if row.key else None
+    measured = (
+        (errors.landmark_mean, errors.translation, errors.rotation, errors.corners) if errors else (math.nan,) * 4
+    )
+    return (
+        row.pair + 1,
+        name,
+        setting,
+        row.verdict,
+        *(round(value, 2) for value in (*measured, row.seconds)),
+        row.reason,
+    )
