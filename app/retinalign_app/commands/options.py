@@ -30,8 +30,9 @@ def add_output(parser: argparse.ArgumentParser, metavar: str = "DIR") -> None:
 def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """With `several`, each choice takes a list of values."""
     group = parser.add_argument_group("settings to cross" if several else "settings")
+    repeated: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
     for name, details in _CHOICES.items():
-        group.add_argument(f"--{name}", **details | ({"nargs": "+", "action": "extend"} if several else {}))
+        group.add_argument(f"--{name}", **details, **repeated)
     if several:
         group.add_argument("--pyramid", nargs="+", choices=("on", "off"))
         return

@@ -93,7 +93,8 @@ def button(source: QAction, text: str = "", *, primary: bool = False) -> QPushBu
     made.setProperty("role", "primary" if primary else "")
 
     def follow() -> None:
-        made.setText(text or source.text().replace("&", ""))
+        gap = "" if primary or source.icon().isNull() else " "
+        made.setText(gap + (text or source.text().replace("&", "")))
         made.setEnabled(source.isEnabled())
         made.setToolTip(source.toolTip())
 
@@ -119,7 +120,7 @@ def tool_button(source: QAction, *, text: bool = False) -> QToolButton:
 
 
 def menu_button(source: QMenu, picture: str, tip: str) -> QPushButton:
-    made = named(QPushButton(icon(picture), source.title().replace("&", "")), source.title().replace("&", ""), tip)
+    made = named(QPushButton(icon(picture), " " + source.title().replace("&", "")), source.title().replace("&", ""), tip)
     made.setMenu(source)
     made.setProperty("menu", True)
     return made

@@ -42,6 +42,8 @@ class _Plot(QWidget):
             axis.setTickDensity(1.6)
             axis.label.setFont(font)
             axis.enableAutoSIPrefix(False)
+        self.axes.getAxis("bottom").setHeight(32)
+        self.axes.layout.setContentsMargins(0, 6, 4, 0)
         self._labels = ("", "")
         self._pages = QStackedLayout(self)
         self._pages.addWidget(label(placeholder, "muted", wrap=True, centred=True))

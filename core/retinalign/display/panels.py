@@ -14,7 +14,7 @@ from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid
 
 SURFACE_CELLS = 33
-_NEAR_PIXELS = 14
+_NEAR_PIXELS = 12
 _MOST_DOTS = 1500
 
 

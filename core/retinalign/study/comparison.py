@@ -160,7 +160,7 @@ def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
     header = (
         "Estimator",
         "Bins",
-        "× SLO",
+        "SLO bins",
         "Score",
         "Error (px)",
         "Peaks",
@@ -171,7 +171,7 @@ def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
     return [header] + [
         (
             card.label,
-            *(bins.count for bins in card.run.bins),
+            *card.joint.weights.shape,
             np.nan if card.run.score is None else round(card.run.score, 4),
             round(card.errors.landmark_mean, 2) if card.errors else np.nan,
             card.local_optima,

@@ -30,13 +30,14 @@ class VerdictLine(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setAccessibleName("Verdict")
-        self.setFixedHeight(42)
-        self._mark, self.word, self.reason, self.details = QLabel(), label(role="heading"), label(), label(role="muted")
+        self.setMinimumHeight(42)
+        self._mark, self.word, self.reason, self.details = QLabel(), label(role="heading"), label(wrap=True), label(role="muted", wrap=True)
+        self.word.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.reason.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._mark.setFixedWidth(28)
         self.bar = progress_bar("Progress of the run")
         self.bar.setMaximumWidth(420)
         for text in (self.reason, self.details):
-            text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setLayout(
             row(self._mark, (column(row(self.word, (self.reason, 1)), self.details, self.bar, spacing=1), 1))
@@ -88,13 +89,12 @@ class Replay(QWidget):
         self.speed = combo("Speed of the replay", _SPEEDS)
         self.speed.setFixedWidth(76)
         choose(self.speed, 1.0)
-        self._moment = label(role="muted")
-        self._moment.setFixedWidth(330)
+        self.moment = ""
         self._clock, self._timer = QElapsedTimer(), QTimer(self, interval=33)
         self._timer.timeout.connect(self._advance)
         self.position.valueChanged.connect(self._announce)
         self.position.sliderPressed.connect(self._pause)
-        self.setLayout(row(tool_button(self.play), (self.position, 1), self._moment, self.speed))
+        self.setLayout(row(tool_button(self.play), label("Replay", "muted"), (self.position, 1), self.speed))
         self.show_steps(None)
 
     def show_steps(self, steps: Steps | None) -> None:
@@ -106,7 +106,7 @@ class Replay(QWidget):
         self.position.blockSignals(False)
         self.setEnabled(self._steps is not None)
         self.play.setEnabled(self._steps is not None)
-        self._moment.setText(f"Replay, {len(self._steps):,} steps" if self._steps else "Replay")
+        self.moment = ""
 
     def _toggle(self) -> None:
         if self._timer.isActive():
@@ -132,7 +132,5 @@ class Replay(QWidget):
     def _announce(self, count: int) -> None:
         if self._steps is not None:
             so_far = self._steps.up_to(count)
-            self._moment.setText(
-                f"Step {count:,} of {len(self._steps):,}: {so_far.stages[-1].name if so_far.stages else ''}"
-            )
+            self.moment = f"Step {count:,} of {len(self._steps):,}: {so_far.stages[-1].name if so_far.stages else ''}"
             self.moved.emit(so_far if count < len(self._steps) else None)

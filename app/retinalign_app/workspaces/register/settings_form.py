@@ -116,8 +116,8 @@ class SettingsForm(QWidget):
         self._more.layout().addItem(rest)  # type: ignore[union-attr]
         self._more.hide()
         self.more_button = named(
-            QToolButton(text="More", checkable=False), "More settings", "Every choice of both papers"
-        )
+            QToolButton(), "More settings", "Every choice of both papers")
+        self.more_button.setText("More")
         self.more_button.setProperty("role", "flat")
         self.more_button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.more_button.setIcon(icon("next"))

@@ -99,16 +99,12 @@ class RegisterWorkspace(Workspace):
             "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
         )
         left.setMinimumWidth(280)
-        footer = column(row((self.verdict, 1), self._hand_button, self.export_button), self.replay, spacing=2)
-        footer.setContentsMargins(12, 6, 10, 6)
-        views = splitter("register-views", (self.overlay, 740, 3), (self.live, 330, 1))
+        footer = column(self.verdict, row((self.replay, 1), self._hand_button, self.export_button), spacing=2)
+        footer.setContentsMargins(12, 4, 10, 6)
+        middle = frame(column((self.overlay, 1), frame(footer, "footer"), spacing=0))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self._pages.addWidget(
-            splitter(
-                "register", (left, 292, 0), (frame(column((views, 1), frame(footer, "footer"), spacing=0)), 1070, 1)
-            )
-        )
+        self._pages.addWidget(splitter("register", (left, 292, 0), (middle, 744, 3), (self.live, 330, 1)))
         self.setLayout(column(self._pages))
 
     @property
@@ -261,7 +257,7 @@ class RegisterWorkspace(Workspace):
     def _preview(self, pointed: Transform | None) -> None:
         settled = self.run.transform if self.run is not None and not self.runner.busy else None
         pose, view = pointed or self._moment or settled, self.overlay.view
-        view.caption = "Preview: click to run from here" if pointed else "Replay" if self._moment and settled else ""
+        view.caption = "Preview: click to run from here" if pointed else self.replay.moment if self._moment else ""
         self.overlay.show_pair(self.session.reference, self.session.floating, pose)
         view.update()
         if pose is not None:
