@@ -120,7 +120,9 @@ def tool_button(source: QAction, *, text: bool = False) -> QToolButton:
 
 
 def menu_button(source: QMenu, picture: str, tip: str) -> QPushButton:
-    made = named(QPushButton(icon(picture), " " + source.title().replace("&", "")), source.title().replace("&", ""), tip)
+    made = named(
+        QPushButton(icon(picture), " " + source.title().replace("&", "")), source.title().replace("&", ""), tip
+    )
     made.setMenu(source)
     made.setProperty("menu", True)
     return made

@@ -1,7 +1,7 @@
 """Under the overlay: the verdict or the progress, and the replay of a run."""
 
 from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
-from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QWidget
 
 from retinalign.display.report import describe_errors, describe_run
 from retinalign.geometry.accuracy import Errors
@@ -31,7 +31,12 @@ class VerdictLine(QWidget):
         super().__init__()
         self.setAccessibleName("Verdict")
         self.setMinimumHeight(42)
-        self._mark, self.word, self.reason, self.details = QLabel(), label(role="heading"), label(wrap=True), label(role="muted", wrap=True)
+        self._mark, self.word, self.reason, self.details = (
+            QLabel(),
+            label(role="heading"),
+            label(wrap=True),
+            label(role="muted", wrap=True),
+        )
         self.word.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.reason.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._mark.setFixedWidth(28)

@@ -115,8 +115,7 @@ class SettingsForm(QWidget):
         self._more = frame(column(*hidden, *self._switches.values()))
         self._more.layout().addItem(rest)  # type: ignore[union-attr]
         self._more.hide()
-        self.more_button = named(
-            QToolButton(), "More settings", "Every choice of both papers")
+        self.more_button = named(QToolButton(), "More settings", "Every choice of both papers")
         self.more_button.setText("More")
         self.more_button.setProperty("role", "flat")
         self.more_button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)

@@ -1,0 +1,106 @@
+import json
+import os
+import subprocess
+import sys
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+from retinalign.registration.choices import CHOICES
+from retinalign_app.cli import main
+from retinalign_app.commands import window
+from support import texture
+
+
+def run(*words):
+    return main([str(word) for word in words])
+
+
+def test_register_writes_what_the_library_finds_and_warp_uses_it(files, result, tmp_path, capsys):
+    out = tmp_path / "out"
+    assert run("register", *files, "--out", out, "--report") == 0
+    assert capsys.readouterr().out.startswith("reliable: ")
+    assert json.loads((out / "result.json").read_bytes())["matrix"] == result.transform.matrix.tolist()
+    assert (out / "report.pdf").read_bytes().startswith(b"%PDF")
+    (tmp_path / "points.csv").write_text("Name;X;Y\n@fovea;10,5;20\n")
+    assert run("warp", out, tmp_path / "points.csv", "--out", tmp_path / "moved.csv") == 0
+    name, *point = (tmp_path / "moved.csv").read_text().splitlines()[1].split(",")
+    assert (name, [float(value) for value in point]) == ("'@fovea", pytest.approx(result.transform((10.5, 20))))
+    assert run("warp", out / "result.json", files[1], "--out", tmp_path / "moved.png") == 0
+    assert np.array_equal(iio.imread(tmp_path / "moved.png"), iio.imread(out / "registered.tif"))
+
+
+def test_exit_codes_tell_doubt_from_bad_input(files, tmp_path, capsys):
+    iio.imwrite(tmp_path / "other.png", texture(0, (200, 200)))
+    assert run("register", files[0], tmp_path / "other.png", "--out", tmp_path / "out") == 3
+    assert run("register", *files, "--out", tmp_path / "out") == 2
+    assert "--force" in capsys.readouterr().err
+    assert run("register", files[0], tmp_path / "gone.png", "--out", tmp_path / "new") == 2
+    assert capsys.readouterr().err == f"retinalign: gone.png was not found in {tmp_path}.\n"
+    assert not (tmp_path / "new").exists()
+
+
+def test_options_reach_the_settings(files, tmp_path):
+    options = [
+        "--preset",
+        "legg",
+        "--estimator",
+        "fixed:48",
+        "--measure",
+        "nmi",
+        "--scale",
+        "1.2",
+        "--no-pyramid",
+        "--seed",
+        "4",
+    ]
+    run("register", *files, "--out", tmp_path, *options, "--angle-range", "-1", "0", "--slo-channel", "red")
+    settings = json.loads((tmp_path / "result.json").read_bytes())["run"]["settings"]
+    expected = {
+        "estimator": "fixed:48",
+        "measure": "nmi",
+        "scale": 1.2,
+        "pyramid": False,
+        "seed": 4,
+        "angle_range": [-1, 0],
+    }
+    assert settings.items() >= (expected | {"values": "raw", "floating_channel": "red"}).items()
+
+
+def test_methods_explains_every_choice(capsys):
+    assert run("methods") == 0
+    listing = capsys.readouterr().out
+    assert all(choice.summary and choice.summary in listing for choices in CHOICES.values() for choice in choices)
+
+
+def test_study_shows_the_pairing_before_it_runs(files, tmp_path, capsys):
+    assert run("study", tmp_path, "--out", tmp_path / "out", "--list") == 0
+    assert "eye_fundus.bmp  eye_slo.png" in capsys.readouterr().out
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_without_a_display_the_sample_goes_to_a_file_and_qt_is_never_imported(tmp_path):
+    environment = {key: value for key, value in os.environ.items() if "DISPLAY" not in key and key != "QT_QPA_PLATFORM"}
+    script = "import sys; from retinalign_app.cli import main; main(['--sample']); assert 'PySide6' not in sys.modules"
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment | {"TMPDIR": str(tmp_path)}, text=True
+    )
+    assert iio.imread(output.split("The overlay is ")[1].strip()).shape == (1411, 1411, 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Qt's wheels are complete elsewhere")
+def test_missing_qt_libraries_are_named(monkeypatch, capsys):
+    monkeypatch.setattr(window, "_loads", lambda library: library != "libEGL.so.1")
+    assert run("--sample") == 2
+    assert "sudo apt-get install libegl1\n" in capsys.readouterr().err
+
+
+def test_once_warm_a_start_compiles_nothing():
+    script = (
+        "import retinalign as ra; from retinalign import compiled; from retinalign.study.warming import warm_up\n"
+        "warm_up(); pair = ra.sample_pair(); ra.register(pair.fundus, pair.slo); print(compiled.compilations())"
+    )
+    counts = [subprocess.check_output([sys.executable, "-c", script], text=True).strip() for _ in range(2)]
+    assert counts[1] == "0"

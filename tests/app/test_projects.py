@@ -1,0 +1,185 @@
+import os
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import imageio.v3 as iio
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+import retinalign as ra
+from driving import drop, keys, open_tab, press, settle, wait_until
+from retinalign.storage.project import Project
+from retinalign_app.jobs.session import SIDES
+
+
+@pytest.fixture
+def edited(window, files):
+    open_tab(window.tabs, "Annotate")
+    drop(window, *files)
+    settle(window)
+    window.annotate.editor.place("reference", (10, 20))
+    return window
+
+
+@pytest.fixture
+def saved(edited, choose_file, tmp_path):
+    choose_file(tmp_path / "work")
+    keys(edited, "Ctrl+S")
+    settle(edited)
+    return tmp_path / "work.retinalign"
+
+
+def answer(text):
+    QTimer.singleShot(0, lambda: press(QApplication.activeModalWidget(), text))
+
+
+points = st.tuples(st.floats(0, 380), st.floats(0, 380))
+edits = st.one_of(
+    st.tuples(st.just("place"), st.sampled_from(SIDES), points),
+    st.tuples(st.sampled_from(["delete", "toggle", "nudge"]), st.integers(0, 3), points),
+    st.tuples(st.sampled_from(["drag", "clear", "run", "import", "approve"]), st.none(), points),
+    st.tuples(st.sampled_from(["notes", "annotator"]), st.text(max_size=8), st.none()),
+)
+
+
+def test_any_edits_undo_to_the_start_redo_to_the_end_and_survive_saving(edited, result, tmp_path):
+    document, editor, start = edited.context.document, edited.annotate.editor, edited.context.document.project
+
+    @given(st.lists(edits, max_size=20))
+    def check(sequence):
+        document.reset(start)
+        for kind, which, point in sequence:
+            editor.select(which if isinstance(which, int) else None)
+            {
+                "place": lambda which=which, point=point: editor.place(which, point),
+                "nudge": lambda point=point: (
+                    editor.selected is None or editor.place("floating", point, editor.selected, "nudge")
+                ),
+                "delete": editor.delete_selected,
+                "toggle": editor.toggle,
+                "drag": lambda point=point: editor.drag_to(editor.placement.moved(*point), "drag"),
+                "clear": editor.clear,
+                "run": lambda: document.add_run(document.pair.id, result.run),
+                "import": lambda point=point: editor.set_landmarks("import", (ra.Landmark(point, point),)),
+                "approve": lambda: editor.change("approve", approved=True),
+                "notes": lambda which=which: editor.change("notes", "notes", notes=which),
+                "annotator": lambda which=which: editor.set_annotator(which),
+            }[kind]()
+        end = document.project
+        document.history.setIndex(0)
+        assert (document.project, document.is_modified) == (start, False)
+        document.history.setIndex(document.history.count())
+        assert document.project == end
+        ra.write_project(tmp_path / "any.retinalign", end, overwrite=True)
+        assert ra.read_project(tmp_path / "any.retinalign")[0] == end
+
+    check()
+
+
+def test_a_saved_project_opens_in_another_window(edited, saved, new_window):
+    assert not edited.isWindowModified()
+    other = new_window()
+    open_tab(other.tabs, "Annotate")
+    recent = other.context.preferences.recent_projects
+    drop(other, *recent)
+    settle(other)
+    assert (other.context.document.project, recent) == (edited.context.document.project, [saved])
+    assert other.context.session.canvases is not None
+
+
+def test_closing_with_changes_asks_first(edited, choose_file, tmp_path):
+    answer("Cancel")
+    edited.close()
+    assert edited.isVisible()
+    choose_file(tmp_path / "late.retinalign")
+    answer("Save")
+    edited.close()
+    wait_until(lambda: not edited.isVisible())
+    assert ra.read_project(tmp_path / "late.retinalign")[0] == edited.context.document.project
+    assert not list((tmp_path / "home" / "autosave").iterdir())
+
+
+def test_unsaved_work_is_recovered_but_never_taken_from_a_live_window(edited, new_window):
+    project, copy = edited.context.document.project, edited.projects.autosave.path
+    wait_until(lambda: copy.exists() and ra.read_project(copy)[0] == project)
+    later = new_window()
+    assert not later.projects.recover()
+    edited.shut_down(discard=False)
+    assert later.projects.recover()
+    assert (later.context.document.project, later.context.document.is_modified) == (project, True)
+    assert "recovered" in later.context.notice.text
+
+
+def test_a_conflict_a_closed_folder_and_a_damaged_file_cost_nothing(edited, saved, choose_file, tmp_path):
+    document, notice = edited.context.document, edited.context.notice
+    edited.annotate.editor.place("floating", (30, 40))
+    work = document.project
+    ra.write_project(saved, Project(), overwrite=True)
+    keys(edited, "Ctrl+S")
+    settle(edited)
+    assert "another window" in notice.text
+    assert ra.read_project(saved)[0] == Project()
+    choose_file(saved / "not a folder.retinalign")
+    press(notice, "Save as…")
+    settle(edited)
+    assert "could not be written" in notice.text
+    (tmp_path / "bad.retinalign").write_text("{")
+    drop(edited, tmp_path / "bad.retinalign")
+    settle(edited)
+    assert "bad.retinalign is damaged" in notice.text
+    assert (document.project, document.is_modified) == (work, True)
+
+
+def test_a_missing_image_is_located_and_a_changed_one_noticed(saved, new_window, files, choose_file, tmp_path):
+    moved = files[1].rename(tmp_path / "renamed.png")
+    iio.imwrite(files[0], iio.imread(files[0]) // 2)
+    window = new_window()
+    open_tab(window.tabs, "Annotate")
+    drop(window, saved)
+    settle(window)
+    assert "eye_fundus.bmp has changed" in window.context.notice.text
+    press(window, "Use it as it is now")
+    settle(window)
+    assert "eye_slo.png was not found" in window.context.notice.text
+    choose_file(moved)
+    press(window, "Locate…")
+    settle(window)
+    assert window.context.session.canvases is not None
+    assert window.annotate.editor.annotation.landmarks[0].reference == (10, 20)
+
+
+def test_killing_at_50_random_moments_loses_at_most_two_seconds(tmp_path):
+    def edit_and_kill(seed):
+        chance, home = random.Random(seed), tmp_path / str(seed)
+        # Some save all the time, so that a kill lands inside a save; others never, and rest on the autosave.
+        command = [
+            sys.executable,
+            Path(__file__).with_name("editing_process.py"),
+            home / "a.retinalign",
+            str(chance.choice([1, 20, 10**6])),
+        ]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=os.environ | {"RETINALIGN_HOME": str(home)}, text=True
+        ) as process:
+            lines = [process.stdout.readline()]
+            time.sleep(chance.uniform(0.1, 3.5))
+            assert process.poll() is None
+            process.kill()
+            times = [float(line.split()[1]) for line in [*lines, *process.stdout] if line.endswith("\n")]
+        kept = max(
+            (int(ra.read_project(path)[0].pairs[0].annotations[0].notes) for path in home.rglob("*.retinalign")),
+            default=0,
+        )
+        return times[-1] - times[min(kept, len(times) - 1)], times[-1] - times[0]
+
+    with ThreadPoolExecutor(5) as pool:
+        lost, lasted = zip(*pool.map(edit_and_kill, range(50)), strict=True)
+    print(f"Most lost: {max(lost):.2f} s")
+    assert max(lost) <= 2 < max(lasted)

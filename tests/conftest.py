@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+# Set before Qt and numba are imported. Many desktops get numba's workqueue layer, which two threads can crash.
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import imageio.v3 as iio
+import pytest
+from hypothesis import HealthCheck, settings
+
+import retinalign as ra
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return ra.sample_pair()
+
+
+@pytest.fixture(scope="session")
+def result(sample):
+    return ra.register(sample.fundus, sample.slo)
+
+
+@pytest.fixture
+def files(sample, tmp_path):
+    """The sample pair on disk."""
+    fundus, slo = tmp_path / "eye_fundus.bmp", tmp_path / "eye_slo.png"
+    iio.imwrite(fundus, sample.fundus.pixels)
+    iio.imwrite(slo, sample.slo.pixels)
+    return fundus, slo
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("RETINALIGN_DATA"):
+        pytest.skip("RETINALIGN_DATA does not name the real images")
+    return Path(os.environ["RETINALIGN_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("RETINALIGN_HOME", str(tmp_path / "home"))

@@ -1,0 +1,149 @@
+import csv
+import io
+from xml.etree import ElementTree
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+import retinalign as ra
+from retinalign.display.canvas import Canvas, Look
+from retinalign.display.figures import Curves, Figure, HeatMap, Series
+from retinalign.display.layers import colour_table, make_layer
+from retinalign.display.overlay import MODES, Scene, Style
+from retinalign.display.picture import Viewport
+from retinalign.display.relief import Camera, Relief
+from retinalign.geometry.accuracy import truth_from_transform
+from retinalign.images.prepared import PreparedImage
+from retinalign.storage.exports import figure_bytes
+from retinalign.study.comparison import Bench
+from retinalign.study.paper_figures import PAPER_FIGURES
+from retinalign.study.rajwade import affine_experiment, rotation_experiment
+from support import texture
+
+
+@pytest.fixture(scope="module")
+def shifted():
+    """A floating image that is the negative of a part of the reference."""
+    reference = texture(0, (120, 160), 3) // 2 + 60
+    canvases = (Canvas(PreparedImage(ra.Image(pixels))) for pixels in (reference, 255 - reference[20:100, 50:130]))
+    return reference, Scene(*canvases, ra.Transform.from_matrix([[1, 0, 50], [0, 1, 20], [0, 0, 1]]))
+
+
+def test_the_overlay_puts_each_pixel_where_the_transform_says(shifted):
+    reference, scene = shifted
+    expected = reference.copy()
+    assert np.array_equal(scene.render_whole(Style("blend", 0))[..., 0], expected)
+    expected[20:100, 50:130] = 255 - expected[20:100, 50:130]
+    assert np.array_equal(scene.render_whole(Style("blend", 1))[..., 0], expected)
+    assert np.abs(scene.render_whole(Style("blend", 0.5))[20:100, 50:130] - 127.5).max() <= 1
+
+
+@pytest.mark.parametrize("mode", ["checkerboard", "swipe", "lens"])
+def test_cutting_modes_show_each_image_in_part(mode, shifted):
+    reference, scene = shifted
+    shown, fundus = scene.render_whole(Style(mode))[20:100, 50:130, 0], reference[20:100, 50:130]
+    assert 0.1 < np.mean(shown == fundus) < 0.9
+    assert np.mean((shown == fundus) | (shown == 255 - fundus)) > 0.95
+
+
+def test_green_and_magenta_turn_grey_when_aligned_whatever_the_polarity(shifted):
+    _, scene = shifted
+
+    def colourfulness(pose):
+        picture = Scene(scene.reference, scene.floating, pose).render_whole(Style("green-magenta"))[35:85, 65:115]
+        return np.abs(picture[..., 0] - picture[..., 1].astype(float)).mean()
+
+    assert 3 * colourfulness(scene.pose) < colourfulness(scene.pose.displaced((0, 0), 4, 3))
+
+
+def test_all_modes_differ_and_a_look_changes_only_the_picture(result):
+    layer = make_layer(texture(0, (96, 96)).astype(float), (384, 384))
+    scene = Scene(Canvas(result.reference), Canvas(result.floating), result.transform, layer)
+    assert len({scene.render_whole(Style(mode), 300).tobytes() for mode in MODES}) == len(MODES)
+    plain, red = (scene.render_whole(Style("blend", 0, reference_look=look), 300) for look in (Look(), Look("red")))
+    assert np.array_equal(red[..., 2], plain[..., 0])
+    assert scene.render_whole(Style("blend", 0, reference_look=Look(brightness=0.5)), 300).mean() > plain.mean() + 10
+
+
+def test_a_layer_is_coloured_by_value_and_missing_values_show_the_fundus(shifted):
+    reference, scene = shifted
+    heights = np.full((80, 80), np.nan)
+    heights[:40, :40], heights[:40, 40:] = -3, 9
+    picture = Scene(scene.reference, scene.floating, scene.pose, make_layer(heights, (80, 80))).render_whole(
+        Style("layer", 1)
+    )
+    assert np.array_equal(picture[30, [60, 120]], colour_table("viridis")[[0, -1]])
+    assert picture[90, 60, 0] == reference[90, 60]
+
+
+def test_zooming_in_shows_whole_pixels(shifted):
+    reference, scene = shifted
+    frame = Scene(scene.reference).render(Viewport(10, 20, 1 / 9, 27, 27), Style())
+    assert np.array_equal(frame[..., 0], reference[19:22, 9:12].repeat(9, 0).repeat(9, 1))
+
+
+@pytest.fixture
+def hill():
+    axis = np.linspace(-10, 10, 21)
+    return HeatMap(
+        "$1 <b>",
+        "x shift (px)",
+        "y shift (px)",
+        "MI (bits)",
+        axis,
+        axis,
+        np.exp(-((axis - 4) ** 2 + (axis[:, None] + 6) ** 2) / 9),
+    )
+
+
+def test_the_relief_shows_and_picks_the_peak_in_its_place(hill):
+    relief, camera = Relief(hill), Camera(35, 30, 300, 240)
+    ((x, y),) = relief.on_surface(camera, [(4, -6)])
+    red, _, blue, alpha = relief.render(camera)[round(y) + 2, round(x)]
+    assert (alpha, red > blue) == (255, True)
+    assert relief.under(camera, x, y) == pytest.approx((4, -6), abs=1)
+
+
+def test_a_figure_exports_on_white_with_its_labels_and_numbers(hill):
+    figure = Figure(
+        "", (hill, Curves("", "Angle (°)", "MI (bits)", (Series("=Scott", np.arange(3), np.array([5.0, 6, 7])),))), 2
+    )
+    assert iio.imread(figure_bytes(figure, ".png"))[0, 0, :3].tolist() == [255, 255, 255]
+    assert {"$1 <b>", "x shift (px)", "MI (bits)", "=Scott"} <= set(
+        ElementTree.fromstring(figure_bytes(figure, ".svg")).itertext()
+    )
+    rows = list(csv.reader(io.StringIO(figure_bytes(figure, ".csv").decode())))
+    assert ["$1 <b>", "MI (bits)", "4.0", "-6.0", "1.0"] in rows
+    assert rows[-1][1:4] == ["'=Scott", "2", "7.0"]
+
+
+@pytest.fixture(scope="module")
+def bench(sample, result):
+    return Bench(result.reference, result.floating, truth_from_transform(sample.truth, sample.slo.shape))
+
+
+def test_the_papers_figures_have_their_panels(bench):
+    figures = {each.label: each.draw(bench, ra.Settings.of("legg")) for each in PAPER_FIGURES}
+    assert [len(figure.panels) for figure in figures.values()] == [12, 4, 6, 2, 4, 8, 8, 8]
+    for panel in figures["Legg 5"].panels[2:]:
+        near = np.abs(panel.series[0].x) < 15
+        assert abs(panel.series[0].x[near][np.nanargmax(panel.series[0].y[near])]) < 4
+    assert "The search failed" in figures["Legg 6"].title
+    assert "agree" in PAPER_FIGURES[3].draw(bench, ra.Settings()).title
+
+
+def test_noise_lowers_a_cards_surface(bench, result):
+    noisy = Bench(result.reference, result.floating, bench.truth, noise=0.05)
+    clean_card, noisy_card = (each.card(ra.Settings()) for each in (bench, noisy))
+    assert clean_card.errors.landmark_mean < 0.5
+    assert noisy_card.surface.values.max() < clean_card.surface.values.max() / 2
+
+
+def test_rajwades_experiments_find_the_planted_angles():
+    image = ra.Image(texture(2, (72, 72), 4))
+    table, figures = rotation_experiment(image, 2, lambda: None)
+    errors = {line[:3]: line[3] for line in table[1:]}
+    assert (len(errors), list(figures)) == (16, [0.1, 0.8])
+    assert errors[0.1, "MI", "Isocontour"] <= 1.5
+    assert affine_experiment(image, image, 1, lambda: None)[2][1] < 3

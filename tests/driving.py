@@ -1,0 +1,93 @@
+"""Using the window as a person does: by clicks, keys and drops."""
+
+import time
+
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication
+
+from retinalign_app.jobs.worker import Worker
+
+LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "The window never got there"
+        QApplication.processEvents()
+        time.sleep(0.002)
+
+
+def settle(window):
+    """Until no job is left, and none has led to another."""
+
+    def idle():
+        QApplication.processEvents()
+        return not any(worker.busy for worker in window.findChildren(Worker))
+
+    wait_until(idle)
+
+
+def drop(widget, *paths):
+    mime, copy = QMimeData(), Qt.DropAction.CopyAction
+    mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), copy, mime, LEFT, NO_KEY))
+    QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), copy, mime, LEFT, NO_KEY))
+
+
+def press(window, text):
+    """Click the visible button with this text."""
+    (button,) = [
+        each for each in window.findChildren(QAbstractButton) if each.isVisible() and each.text().strip() == text
+    ]
+    assert button.isEnabled(), f"{text} is disabled"
+    QTest.mouseClick(button, LEFT, pos=QPoint(8, button.height() // 2))
+
+
+def keys(window, sequence):
+    window.activateWindow()
+    wait_until(window.isActiveWindow)
+    QTest.keySequence(window, sequence)
+
+
+def open_tab(bar, text):
+    index = next(index for index in range(bar.count()) if bar.tabText(index) == text)
+    QTest.mouseClick(bar, LEFT, pos=bar.tabRect(index).center())
+
+
+def pick(box, value):
+    """Choose from a list with the arrow keys."""
+    while (distance := box.findData(value) - box.currentIndex()) != 0:
+        assert box.findData(value) >= 0
+        QTest.keyClick(box, Qt.Key.Key_Down if distance > 0 else Qt.Key.Key_Up)
+
+
+def mouse(widget, kind, position, modifiers=NO_KEY, held=True):
+    """QTest's own events are whole logical pixels, too coarse for a screen with a pixel ratio of 2."""
+    button = NO_BUTTON if kind == QEvent.Type.MouseMove else LEFT
+    buttons = LEFT if held and kind != QEvent.Type.MouseButtonRelease else NO_BUTTON
+    QApplication.sendEvent(
+        widget, QMouseEvent(kind, position, widget.mapToGlobal(position), button, buttons, modifiers)
+    )
+
+
+def hover(widget, position):
+    mouse(widget, QEvent.Type.MouseMove, position, held=False)
+
+
+def click(widget, position):
+    mouse(widget, QEvent.Type.MouseButtonPress, position)
+    mouse(widget, QEvent.Type.MouseButtonRelease, position)
+
+
+def drag(widget, start, end, modifiers=NO_KEY):
+    mouse(widget, QEvent.Type.MouseButtonPress, start, modifiers)
+    for position in ((start + end) / 2, end):
+        mouse(widget, QEvent.Type.MouseMove, position, modifiers)
+    mouse(widget, QEvent.Type.MouseButtonRelease, end, modifiers)
+
+
+def menu_entry(entries, text):
+    return next(entry for entry in filter(None, entries) if entry.iconText().startswith(text))
