@@ -15,7 +15,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-_CHECK_QT = "from retinalign_app.commands.window import exit_without_qt_libraries as check; check()"
+_CHECK_QT = """
+from retinalign import RetinalignError
+from retinalign_app.commands.window import require_qt_libraries
+try:
+    require_qt_libraries(x11=False)
+except RetinalignError as error:
+    raise SystemExit(error)
+"""
 
 
 def main(arguments: list[str]) -> int:

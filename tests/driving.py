@@ -33,7 +33,7 @@ def settle(window):
 def drop(widget, *paths):
     mime, copy = QMimeData(), Qt.DropAction.CopyAction
     mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
-    QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), copy, mime, LEFT, NO_KEY))
+    QApplication.sendEvent(widget, QDragEnterEvent(QPointF(5, 5), copy, mime, LEFT, NO_KEY))
     QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), copy, mime, LEFT, NO_KEY))
 
 

@@ -23,13 +23,13 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     # The matrices here are tiny, and a BLAS pool that spins beside ours only takes its cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from retinalign.errors import RetinalignError
+    from retinalign.errors import RetinalignError, TakenError
 
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return _command(words[0], words[1:]) if words and words[0] in _COMMANDS else _window(words)
     except RetinalignError as error:
-        print(f"retinalign: {error}", file=sys.stderr)
+        print(f"retinalign: {error}{' Or add --force.' if isinstance(error, TakenError) else ''}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("retinalign: stopped.", file=sys.stderr)

@@ -11,8 +11,8 @@ from types import TracebackType
 
 from PySide6.QtWidgets import QApplication
 
-from retinalign.study.warming import warm_up
 from retinalign.version import __version__
+from retinalign.warming import warm_up
 from retinalign_app.document.preferences import log_path
 from retinalign_app.jobs.worker import UNEXPECTED, Worker
 from retinalign_app.theme import apply_theme
@@ -55,9 +55,9 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
 
     sys.excepthook = report
     window.show()
-    recovered = window.projects.recover()
-    if recovered and (pair := window.context.document.pair) and pair.annotations and not (paths or sample):
-        window.show_workspace("Annotate")
+    window.projects.recover()
+    if paths or sample:
+        window.show_workspace("Register")
     window.context.open_sample() if sample else window.open_paths(paths)
     _warm_up(window)
     return window

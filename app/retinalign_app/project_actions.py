@@ -26,6 +26,7 @@ class ProjectActions(QObject):
         context.watch("Opening the project…", self.reader)
         context.watch("Saving…", self.writer, cancellable=False)
         self._trouble_text = ""
+        self._after_save: list[Callable[[], object]] = []
         context.session.changed.connect(self._report_trouble)
 
     def recover(self) -> bool:
@@ -40,10 +41,15 @@ class ProjectActions(QObject):
             )
             return False
         self._document.reset(project, origin, saved=False)
+        self._resume_annotating()
         self._context.notice.tell(
             "Your unsaved work from last time has been recovered.", ("Save", self.save), mark="info"
         )
         return True
+
+    def _resume_annotating(self) -> None:
+        if (pair := self._document.pair) and any(not note.approved for note in pair.annotations):
+            self._context.workspace_wanted.emit("Annotate")
 
     def new(self) -> None:
         self.leave(lambda: self._document.reset(Project()))
@@ -58,6 +64,7 @@ class ProjectActions(QObject):
         def show(project: Project, origin: Origin) -> None:
             self._context.preferences.add_recent(path.absolute())
             self._document.reset(project, origin)
+            self._resume_annotating()
 
         def read(loaded: tuple[Project, Origin]) -> None:
             before = self._document.origin
@@ -67,6 +74,9 @@ class ProjectActions(QObject):
         self.reader.start(lambda _: read_project(path), read)
 
     def save(self, then: Callable[[], object] = lambda: None) -> None:
+        if self.writer.busy:
+            self._after_save.append(partial(self.save, then))
+            return
         path = self._document.path
         self.save_as(then) if path is None else self._write(path, False, then)
 
@@ -76,6 +86,9 @@ class ProjectActions(QObject):
 
     def leave(self, then: Callable[[], object]) -> None:
         """Go on once the changes are saved, or the user has let them go."""
+        if self.writer.busy:  # the save that is under way belongs to this project, and may yet fail
+            self._after_save.append(partial(self.leave, then))
+            return
         project = self._document.project
         only_the_sample = (
             self._document.path is None
@@ -93,20 +106,23 @@ class ProjectActions(QObject):
 
     def _write(self, path: Path, replace: bool, then: Callable[[], object]) -> None:
         if self.writer.busy:
+            self._after_save.append(partial(self._write, path, replace, then))
             return
         project, origin = self._document.project, self._document.origin
 
         def saved(new_origin: Origin) -> None:
-            if self._document.origin == origin:
-                self._document.mark_saved(project, new_origin)
+            self._document.mark_saved(project, new_origin)
             self._context.preferences.add_recent(path)
             self._context.notice.hide()
             self._context.say(f"Saved {path}")
-            then()
+            waiting, self._after_save = self._after_save, []
+            for step in (then, *waiting):
+                step()
 
         self.writer.start(lambda _: write_project(path, project, origin, overwrite=replace), saved)
 
     def _save_failed(self, error: RetinalignError) -> None:
+        self._after_save = []
         reassurance = "" if isinstance(error, ConflictError) else " Your work is still here, and the file is as it was."
         self._context.notice.tell(f"{error}{reassurance}", ("Save as…", self.save_as))
 
@@ -125,6 +141,8 @@ class ProjectActions(QObject):
     def _locate(self, link: ImageLink) -> None:
         if path := self._context.dialogs.file(f"Locate {link.name}", IMAGE_FILTER, "images"):
             self._document.edit("locate image", self._document.project.relocated(Path(link.path), path))
+            if str(path) == link.path:
+                self._context.session.reload()
         self._report_trouble()
 
     def _accept_change(self, link: ImageLink) -> None:

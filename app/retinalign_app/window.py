@@ -17,7 +17,7 @@ from retinalign_app.widgets.pair_picker import PairPicker
 from retinalign_app.workspaces.annotate.workspace import AnnotateWorkspace
 from retinalign_app.workspaces.compare.workspace import CompareWorkspace
 from retinalign_app.workspaces.context import Context, Workspace
-from retinalign_app.workspaces.register.slots import dropped_paths
+from retinalign_app.workspaces.register.slots import dropped_paths, is_image_path
 from retinalign_app.workspaces.register.workspace import RegisterWorkspace
 from retinalign_app.workspaces.study.workspace import StudyWorkspace
 
@@ -66,14 +66,13 @@ class MainWindow(QMainWindow):
         if not paths:
             return
         self.context.notice.hide()
-        suffix = paths[0].suffix.lower()
         if len(paths) > 2:
             self.context.notice.tell(
                 "Open two images at a time. For many pairs, drop their folder: that starts a study.", mark="info"
             )
-        elif suffix == PROJECT_SUFFIX:
+        elif paths[0].suffix.lower() == PROJECT_SUFFIX:
             self.projects.open(paths[0])
-        elif all(path.is_dir() for path in paths) or (suffix == ".csv" and len(paths) == 1):
+        elif not any(map(is_image_path, paths)):
             self.show_workspace("Study")
             self.study.open_source(*paths)
         else:
@@ -92,6 +91,7 @@ class MainWindow(QMainWindow):
         )
         undo.setShortcuts(keys.Undo)
         redo.setShortcuts(keys.Redo)
+        context.document.history.indexChanged.connect(self.statusBar().clearMessage)
         self._switches = [
             action(self, workspace.name, partial(self.show_workspace, workspace.name), f"Ctrl+{number}")
             for number, workspace in enumerate(self.workspaces, 1)

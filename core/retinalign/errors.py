@@ -29,5 +29,9 @@ class OutputError(RetinalignError):
     """A file could not be written. Whatever was there before is unchanged."""
 
 
+class TakenError(OutputError):
+    """A file of that name exists, and replacing it was not asked for."""
+
+
 class ConflictError(OutputError):
     """Something else changed the file since it was read."""

@@ -181,8 +181,9 @@ def test_two_annotators_see_their_disagreement_and_an_edit_ends_approval(space, 
     QTest.keyClick(space.record.annotator, Qt.Key.Key_Return)
     assert space.editor.annotation.landmarks == ()
     place_pairs(space, sample.truth.displaced((0, 0), 3, 4), POINTS[:3], 10)
-    assert "(approved): 5.0 px from yours" in space.record.others.text()
+    assert "px" not in space.record.others.text()
     press(space, "Approved")
+    assert "(approved): 5.0 px from yours" in space.record.others.text()
     QTest.keyClick(space.views.views["reference"], Qt.Key.Key_Left)
     assert not space.editor.annotation.approved
 

@@ -99,7 +99,7 @@ def test_missing_qt_libraries_are_named(monkeypatch, capsys):
 
 def test_once_warm_a_start_compiles_nothing():
     script = (
-        "import retinalign as ra; from retinalign import compiled; from retinalign.study.warming import warm_up\n"
+        "import retinalign as ra; from retinalign import compiled; from retinalign.warming import warm_up\n"
         "warm_up(); pair = ra.sample_pair(); ra.register(pair.fundus, pair.slo); print(compiled.compilations())"
     )
     counts = [subprocess.check_output([sys.executable, "-c", script], text=True).strip() for _ in range(2)]

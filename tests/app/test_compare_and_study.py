@@ -54,7 +54,7 @@ def test_the_noise_slider_clears_the_cards_and_runs_them_again(compare):
 
 def test_one_click_draws_a_papers_figure_and_another_pair_clears_it(compare, window, files):
     open_tab(compare.tabs.tabBar(), "The papers' figures")
-    press(compare, "Legg 5")
+    press(compare, "Legg 5: MI against x shift")
     wait_until(lambda: compare.figure_view.image is not None)
     assert len(compare.figure_view.figure.panels) == 6
     drop(window, *files)

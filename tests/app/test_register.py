@@ -184,7 +184,7 @@ def test_a_run_can_be_scrubbed_and_replayed(registered):
 
 def test_a_region_drawn_on_the_overlay_reaches_the_run(registered):
     space, view = registered.register, registered.register.overlay.view
-    menu_entry(space.regions.menu.actions(), "Leave out").trigger()
+    menu_entry(space.regions.menu.actions(), "Leave out a rectangle of the fundus").trigger()
     drag(view, view.to_view((150, 560)), view.to_view((300, 720)))
     keys(registered, "Ctrl+R")
     settle(registered)

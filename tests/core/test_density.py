@@ -236,7 +236,7 @@ def test_a_mask_leaves_pixels_out_and_an_empty_one_is_an_error():
 
 @pytest.mark.parametrize("name", ["fixed:1", "fixed:300", "kde:8", "knn", "magic", "fixed:x"])
 def test_a_bad_estimator_says_what_is_allowed(name):
-    with pytest.raises(ra.RetinalignError, match="choose from|needs a"):
+    with pytest.raises(ra.RetinalignError, match=r"choose from|needs a"):
         ra.similarity(texture(0), texture(1), estimator=name)
 
 
@@ -254,7 +254,7 @@ def test_a_surface_peaks_at_the_planted_shift_with_rows_along_y(name):
 def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap():
     reference, floating = texture(0, (90, 100)), texture(1, (40, 50))
     pose = ra.Transform.from_matrix([[1.1, -0.1, 30.3], [0.1, 1.1, 25.6], [0, 0, 1]])
-    dx, dy = np.arange(-95, 80, 5), [-30, 0.5, 33]
+    dx, dy = np.arange(-95, 80, 2) + 0.25, [-30, 0, 33]
     whole = ra.similarity_surface(reference, floating, pose, dx=dx, dy=dy, estimator="fixed:16")
     cells = [
         [ra.similarity_surface(reference, floating, pose, dx=[x], dy=[y], estimator="fixed:16").item() for x in dx]

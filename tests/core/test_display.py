@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import retinalign as ra
+from retinalign.comparing.bench import Bench
+from retinalign.comparing.paper_figures import PAPER_FIGURES
+from retinalign.comparing.rajwade import affine_experiment, rotation_experiment
 from retinalign.display.canvas import Canvas, Look
 from retinalign.display.figures import Curves, Figure, HeatMap, Series
 from retinalign.display.layers import colour_table, make_layer
@@ -16,9 +19,6 @@ from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.accuracy import truth_from_transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.storage.exports import figure_bytes
-from retinalign.study.comparison import Bench
-from retinalign.study.paper_figures import PAPER_FIGURES
-from retinalign.study.rajwade import affine_experiment, rotation_experiment
 from support import texture
 
 

@@ -33,6 +33,9 @@ WRITERS = {
     "72dpi.tif": lambda path, pixels: tifffile.imwrite(path, pixels, resolution=(72, 72)),
     "flipped.tif": lambda path, pixels: tifffile.imwrite(path, pixels[::-1], extratags=[(274, "H", 1, 4)]),
     "spaced.dcm": lambda path, pixels: write_dicom(path, pixels, PixelSpacing=[0.012, 0.011]),
+    "capture.dcm": lambda path, pixels: write_dicom(
+        path, pixels, PixelSpacing=[0.012, 0.011], SOPClassUID="1.2.840.10008.5.1.4.1.1.7"
+    ),
 }
 
 

@@ -164,11 +164,10 @@ def test_legg_follows_the_papers_protocol(result):
     scale = pair.truth.scale_at((0, 0))
     found = ra.register(result.reference, pair.slo, preset="legg", scale=scale)
     steps = found.run.trace.steps
-    assert [stage.name.split(", ")[1] for stage in steps.stages] == ["quarter size", "half size", "full size"]
+    levels = [stage for stage in steps.stages if "size" in stage.name]
+    assert [stage.name.split(", ")[1] for stage in levels] == ["quarter size", "half size", "full size"]
     poses = [ra.Transform.from_coefficients(coefficients) for coefficients in steps.poses]
-    angles = np.split(
-        np.round([pose.angle_at((0, 0)) for pose in poses], 3), [stage.first for stage in steps.stages[1:]]
-    )
+    angles = np.split(np.round([pose.angle_at((0, 0)) for pose in poses], 3), [stage.first for stage in levels[1:]])
     assert sorted(set(angles[0])) == list(np.arange(-3, 3.5, 0.5))
     assert (len(set(angles[1])), set(angles[2])) == (3, {1.5})
     assert poses[0]((191.5, 191.5)) == pytest.approx((705, 705), abs=0.01)
@@ -176,11 +175,12 @@ def test_legg_follows_the_papers_protocol(result):
     assert miss(found.transform, pair.truth) < 2
 
 
-def test_legg_fails_far_from_the_centre_and_says_so(sample, result):
-    found = ra.register(result.reference, result.floating, preset="legg", estimator="fixed:256")
-    assert miss(found.transform, sample.truth) > 50
-    assert found.verdict == "failed"
-    assert found.transform.scale_at((0, 0)) == pytest.approx(sample.truth.scale_at((0, 0)), rel=0.01)
+def test_legg_fails_on_a_turn_beyond_its_range_and_says_so(result):
+    pair = simulate_pair(view_transform(angle=25))
+    found = ra.register(result.reference, pair.slo, preset="legg")
+    assert abs(found.transform.angle_at((0, 0))) <= 3.001
+    assert (found.verdict, "automatic search" in found.reason) == ("failed", True)
+    assert found.transform.scale_at((0, 0)) == pytest.approx(pair.truth.scale_at((0, 0)), rel=0.01)
 
 
 def test_rajwade_states_its_evaluations_and_finds_an_affine_map():
@@ -188,7 +188,11 @@ def test_rajwade_states_its_evaluations_and_finds_an_affine_map():
     matrix = similarity_matrix(0.9, 12, (31.5, 31.5), (33, 30))
     floating = 255 - ndimage.affine_transform(reference, matrix[[1, 0, 2]][:, [1, 0, 2]], order=1, mode="nearest")
     found = ra.register(reference, floating, preset="rajwade", estimator="isocontour:32", scale_range=(0.85, 1.1))
-    stated = [int(stage.name.split(", ")[2].split()[0].replace(",", "")) for stage in found.run.trace.steps.stages]
+    stated = [
+        int(stage.name.split(", ")[2].split()[0].replace(",", ""))
+        for stage in found.run.trace.stages
+        if "size" in stage.name
+    ]
     assert sum(stated) == found.run.evaluations
     assert miss(found.transform, ra.Transform.from_matrix(matrix), (64, 64)) < 0.5
 

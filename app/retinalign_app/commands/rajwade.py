@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
+from retinalign.comparing.rajwade import affine_experiment, rotation_experiment
 from retinalign.errors import SettingsError
 from retinalign.images.loading import load_image
 from retinalign.storage.exports import figure_bytes
 from retinalign.storage.writing import csv_bytes, require_free, write_files
-from retinalign.study.rajwade import affine_experiment, rotation_experiment
 from retinalign_app.commands.options import add_output, print_table
 
 _FILES = ("rotation.csv", "rotation-0.1.svg", "rotation-0.8.svg", "affine.csv")

@@ -15,7 +15,7 @@ from retinalign.registration.pipeline import register
 from retinalign.registration.settings import STARTS, Settings
 from retinalign.registration.trace import Progress
 from retinalign.registration.verdict import Verdict
-from retinalign.storage.exports import RESULT_FILES, export_result
+from retinalign.storage.exports import export_result, result_paths
 from retinalign.storage.landmark_files import read_landmarks
 from retinalign.storage.result_file import read_result
 from retinalign.storage.writing import require_free
@@ -41,12 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     given: dict[str, Any] = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Settings)}
-    given |= {"preset": options.preset or "automatic", "start": _start(options.start)}
-    settings = Settings.of(**given)
-    truth = fit_landmarks(read_landmarks(options.landmarks)).truth if options.landmarks else None
     sources = [(options.fundus, options.fundus_frame), (options.slo, options.slo_frame)]
     fundus, slo = spread(lambda source: load_image(source[0], frame=source[1]), sources)
-    require_free([options.out / name for name in RESULT_FILES], overwrite=options.force, inputs=(fundus.path, slo.path))
+    shapes = fundus.shape, slo.shape
+    settings = Settings().changed(**given | {"start": _start(options.start, shapes)})
+    truth = fit_landmarks(read_landmarks(options.landmarks, shapes)).truth if options.landmarks else None
+    inputs = (fundus.path, slo.path, options.landmarks, options.start and Path(options.start))
+    require_free(result_paths(options.out, options.report), overwrite=options.force, inputs=inputs)
     announced = set()
 
     def announce(progress: Progress) -> None:
@@ -56,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
 
     result = register(fundus, slo, settings=settings, threads=options.threads, progress=announce)
     written = export_result(
-        result, options.out, overlay=options.overlay, report=options.report, overwrite=options.force
+        result, options.out, overlay=options.overlay, report=options.report, overwrite=options.force, inputs=inputs
     )
     print(f"{result.verdict}: {result.reason}")
     if truth is not None:
@@ -65,12 +66,12 @@ def run(options: argparse.Namespace) -> int:
     return 0 if result.verdict == Verdict.RELIABLE else NOT_RELIABLE
 
 
-def _start(word: str | None) -> str | Transform | None:
+def _start(word: str | None, shapes: tuple[tuple[int, int], tuple[int, int]]) -> str | Transform | None:
     if word is None or word in STARTS:
         return word
     if word.lower().endswith(".json"):
         return read_result(word).transform
-    fit = fit_landmarks(read_landmarks(word))
+    fit = fit_landmarks(read_landmarks(word, shapes))
     if fit.transform is None:
         raise InputError(f"{Path(word).name} gives no start. {fit.problem}")
     return fit.transform

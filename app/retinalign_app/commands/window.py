@@ -51,14 +51,6 @@ def require_qt_libraries(*, x11: bool) -> None:
         )
 
 
-def exit_without_qt_libraries() -> None:
-    """For the tests, which need Qt but no display."""
-    try:
-        require_qt_libraries(x11=False)
-    except RetinalignError as error:
-        sys.exit(str(error))
-
-
 def _loads(library: str) -> bool:
     try:
         ctypes.CDLL(library)

@@ -21,6 +21,7 @@ class Document(QObject):
     """`changed` follows every edit, undo and change of the current pair."""
 
     changed = Signal()
+    replaced = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -47,6 +48,7 @@ class Document(QObject):
 
     def reset(self, project: Project, origin: Origin | None = None, *, saved: bool = True) -> None:
         """Replace everything, and go to the pair that was annotated last."""
+        self.replaced.emit()
         self.history.clear()
         self.origin, self._saved = origin, project if saved else None
         latest = max(

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from PySide6.QtCore import QLockFile, QObject, QTimer
 
+from retinalign.errors import RetinalignError
 from retinalign.storage.project import Project
 from retinalign.storage.project_file import PROJECT_SUFFIX, write_autosave
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import data_folder
-from retinalign_app.jobs.worker import Complaint, Worker
+from retinalign_app.jobs.worker import Complaint, Post, Worker
 
 _DELAY_MS = 400
 
@@ -27,7 +28,8 @@ class Autosave(QObject):
         self._lock = _lock_of(self.path)
         self._lock.tryLock(0)
         self._written: Project | None = None
-        self._writer = Worker(self, complain, finish_each=True)
+        self._complain, self._failing = complain, False
+        self._writer = Worker(self, self._failed, finish_each=True)
         self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS)
         self._timer.timeout.connect(self._write)
         document.changed.connect(self._schedule)
@@ -62,11 +64,23 @@ class Autosave(QObject):
 
     def _write(self) -> None:
         project, origin = self._document.project if self._document.is_modified else None, self._document.origin
-        if project is not self._written:
-            self._written, path = project, self.path
-            self._writer.start(
-                lambda _: path.unlink(missing_ok=True) if project is None else write_autosave(path, project, origin)
-            )
+        path = self.path
+
+        def write(_: Post) -> None:
+            path.unlink(missing_ok=True) if project is None else write_autosave(path, project, origin)
+
+        def written(_: None) -> None:
+            self._written, self._failing = project, False
+
+        if project is not self._written or self._writer.busy or (project is None and path.exists()):
+            self._writer.start(write, written)
+
+    def _failed(self, error: RetinalignError) -> None:
+        """Say so once, and keep trying."""
+        if not self._failing:
+            self._complain(error)
+        self._failing = True
+        self._timer.start()
 
 
 def _lock_of(path: Path) -> QLockFile:

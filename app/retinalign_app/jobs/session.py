@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 
 from retinalign.display.canvas import Canvas
 from retinalign.errors import InputError, SeveralFramesError
@@ -49,11 +50,19 @@ class Session(QObject):
         self._shown: tuple[str | None, ImageLink | None, ImageLink | None] = (None, None, None)
         self._cache: dict[ImageLink, Canvas] = {}
         self.loader, self.opener = Worker(self, complain), Worker(self, complain)
+        self._queued: list[Callable[[], None]] = []
         document.changed.connect(self._follow)
+        document.replaced.connect(self._stop_opening)
+        self.opener.busy_changed.connect(self._open_queued, Qt.ConnectionType.QueuedConnection)
 
     @property
     def canvases(self) -> tuple[Canvas, Canvas] | None:
         return (self.reference, self.floating) if self.reference and self.floating else None
+
+    @property
+    def truth_credit(self) -> str:
+        annotation = self._document.pair.ground_truth if self._document.pair else None
+        return annotation.credit if annotation else ""
 
     @property
     def truth(self) -> GroundTruth | None:
@@ -65,6 +74,9 @@ class Session(QObject):
     ) -> None:
         """Open one image or two. The document changes only once they have proved good."""
         chosen = frames or {}
+        if len(paths) == 1 and self.opener.busy:  # half of a pair must not displace its other half
+            self._queued.append(partial(self.open_images, paths, side, frames))
+            return
 
         def load(path: Path) -> Loaded | tuple[Path, int]:
             try:
@@ -86,6 +98,20 @@ class Session(QObject):
             self._place(loaded, side)
 
         self.opener.start(lambda _: spread(load, paths), opened)
+
+    def reload(self) -> None:
+        """Try again for an image that was missing."""
+        if self.trouble is not None:
+            self._shown = (None, None, None)
+            self._follow()
+
+    def _open_queued(self) -> None:
+        if self._queued and not self.opener.busy:
+            self._queued.pop(0)()
+
+    def _stop_opening(self) -> None:
+        self._queued.clear()
+        self.opener.cancel()
 
     def swap(self) -> None:
         if (pair := self._document.pair) is not None:
@@ -113,6 +139,7 @@ class Session(QObject):
         )
         if known is not None:
             self._document.select(known.id)
+            self.reload()
         else:
             base = Pair() if instead_of is None or instead_of.has_work else instead_of
             self._document.edit_pair(text, dataclasses.replace(base, reference=reference, floating=floating))

@@ -54,10 +54,11 @@ class Dialogs:
             return Destination(path, path.exists(), kind)
         # The dialog knew nothing of the name with its suffix, so it has not asked about that file.
         path = path.with_name(path.name + re.findall(r"\*(\.\w+)", filters[kind])[0])
-        replace = path.exists()
-        if replace and self.ask(f"{path.name} exists already.", "Replace") is None:
-            return None
-        return Destination(path, replace, kind)
+        return Destination(path, path.exists(), kind) if self.may_replace([path]) else None
+
+    def may_replace(self, paths: Sequence[Path]) -> bool:
+        taken = [path.name for path in paths if path.exists()]
+        return not taken or self.ask(f"This replaces {', '.join(taken)}.", "Replace") is not None
 
     def ask(self, text: str, *answers: str) -> str | None:
         """The answer chosen, or None for Cancel."""

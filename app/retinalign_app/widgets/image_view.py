@@ -64,6 +64,7 @@ class ImageView(QWidget):
         self.linked_pointer: Point | None = None
         self.draft = False
         self._fitted = True
+        self._bounds: tuple[float, float, float, float] | None = None
         self._frame: tuple[QImage, Viewport, int] | None = None
         self._pressed: QPointF | None = None
         self._last = QPointF()
@@ -75,8 +76,14 @@ class ImageView(QWidget):
         self.scene, self.look = scene, look or self.look
         if another:
             self.renderer.cancel()
-            self._frame, self._fitted = None, True
+            self._frame, self._fitted, self._bounds = None, True, None
         self._refresh()
+
+    def set_bounds(self, bounds: tuple[float, float, float, float] | None) -> None:
+        """The left, top, right and bottom that Fit shows; None for the reference's frame."""
+        if bounds != self._bounds:
+            self._bounds = bounds
+            self._refresh()
 
     def fit(self) -> None:
         self._fitted = True
@@ -124,9 +131,14 @@ class ImageView(QWidget):
     def _panes(self) -> int:
         return self.look.panes if self.scene is not None and self.scene.pose is not None else 1
 
-    def _fitting_zoom(self) -> float:
+    @property
+    def _extent(self) -> QRectF:
         height, width = self.scene.reference.shape if self.scene else (1, 1)
-        return 0.98 * min(self.pane.width() / width, self.height() / height)
+        left, top, right, bottom = self._bounds or (0, 0, width, height)
+        return QRectF(left - 0.5, top - 0.5, right - left, bottom - top)
+
+    def _fitting_zoom(self) -> float:
+        return 0.97 * min(self.pane.width() / self._extent.width(), self.height() / self._extent.height())
 
     def _navigate(self, centre: QPointF, zoom: float) -> None:
         self.look_at((centre.x(), centre.y()), zoom)
@@ -138,8 +150,7 @@ class ImageView(QWidget):
         if scene is None:
             return
         if self._fitted:
-            height, width = scene.reference.shape
-            self.centre, self.zoom = QPointF(width - 1, height - 1) / 2, self._fitting_zoom()
+            self.centre, self.zoom = self._extent.center(), self._fitting_zoom()
         viewport = self.viewport(0.5 if self.draft else None)
 
         def render(_: Post) -> tuple[QImage, Viewport, int]:

@@ -11,6 +11,7 @@ from retinalign.display.canvas import DISPLAY_CHANNELS, Canvas, Look
 from retinalign.display.layers import Layer
 from retinalign.display.overlay import MODES, Scene, Style
 from retinalign.geometry.landmarks import Point
+from retinalign.geometry.placement import Placement
 from retinalign.geometry.transform import Transform
 from retinalign.registration.result import reference_spacing
 from retinalign_app.jobs.worker import Complaint
@@ -106,10 +107,12 @@ class OverlayView(QWidget):
         )
         self._list.activated.connect(lambda: self.set_mode(self._list.currentData()))
         self._layer_button = tool_button(self.mode_actions["layer"])
-        self.extras = row(spacing=2)
+        self.extras, self._summary = row(spacing=2), label(role="muted", wrap=True)
+        self._summary.setFixedHeight(34)
+        self._compact = compact
         if compact:
             self._list.setMinimumWidth(110)
-            self._unused = frame(row(self._layer_button, self._amount_name, self._scale))
+            self._unused = frame(row(self._layer_button, self._amount_name, self._scale, self._summary))
             bar = row(self._list, (self.amount, 1), tool_button(self.look_menu.menuAction()), margin=6)
             self.setLayout(column((self.view, 1), frame(bar, "panel"), spacing=0))
         else:
@@ -118,7 +121,7 @@ class OverlayView(QWidget):
             self._amount_name.setMinimumWidth(56)
             self.amount.setMaximumWidth(240)
             tools = row(*map(tool_button, (self.look_menu.menuAction(), *self._zoom_actions)), spacing=2)
-            second = row(self._amount_name, (self.amount, 3), (self._scale, 3), self.extras, tools)
+            second = row(self._amount_name, (self.amount, 2), (self._scale, 4), (self._summary, 4), self.extras, tools)
             second.setContentsMargins(6, 0, 0, 0)
             bar_column = column(row(*modes, self._layer_button, None, spacing=1), second, margin=6, spacing=2)
             self.setLayout(column((self.view, 1), frame(bar_column, "panel"), spacing=0))
@@ -136,13 +139,17 @@ class OverlayView(QWidget):
         if old and (old.reference, old.floating, old.pose, old.layer) == (reference, floating, pose, self._layer):
             return
         scene = reference and Scene(reference, floating, pose, self._layer, old.cache if old else {})
-        if reference is not None:
-            facts = reference.prepared.image.facts
-            self.view.mm_per_pixel = reference_spacing(
-                facts, floating.prepared.image.facts if floating else facts, pose
-            )
         self.view.show_scene(scene)
         self._restyle(draw=False)
+
+    def settle_on(self, pose: Transform | None, *, frame_both: bool = True) -> None:
+        """A pose that is trusted: the scale bar may rest on it, and Fit takes in all of the SLO."""
+        if (scene := self.view.scene) is None:
+            return
+        fundus, slo = (canvas.prepared.image.facts for canvas in (scene.reference, scene.floating or scene.reference))
+        self.view.mm_per_pixel = reference_spacing(fundus, slo, pose)
+        if frame_both:
+            self.view.set_bounds(pose and Placement(pose, slo.shape).bounds_with(fundus.shape))
 
     def show_layer(self, layer: Layer | None) -> None:
         self._layer = layer
@@ -158,6 +165,11 @@ class OverlayView(QWidget):
         choose(self._list, name)
         self._amount_name.setText(amount)
         self.amount.setEnabled(bool(amount))
+        self.amount.setVisible(bool(amount) or self._compact)
+        self._amount_name.setVisible(bool(amount))
+        self._summary.setText(MODES[name].summary)
+        self._summary.setVisible(name != "layer")
+        self._scale.setVisible(name == "layer")
         self.amount.setAccessibleName(amount or "Amount")
         self.amount.setToolTip(tooltip(amount))
         self.amount.setValue(self._amounts[name])

@@ -2,10 +2,16 @@
 
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
+from retinalign.storage.project import Pair
 from retinalign_app.document.document import Document
 from retinalign_app.widgets.controls import action, combo, row, tool_button
+
+
+def _mark(pair: Pair) -> str:
+    return "" if not pair.annotations else " ✔" if all(note.approved for note in pair.annotations) else " ✎"
 
 
 class PairPicker(QWidget):
@@ -13,8 +19,10 @@ class PairPicker(QWidget):
         super().__init__()
         self._document = document
         self._texts: list[str] = []
-        self.list = combo("Pair", [], "The pairs of this project; a tick marks approved ground truth")
-        self.list.setFixedWidth(270)
+        self.list = combo(
+            "Pair", [], "The pairs of this project; a tick marks an approved annotation, a pencil a draft"
+        )
+        self.list.setFixedWidth(330)
         self.list.setPlaceholderText("No pair is open")
         self.previous = action(self, "&Previous pair", partial(self._step, -1), "Ctrl+PgUp", "previous")
         self.next = action(self, "&Next pair", partial(self._step, 1), "Ctrl+PgDown", "next")
@@ -33,14 +41,13 @@ class PairPicker(QWidget):
 
     def _refresh(self) -> None:
         pairs, current = self._document.project.pairs, self._document.pair
-        texts = [
-            f"{number}/{len(pairs)}{' ✔' if any(note.approved for note in pair.annotations) else ''}  {pair.name}"
-            for number, pair in enumerate(pairs, 1)
-        ]
+        texts = [f"{number}/{len(pairs)}{_mark(pair)}  {pair.name}" for number, pair in enumerate(pairs, 1)]
         if texts != self._texts:
             self._texts = texts
             self.list.clear()
-            self.list.addItems(texts)
+            self.list.addItems(
+                [self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, 290) for text in texts]
+            )
         at = next((index for index, pair in enumerate(pairs) if pair is current), -1)
         self.list.setCurrentIndex(at)
         self.list.setEnabled(bool(pairs))

@@ -15,7 +15,7 @@ from retinalign_app.widgets.painting import draw_placeholder
 Index = QModelIndex | QPersistentModelIndex
 Line = Sequence[object]
 _ROOT = QModelIndex()
-_WIDEST_COLUMN = 340
+_WIDEST_COLUMN = 420
 
 
 class _Model(QAbstractTableModel):
@@ -24,6 +24,7 @@ class _Model(QAbstractTableModel):
         self.header: Line = ()
         self.lines: list[Line] = []
         self.order: list[int] = []
+        self.decimals: dict[int, int] = {}
         self.swatches: dict[object, str] = {}
 
     def rowCount(self, parent: Index = _ROOT) -> int:
@@ -45,7 +46,7 @@ class _Model(QAbstractTableModel):
             return None
         value = self.lines[self.order[index.row()]][index.column()]
         if role == Qt.ItemDataRole.DisplayRole:
-            return cell_text(value)
+            return self.text(value, index.column())
         if role == Qt.ItemDataRole.TextAlignmentRole:
             return _alignment(value)
         if role == Qt.ItemDataRole.ToolTipRole:
@@ -53,6 +54,11 @@ class _Model(QAbstractTableModel):
         if value in self.swatches:
             return colour(self.swatches[value])
         return icon(str(value)) if self.header[index.column()] == "Verdict" and value in DOUBT_ORDER else None
+
+    def text(self, value: object, column: int) -> str:
+        """Numbers of one column share their decimals, and every cell has room at its sides."""
+        aligned = isinstance(value, float) and value == value
+        return f" {value:.{self.decimals.get(column, 2)}f} " if aligned else f" {cell_text(value)} "
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self.beginResetModel()
@@ -134,13 +140,15 @@ class DataTable(QTableView):
     def _fit_columns(self) -> None:
         metrics, sample = self.fontMetrics(), self._model.lines[:60]
         for index, heading in enumerate(self._model.header):
-            widest = max(
-                metrics.horizontalAdvance(cell_text(text)) for text in (heading, *(line[index] for line in sample))
+            values = [line[index] for line in sample]
+            self._model.decimals[index] = (
+                max((len(str(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0) or 2
             )
+            widest = max(metrics.horizontalAdvance(self._model.text(value, index)) for value in (heading, *values))
             self.setColumnWidth(
                 index,
                 min(
-                    widest + (46 if heading == "Verdict" or (self._model.swatches and not index) else 18),
+                    widest + (46 if heading == "Verdict" or (self._model.swatches and not index) else 12),
                     _WIDEST_COLUMN,
                 ),
             )

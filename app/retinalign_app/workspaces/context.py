@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from retinalign.display.figures import Figure
 from retinalign.storage.annotation import Side
-from retinalign.storage.exports import figure_bytes
+from retinalign.storage.exports import figure_bytes, mask_path
 from retinalign.storage.project import SAMPLE_SLO, ImageLink, sample_project_pair
 from retinalign.storage.writing import csv_bytes, write_files
 from retinalign_app.document.document import Document
@@ -40,6 +40,8 @@ class Context(QObject):
         self.notice = Notice()
         self.complain = self.notice.complain
         self.document = Document(self)
+        # The pairs whose automatic result has been on the screen. Undo cannot take that back.
+        self.seen_automatic: set[str] = set()
         self.session = Session(self.document, self.complain, self.dialogs.frame)
         self.watch("Opening…", self.session.opener)
         self.watch("Loading…", self.session.loader, cancellable=False)
@@ -86,16 +88,18 @@ class Context(QObject):
         filters: Sequence[str],
         make: Callable[[Destination], bytes | Mapping[Path, bytes]],
         *sources: Path | None,
+        with_mask: bool = False,
     ) -> None:
         """Ask where, then make and write the content off the window's thread."""
         target, inputs = self.dialogs.destination(title, stem, filters), [*self.inputs, *sources]
-        if target is None:
+        if target is None or (with_mask and not self.dialogs.may_replace([mask_path(target.path)])):
             return
+        replace = target.replace or (with_mask and mask_path(target.path).exists())
 
         def write() -> list[Path]:
             made = make(target)
             return write_files(
-                {target.path: made} if isinstance(made, bytes) else made, overwrite=target.replace, inputs=inputs
+                {target.path: made} if isinstance(made, bytes) else made, overwrite=replace, inputs=inputs
             )
 
         self.write_in_background(write)
@@ -110,6 +114,12 @@ class Context(QObject):
 
     def export_table(self, stem: str, lines: Sequence[Sequence[object]]) -> None:
         self.export("Export the table", stem, ["CSV (*.csv)"], lambda _: csv_bytes(lines))
+
+    def numbered(self, stem: str) -> str:
+        """A file name that tells the pairs of a project apart without naming a patient."""
+        pairs = self.document.project.pairs
+        number = next((index for index, pair in enumerate(pairs, 1) if pair is self.document.pair), 1)
+        return f"{stem}-{number}" if len(pairs) > 1 else stem
 
     @property
     def inputs(self) -> list[Path | None]:

@@ -65,6 +65,28 @@ def make_layer(
     return Layer(Picture(coloured(values.astype(float), table, limits), floating_shape), table, limits, unit)
 
 
+def with_colour_bar(picture: Array, layer: Layer) -> Array:
+    """An RGB picture with the layer's scale in a band below it."""
+    import PIL.Image
+    import PIL.ImageDraw
+    import PIL.ImageFont
+    from matplotlib.font_manager import findfont
+
+    if layer.colours is None:
+        return picture
+    width = picture.shape[1]
+    height = max(24, width // 22)
+    band = PIL.Image.new("RGB", (width, height))
+    band.paste(PIL.Image.fromarray(layer.colours[None]).resize((width // 2, height // 3)), (width // 4, height // 3))
+    draw, font = PIL.ImageDraw.Draw(band), PIL.ImageFont.truetype(findfont("DejaVu Sans"), height // 2)
+    for share, text, anchor in (
+        (0.24, f"{layer.limits[0]:.4g}", "rm"),
+        (0.76, f"{layer.limits[1]:.4g} {layer.unit}", "lm"),
+    ):
+        draw.text((share * width, height / 2), text, "white", font, anchor)
+    return np.vstack([picture, np.asarray(band)])
+
+
 def agreement_picture(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Picture:
     """A dot on each block whose vessels line up, and a cross on each whose vessels belong elsewhere."""
     import PIL.Image

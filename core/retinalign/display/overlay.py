@@ -201,7 +201,9 @@ MODES = {
         "Speed",
         lambda d: mix(d.fundus, d.slo, 1) if d.style.phase else d.fundus,
     ),
-    "green-magenta": Mode("Colour", "Green against magenta: vessels that line up turn grey.", "", _green_magenta),
+    "green-magenta": Mode(
+        "Colour", "The SLO in green, the fundus in magenta: vessels that line up turn grey.", "", _green_magenta
+    ),
     "edges": Mode(
         "Edges",
         "The outlines of the SLO's vessels on the fundus.",
@@ -215,7 +217,9 @@ MODES = {
         lambda d: mix(d.fundus, d.moved(d.floating.detail), d.style.amount, multiply=True),
     ),
     "side-by-side": Mode("Side by side", "Both in the fundus frame, with a linked cursor.", "", _side_by_side),
-    "agreement": Mode("Agreement", "Dots where the vessels line up, crosses where they do not.", "Opacity", _agreement),
+    "agreement": Mode(
+        "Agreement", "Dots: vessels line up. Crosses: they do not. No mark: too few to tell.", "Opacity", _agreement
+    ),
     "layer": Mode(
         "Layer", "A topography map or a segmentation of the SLO, carried onto the fundus.", "Opacity", _layer
     ),

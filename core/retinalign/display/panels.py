@@ -13,7 +13,7 @@ from retinalign.scoring.measures import Measure
 from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid
 
-SURFACE_CELLS = 33
+_NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
 _MOST_DOTS = 1500
 
@@ -25,9 +25,9 @@ def surface_grid(
     axes: Sequence[str] = ("dx", "dy"),
     *,
     whole: bool = False,
-    cells: int = SURFACE_CELLS,
 ) -> PoseGrid:
     """The neighbourhood of a pose, or all of the reference. `shapes` are the reference's and the floating image's."""
+    cells = _WHOLE_CELLS if whole else _NEAR_CELLS
     centre, steps = centre_of(shapes[1]), np.linspace(-1, 1, cells)
     near = _NEAR_PIXELS * objective.reference.pixel_size
     turn = near / (np.linalg.norm(centre) * origin.scale_at(centre) * 0.6)
@@ -105,9 +105,11 @@ def improvements(steps: Steps, measure: Measure) -> Array:
     return np.flatnonzero(np.concatenate([np.fmax.accumulate(part) == part for part in parts]))
 
 
-def convergence_panel(steps: Steps, measure: Measure) -> Curves:
+def convergence_panel(steps: Steps, measure: Measure) -> Curves | None:
     scored = np.flatnonzero(np.isfinite(steps.scores))
-    first = int(scored[0]) if len(scored) else 0
+    if not len(scored):
+        return None
+    first = int(scored[0])
     best, dots = improvements(steps, measure), scored[:: 1 + len(scored) // _MOST_DOTS]
     held = np.append(best, best[-1:])
     series = (
@@ -115,7 +117,7 @@ def convergence_panel(steps: Steps, measure: Measure) -> Curves:
         Series("Best so far", np.append(best, scored[-1:]) - first + 1, steps.scores[held], "steps"),
     )
     levels = [stage for stage in steps.stages if " size" in stage.name]
-    rules = tuple(Rule(stage.name.split(", ")[1], stage.first - first + 1) for stage in levels)
+    rules = tuple(Rule(stage.name.split(", ")[1].removesuffix(" size"), stage.first - first + 1) for stage in levels)
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 
 

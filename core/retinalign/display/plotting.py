@@ -160,4 +160,7 @@ def _boxes(axes: Any, panel: Boxes) -> None:
         flierprops={"marker": "+", "markersize": 4, "markeredgecolor": lines["color"]},
     )
     axes.invert_yaxis()
+    axes.set_xscale("symlog", linthresh=1)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlim(left=0)
     axes.set_xlabel(f"{panel.value_label}; the bar is the median and the star the mean")

@@ -1,6 +1,7 @@
-"""The one-page PDF report of a pair. It shows only the fields of view, and no file name unless asked."""
+"""The one-page PDF report of a pair. It shows only the fields of view, and no file name."""
 
 import textwrap
+from datetime import date
 from typing import Any
 
 from retinalign.density.table import find_estimator
@@ -58,7 +59,7 @@ def describe_run(run: Run) -> list[tuple[str, str]]:
     ]
 
 
-def pair_report(result: Result, errors: Errors | None = None, *, names: bool = False) -> bytes:
+def pair_report(result: Result, errors: Errors | None = None) -> bytes:
     run = result.run
     lines = describe_run(run)
     if errors is not None:
@@ -81,13 +82,20 @@ def pair_report(result: Result, errors: Errors | None = None, *, names: bool = F
         for key, role, image in (("a", "Fundus", result.reference), ("b", "SLO", result.floating)):
             view = Viewport.whole(image.image.shape, 700)
             areas[key].imshow(Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
-            areas[key].set_title(f"{image.image.name if names else role}\n{describe_image(image.image.facts)}")
+            areas[key].set_title(f"{role}\n{describe_image(image.image.facts)}")
         areas["c"].imshow(overlay_image(result.reference, result.floating, run.transform, longest=1400))
         areas["c"].set_title("Checkerboard: vessels should run on unbroken from tile to tile")
         for index, (label, text) in enumerate(lines):
             _text(areas["t"], 0, 0.95 - index / 10, label, weight="bold")
             _text(areas["t"], 0.17, 0.95 - index / 10, text)
-        _text(areas["t"], 0, 0.04, f"Retinalign {__version__}. {DISCLAIMER}", size=8, color="#555555")
+        _text(
+            areas["t"],
+            0,
+            0.04,
+            f"Made on {date.today()} by Retinalign {__version__}. {DISCLAIMER}",
+            size=8,
+            color="#555555",
+        )
         return encoded(page, "pdf", 200)
 
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.errors import FitError, InputError
+from retinalign.errors import FitError, InputError, SettingsError
 from retinalign.geometry.accuracy import GroundTruth
 from retinalign.geometry.models import MODELS, Fitter, as_complex, fit_transform
 from retinalign.geometry.transform import Transform
@@ -18,7 +19,8 @@ _AUTO_MODELS = ("similarity", "affine", "quadratic")
 _CLEARLY_BETTER = 0.7
 _CLICK_ERROR = 0.3
 _OUTLIER_RATIO = 4.0
-_LEAST_OUTLIER_PIXELS = 2.0
+# Of the landmarks' spread: a smaller miss is within the reach of an ordinary click.
+_LEAST_OUTLIER_SHARE = 0.012
 _MOST_REFITS = 40
 
 
@@ -56,9 +58,15 @@ class LandmarkFit:
         return float(np.sqrt((misses**2).sum() / used))
 
 
-@functools.lru_cache(maxsize=64)
-def fit_landmarks(landmarks: tuple[Landmark, ...], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
+def fit_landmarks(landmarks: Iterable[Landmark], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
     """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
+    if model not in ("auto", *MODELS):
+        raise SettingsError(f"There is no model called {model!r}: choose from auto, {', '.join(MODELS)}.")
+    return _fit(tuple(landmarks), model, scale)
+
+
+@functools.lru_cache(maxsize=2048)
+def _fit(landmarks: tuple[Landmark, ...], model: str, scale: float) -> LandmarkFit:
     used = [index for index, landmark in enumerate(landmarks) if landmark.is_usable]
     floating = np.array([landmarks[index].floating for index in used], float).reshape(-1, 2)
     reference = np.array([landmarks[index].reference for index in used], float).reshape(-1, 2)
@@ -127,7 +135,7 @@ def _outliers(model: str, floating: Array, reference: Array, scale: float) -> li
         worst = int(np.argmax(errors * residuals))  # what leaving it out takes off the sum of squares
         rest = np.delete(kept, worst)
         usual = np.median(_left_out_errors(model, floating[rest], reference[rest], scale))
-        if errors[worst] < max(_OUTLIER_RATIO * usual, _LEAST_OUTLIER_PIXELS):
+        if errors[worst] < max(_OUTLIER_RATIO * usual, _LEAST_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), 2):
             break
         found.append(int(kept[worst]))
         kept = rest

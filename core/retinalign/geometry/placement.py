@@ -45,6 +45,17 @@ class Placement:
     def corners(self) -> list[Point]:
         return [(x, y) for x, y in self.transform(corners_of(self.floating_shape)).tolist()]
 
+    def bounds_with(self, reference_shape: tuple[int, int]) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom of both images together, but no further out than the reference is wide."""
+        height, width = reference_shape
+        xs, ys = zip(
+            *(corner for corner in self.corners if all(map(math.isfinite, corner))),
+            (0, 0),
+            (width, height),
+            strict=True,
+        )
+        return max(min(xs), -width), max(min(ys), -height), min(max(xs), 2 * width), min(max(ys), 2 * height)
+
     def moved(
         self, dx: float = 0, dy: float = 0, angle: float = 0, factor: float = 1, pivot: Point | None = None
     ) -> Transform:

@@ -16,6 +16,12 @@ from retinalign.images.image import PIXEL_FRAME, Affine, Laterality, check_size
 _EXIF_ORIENTATION = 274
 _VOL_HEADER_BYTES = 2048
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
+# Ophthalmic photography and multi-frame secondary capture, whose Pixel Spacing ITK does not read.
+_UNSPACED_IN_ITK = (
+    "1.2.840.10008.5.1.4.1.1.77.1.5.1",
+    "1.2.840.10008.5.1.4.1.1.77.1.5.2",
+    "1.2.840.10008.5.1.4.1.1.7.",
+)
 _MM_A_JFIF_UNIT = {1: 25.4, 2: 10.0}
 _MM_A_TIFF_UNIT = {2: 25.4, 3: 10.0}
 _PLAUSIBLE_MM_PER_PIXEL = (1e-4, 10.0)
@@ -40,7 +46,9 @@ def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> D
     except PIL.Image.DecompressionBombError:
         raise InputError(f"{name} is over the limit of 150 megapixels.") from None
     except PIL.UnidentifiedImageError:
-        raise InputError(f"{name} is not an image that can be read: use JPEG, PNG, TIFF, DICOM or .vol.") from None
+        raise InputError(
+            f"{name} is not an image, or is damaged: JPEG, PNG, TIFF, DICOM and .vol can be read."
+        ) from None
     check_size(name, *picture.size)
     # A camera's JPEG may carry previews as further frames.
     picture.seek(_chosen_frame(name, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1), frame))
@@ -111,7 +119,9 @@ def decode_dicom(name: str, data: bytes, frame: int | None, labels: bool) -> Dec
         spacing_mm,
         _laterality(str(dataset.get("ImageLaterality") or dataset.get("Laterality"))),
         _patient_key(str(dataset.get("PatientID") or dataset.get("PatientName") or "")),
-        (spacing_mm[0], 0, 0, 0, spacing_mm[1], 0) if spacing_mm else PIXEL_FRAME,
+        (spacing_mm[0], 0, 0, 0, spacing_mm[1], 0)
+        if spacing_mm and not str(dataset.get("SOPClassUID")).startswith(_UNSPACED_IN_ITK)
+        else PIXEL_FRAME,
     )
 
 

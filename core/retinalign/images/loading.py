@@ -11,8 +11,8 @@ from retinalign.arrays import Array
 from retinalign.errors import InputError, RetinalignError
 from retinalign.images.formats import Decoded, decode_dicom, decode_picture, decode_tiff, decode_vol
 from retinalign.images.image import Image, require_content, split_alpha
+from retinalign.reading import PathLike, read_bytes
 
-PathLike = str | os.PathLike[str]
 ImageSource = Image | Array | PathLike
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".jp2", ".j2k", ".webp", ".ppm", ".dcm", ".vol")
@@ -71,23 +71,6 @@ def as_image(source: ImageSource, name: str = "The image") -> Image:
         return load_image(source)
     pixels, opaque = split_alpha(name, source)
     return require_content(Image(pixels, name=name, opaque=opaque))
-
-
-def read_bytes(path: Path, limit: int) -> bytes:
-    """A whole file, or an error that names it and the cause."""
-    try:
-        if path.is_dir():
-            raise InputError(f"{path.name} is a folder, not a file.")
-        size = path.stat().st_size
-        if size > limit:
-            raise InputError(f"{path.name} is over the limit of {limit // 2**20:,} MB.")
-        if size == 0:
-            raise InputError(f"{path.name} is empty.")
-        return path.read_bytes()
-    except FileNotFoundError:
-        raise InputError(f"{path.name} was not found in {path.absolute().parent}.") from None
-    except OSError as error:
-        raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
 
 
 def _decoder(data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -14,6 +15,7 @@ from retinalign.geometry.transform import apply_matrix, resize_matrix
 from retinalign.images.field import FIELD_SIZE, find_field
 from retinalign.images.filters import enlarge, shape_within, shrink
 from retinalign.images.image import Image, kernel_pixels
+from retinalign.images.lettering import find_captions
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
 CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1)}
@@ -31,6 +33,12 @@ class Region:
     right: float
     bottom: float
     exclude: bool = False
+
+    def mapped(self, mapping: Callable[[Array], Array]) -> "Region | None":
+        """The rectangle around its corners in another image's frame."""
+        corners = mapping(np.array([(x, y) for x in (self.left, self.right) for y in (self.top, self.bottom)]))
+        (left, top), (right, bottom) = np.sort(corners, axis=0)[[0, -1]].tolist()
+        return Region(left, top, right, bottom, self.exclude) if np.isfinite(corners).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +106,19 @@ class PreparedImage:
         self._to_image = resize_matrix(shape, image.shape)
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         self.field = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
+        shrinkage = len(self.field) / shape[0]
+        for box in find_captions(np.nan_to_num(self.colour[..., self.colour.shape[2] // 2])):
+            top, bottom, left, right = (round(edge * shrinkage) for edge in box)
+            self.field[top : bottom + 1, left : right + 1] = False
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]
-        self._levels = {0: self._vessel_plane()}
-        self.points = self.plane(self.finest * max(shape) / 256).points(600)
+        self._measure()
+
+    def _measure(self) -> None:
+        self._levels: dict[int, Plane] = {0: self._vessel_plane()}
+        self.points = self.plane(self.finest * max(self.colour.shape) / 256).points(600)
         if len(self.points) < 100:
-            cause = "the chosen regions leave" if regions else "it shows"
-            raise InputError(f"{image.name} cannot be aligned: {cause} too little retina.")
+            cause = "the chosen regions leave" if self.regions else "it shows"
+            raise InputError(f"{self.image.name} cannot be aligned: {cause} too little retina.")
         self.diameter = self.finest * math.sqrt(np.count_nonzero(np.isfinite(self._levels[0].values)))
 
     @property
@@ -144,11 +159,16 @@ class PreparedImage:
         """The field of view at the level of a pyramid, in steps of √2, that suits sampling at this pixel size."""
         return self._level(max(0, math.floor(2 * math.log2(pixel_size / self.finest) + 0.35)))
 
-    def with_colour(self, colour: Array) -> "PreparedImage":
-        """The same field of view with other values, such as these with noise added."""
+    def varied(
+        self, *, colour: Array | None = None, channel: Channel | None = None, regions: tuple[Region, ...] | None = None
+    ) -> "PreparedImage":
+        """The same field of view with other values, such as noisy ones, another channel or other regions."""
         changed = copy.copy(self)
-        changed.colour = colour
-        changed._levels = {0: changed._vessel_plane()}
+        changed.channel, changed.regions = channel or self.channel, self.regions if regions is None else regions
+        if colour is None and (changed.channel, changed.regions) == (self.channel, self.regions):
+            return self
+        changed.colour = self.colour if colour is None else colour
+        changed._measure()
         return changed
 
     def _vessel_plane(self) -> Plane:

@@ -38,7 +38,7 @@ def register(
     each step, on the calling thread.
     """
     started = time.perf_counter()
-    settings = Settings.of(**options) if settings is None else dataclasses.replace(settings, **options)
+    settings = Settings.of(**options) if settings is None else settings.changed(**options)
     recorder = Recorder(progress)
     with limit_threads(threads):
         recorder.begin("Preparing", 0.0)
@@ -64,12 +64,12 @@ def run_from(
     return Result(run, reference, floating)
 
 
-def assess(fundus: Source, slo: Source, transform: Transform, *, settings: Settings | None = None) -> Result:
-    """Judge a transform from elsewhere, such as a manual alignment, without changing it."""
-    settings = dataclasses.replace(settings or Settings(), start=transform)
+def assess(fundus: Source, slo: Source, transform: Transform, *, model: str | None = None) -> Result:
+    """Judge a transform from elsewhere, such as a manual alignment, without changing it. `model` names its kind."""
+    settings = Settings(start=transform)
     reference, floating = prepare_pair(fundus, slo, settings)
     maximum = Maximum(transform, make_objective(reference, floating, settings, transform), 0)
-    run = _conclude(reference, floating, settings, maximum, _model_of(transform))
+    run = _conclude(reference, floating, settings, maximum, model or _model_of(transform))
     return Result(dataclasses.replace(run, manual=True), reference, floating)
 
 
@@ -84,8 +84,7 @@ def prepare_pair(fundus: Source, slo: Source, settings: Settings) -> tuple[Prepa
         source, name, channel, regions = jobs[index]
         if not isinstance(source, PreparedImage):
             return PreparedImage(as_image(source, name), channel, regions)
-        ready = (source.channel, source.regions) == (channel, regions)
-        return source if ready else PreparedImage(source.image, channel, regions)
+        return source.varied(channel=channel, regions=regions)
 
     reference, floating = spread(prepare, (0, 1))
     return reference, floating
@@ -131,7 +130,8 @@ def _conclude(
     return Run(
         transform=pose,
         model=model,
-        assessment=judge(reference, floating, pose),
+        # The whole overlap is shown and exported, so all of it is judged, whatever regions the run kept to.
+        assessment=judge(reference.varied(regions=()), floating.varied(regions=()), pose, settings.start == "search"),
         settings=settings,
         reference=reference.image.facts,
         floating=floating.image.facts,

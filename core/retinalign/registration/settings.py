@@ -1,7 +1,7 @@
 """The settings of a run, and the presets that fill them in."""
 
 import dataclasses
-import math
+import numbers
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -25,6 +25,12 @@ VALUES = {
 }
 AUTO_MODEL_SUMMARY = "The simplest model that fits the vessels about as well as any."
 SCALE_LIMITS = (0.01, 100.0)
+RANGE_LIMITS: dict[str, Range] = {
+    "angle_range": (-180, 180),
+    "shift_range": (-9999, 9999),
+    "scale_range": (0.1, 10),
+    "shear_range": (-45, 45),
+}
 
 
 @dataclass(frozen=True)
@@ -96,13 +102,20 @@ class Settings:
     @classmethod
     def of(cls, preset: str = "automatic", **changes: Any) -> "Settings":
         """A preset's settings with some changed. None leaves a setting to the preset."""
-        _require_one_of("preset", preset, PRESETS)
+        return cls().changed(preset=preset, **changes)
+
+    def changed(self, **changes: Any) -> "Settings":
+        """With some settings changed. Another preset first fills in its own values; None changes nothing."""
         for name in changes:
-            _require_one_of("setting", name, [field.name for field in dataclasses.fields(cls)])
+            _require_one_of("setting", name, [field.name for field in dataclasses.fields(self)])
         given: dict[str, Any] = {
             name: tuple(v) if isinstance(v, list) else v for name, v in changes.items() if v is not None
         }
-        return cls(preset, **PRESETS[preset].values | given)
+        if given.get("preset", self.preset) != self.preset:
+            _require_one_of("preset", given["preset"], PRESETS)
+            undone = {name: getattr(Settings(), name) for name in self.protocol.values}
+            given = undone | PRESETS[given["preset"]].values | given
+        return dataclasses.replace(self, **given)
 
     def __post_init__(self) -> None:
         _require_one_of("preset", self.preset, PRESETS)
@@ -115,11 +128,14 @@ class Settings:
             _require_one_of("channel", channel, get_args(Channel))
         if not isinstance(self.start, Transform):
             _require_one_of("start", self.start, STARTS)
-        if self.scale is not None and not SCALE_LIMITS[0] <= self.scale <= SCALE_LIMITS[1]:
+        for name in ("pyramid", "share_bins", "rebin", "match_vessels"):
+            if getattr(self, name) not in (True, False, None):
+                raise SettingsError(f"The setting {name} must be True or False, not {getattr(self, name)!r}.")
+        if self.scale is not None and not _is_within(self.scale, *SCALE_LIMITS):
             raise SettingsError(f"The scale, in fundus pixels per SLO pixel, must be 0.01 to 100, not {self.scale}.")
-        if self.seed < 0 or self.seed != int(self.seed):
+        if not _is_within(self.seed, 0, 2**63) or self.seed != int(self.seed):
             raise SettingsError(f"The seed must be a whole number from 0 up, not {self.seed}.")
-        for name in ("angle_range", "shift_range", "scale_range", "shear_range"):
+        for name in RANGE_LIMITS:
             _require_range(name, getattr(self, name))
         if OPTIMIZERS[self.optimizer].is_grid and self.model != "auto" and MODELS[self.model].degree > 1:
             raise SettingsError(
@@ -148,6 +164,8 @@ class Settings:
             "pyramid": "pyramid" if self.pyramid else "no pyramid",
             "start": f"from the {self.start}" if isinstance(self.start, str) else "from a given pose",
             "seed": f"seed {self.seed}",
+            "reference_regions": "fundus regions",
+            "floating_regions": "SLO regions",
         }
         parts += [text for name, text in others.items() if getattr(self, name) != getattr(usual, name)]
         return f"{self.protocol.label}: {', '.join(parts)}"
@@ -159,9 +177,15 @@ def _require_one_of(kind: str, name: object, choices: Any) -> None:
 
 
 def _require_range(name: str, limits: Range | None) -> None:
-    if limits is None:
-        return
-    if len(limits) != 2 or not all(map(math.isfinite, limits)) or limits[0] > limits[1]:
-        raise SettingsError(f"The {name.replace('_', ' ')} must be two finite numbers, the lower first.")
-    if name == "scale_range" and limits[0] <= 0:
-        raise SettingsError("The scale range holds factors, which must be above 0.")
+    low, high = RANGE_LIMITS[name]
+    if limits is not None and not (
+        isinstance(limits, tuple)
+        and len(limits) == 2
+        and _is_within(limits[0], low, high)
+        and _is_within(limits[1], limits[0], high)
+    ):
+        raise SettingsError(f"The {name.replace('_', ' ')} must be two numbers from {low} to {high}, the lower first.")
+
+
+def _is_within(value: object, low: float, high: float) -> bool:
+    return isinstance(value, numbers.Real) and low <= float(value) <= high

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.transform import Transform, apply_matrix, resize_matrix
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.blocks import Comparison
 from retinalign.work import spread
@@ -23,6 +23,7 @@ _MUCH_WORSE = 0.5
 _MOST_OFFSET = 0.006
 _MOST_DISSENT = 0.15
 _LEAST_HOLDING = 5
+_SHARE_BEYOND_GRAPHICS = 0.7
 
 
 class Verdict(StrEnum):
@@ -63,13 +64,19 @@ class Poll:
         return int(np.count_nonzero(self.votes == vote))
 
 
-def judge(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Assessment:
+def judge(reference: PreparedImage, floating: PreparedImage, pose: Transform, searched: bool = True) -> Assessment:
+    """`searched` if every pose was tried, so that a failure speaks against the images and not against the start."""
     polls = spread(lambda look: Poll(reference, floating, pose, look), _LOOKS)
     evidence, mirrored = max(poll.evidence for poll in polls), pose.is_mirrored
     if evidence < FAILED_EVIDENCE:
         verdict = Verdict.FAILED
-        reason = "The vessels do not line up: check that both images show the same eye, or align them by hand."
-    elif doubt := _header_doubt(reference, floating) or _vessel_doubt(polls, evidence, mirrored):
+        advice = "check that both images show the same eye, or align them by hand"
+        reason = f"The vessels do not line up: {advice if searched else 'try the automatic search for a better start'}."
+    elif doubt := (
+        _header_doubt(reference, floating)
+        or _vessel_doubt(polls, evidence, mirrored)
+        or _graphics_doubt(reference, floating, pose, polls[0])
+    ):
         verdict, reason = Verdict.CHECK, doubt
     else:
         verdict, reason = Verdict.RELIABLE, "Vessels agree across the overlap."
@@ -82,6 +89,15 @@ def _header_doubt(reference: PreparedImage, floating: PreparedImage) -> str | No
         return "The files' headers name different patients: confirm that they belong together."
     if first.laterality and second.laterality and first.laterality != second.laterality:
         return "The files' headers name different eyes, one left and one right: confirm that they belong together."
+    return None
+
+
+def _graphics_doubt(reference: PreparedImage, floating: PreparedImage, pose: Transform, poll: Poll) -> str | None:
+    """A device draws its grid alike on every eye, and two such grids match without the least turn or stretch."""
+    frames = resize_matrix(floating.image.shape, reference.image.shape)
+    shifts = pose(poll.centres) - apply_matrix(frames, poll.centres)
+    if poll.count(1) < _SHARE_BEYOND_GRAPHICS * len(poll.votes) and shifts.std(axis=0).max() < poll.most_offset / 8:
+        return "What matches may be a grid or marks drawn on both images: check the vessels, or export without them."
     return None
 
 

@@ -11,6 +11,7 @@ from retinalign.geometry.transform import Transform, centre_of
 from retinalign.images.image import Image, grey_range, split_alpha
 from retinalign.images.loading import ImageSource, read_image
 from retinalign.images.prepared import CHANNEL_WEIGHTS, Plane
+from retinalign.scoring import shifts
 from retinalign.scoring.measures import find_measure
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, surface
@@ -71,7 +72,7 @@ def similarity(
 def similarity_surface(
     reference: ImageSource,
     floating: ImageSource,
-    transform: Transform,
+    transform: Transform | ArrayLike,
     *,
     dx: ArrayLike | None = None,
     dy: ArrayLike | None = None,
@@ -85,9 +86,11 @@ def similarity_surface(
     Shifts are in reference pixels, angles in degrees and scales are factors. Rows follow the later parameter, so
     `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
     """
+    transform = transform if isinstance(transform, Transform) else Transform.from_matrix(transform)
     objective = plain_objective(reference, floating, transform, estimator, measure)
     centre = centre_of(objective.floating.values.shape)
-    return surface(objective, PoseGrid.over(transform, centre, dx=dx, dy=dy, angle=angle, scale=scale))
+    grid = PoseGrid.over(transform, centre, dx=dx, dy=dy, angle=angle, scale=scale)
+    return shifts.shift_surface(objective, grid) if shifts.suits(objective, grid) else surface(objective, grid)
 
 
 def plain_objective(
@@ -107,9 +110,12 @@ def plain_objective(
 def _grey(source: ImageSource) -> tuple[Array, bool]:
     """Luminance on the 0-255 scale as float64, and whether it is 8-bit."""
     if isinstance(source, np.ndarray | list | tuple):
-        pixels = split_alpha("The array", np.atleast_2d(source))[0]
+        pixels, opaque = split_alpha("The array", np.atleast_2d(source))
     else:
-        pixels = (source if isinstance(source, Image) else read_image(source)).pixels
+        image = source if isinstance(source, Image) else read_image(source)
+        pixels, opaque = image.pixels, image.opaque
     low, high = grey_range(pixels)
     values = pixels @ np.array(CHANNEL_WEIGHTS["luminance"]) if pixels.ndim == 3 else pixels.astype(float)
+    if opaque is not None:
+        values[~opaque] = np.nan
     return values if (low, high) == (0, 255) else (values - low) / (high - low) * 255, pixels.dtype == np.uint8

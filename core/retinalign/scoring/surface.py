@@ -66,7 +66,7 @@ def surface(objective: Objective, grid: PoseGrid) -> Array:
 def coarse_to_fine(objective: Objective, grid: PoseGrid) -> Iterator[Array]:
     """Ever finer previews of a 2-D `surface`, each cell showing the nearest one computed. The last is exact."""
     scores, done = np.empty(grid.shape), np.zeros(grid.shape, bool)
-    for stride in (8, 4, 2, 1):
+    for stride in (16, 8, 4, 2, 1) if max(grid.shape) > 64 else (8, 4, 2, 1):
         rows, columns = (np.minimum((np.arange(n) + stride // 2) // stride * stride, n - 1) for n in grid.shape)
         due = np.zeros(grid.shape, bool)
         due[np.ix_(rows, columns)] = True

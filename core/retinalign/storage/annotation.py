@@ -47,6 +47,10 @@ class Annotation:
                 raise InputError("An annotation has an impossible date.")
 
     @property
+    def credit(self) -> str:
+        return f"{self.annotator}{'' if self.approved else ' (draft)'}"
+
+    @property
     def fit(self) -> LandmarkFit:
         return fit_landmarks(self.landmarks, self.model, self.scale)
 
@@ -95,7 +99,14 @@ class Annotation:
             if side == "reference"
             else dataclasses.replace(moved, floating=point)
         )
-        return dataclasses.replace(self, landmarks=tuple(marks), method="landmarks")
+        return self.with_landmarks(tuple(marks))
+
+    def with_landmarks(self, landmarks: tuple[Landmark, ...]) -> "Annotation":
+        """They take over from a dragged pose only once they give a fit, so a stray click costs no ground truth."""
+        changed = dataclasses.replace(self, landmarks=landmarks)
+        return (
+            dataclasses.replace(changed, method="landmarks") if changed.fit.transform or not self.dragged else changed
+        )
 
 
 def disagreement(first: Annotation, second: Annotation, floating_shape: tuple[int, int]) -> float | None:

@@ -1,5 +1,6 @@
 """Carrying images, maps and points through a result, and writing them out."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from retinalign.errors import InputError, OutputError
 from retinalign.geometry.resampling import resample
 from retinalign.geometry.transform import apply_matrix, centre_of, resize_matrix
 from retinalign.images.image import Image
-from retinalign.images.loading import PathLike
+from retinalign.reading import PathLike
 from retinalign.registration.result import Result, Run
 from retinalign.storage.arrays_on_disk import TEXT_SUFFIXES, array_bytes, read_layer
 from retinalign.storage.itk_files import itk_bytes, itk_suffix
@@ -22,14 +23,13 @@ from retinalign.storage.tables import read_text
 from retinalign.storage.writing import csv_bytes, require_free, write_files
 from retinalign.work import spread
 
-RESULT_FILES = (
+_RESULT_FILES = (
     "result.json",
     "registered.tif",
     "registered-mask.png",
     "overlay.png",
     "transform.tfm",
     "transform.mha",
-    "report.pdf",
 )
 _ASPECT_TOLERANCE = 0.02
 
@@ -112,13 +112,26 @@ def warp_file(
     return write_files(files, overwrite=overwrite, inputs=inputs)
 
 
+def result_paths(folder: Path, report: bool) -> list[Path]:
+    """What `export_result` may replace. A report counts if one is asked for, or if it is an earlier result's."""
+    with_report = report or os.path.exists(folder / "result.json")  # noqa: PTH110 - Path.exists raises on a closed folder
+    return [folder / name for name in (*_RESULT_FILES, *["report.pdf"] * with_report)]
+
+
 def export_result(
-    result: Result, folder: PathLike, *, overlay: str = "checkerboard", report: bool = False, overwrite: bool = False
+    result: Result,
+    folder: PathLike,
+    *,
+    overlay: str = "checkerboard",
+    report: bool = False,
+    overwrite: bool = False,
+    inputs: Iterable[Path | None] = (),
 ) -> list[Path]:
     """Write the result JSON, the registered SLO with its mask, an overlay, the ITK transform and, if asked, a PDF."""
     run, folder = result.run, Path(folder)
-    inputs = (result.reference.image.path, result.floating.image.path)
-    require_free([folder / name for name in RESULT_FILES], overwrite=overwrite, inputs=inputs)
+    inputs = (result.reference.image.path, result.floating.image.path, *inputs)
+    affected = result_paths(folder, report)
+    require_free(affected, overwrite=overwrite, inputs=inputs)
     files = {
         folder / "result.json": result_bytes(run),
         folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
@@ -134,11 +147,12 @@ def export_result(
     )
     for part in spread(lambda make: make(), slow_parts):
         files |= part
+    earlier = [path for path in affected if path.exists()]
     written = write_files(files, overwrite=overwrite, inputs=inputs)
     # An earlier result's transform or report would now pass for this one's.
-    for name in RESULT_FILES:
-        if folder / name not in files:
-            (folder / name).unlink(missing_ok=True)
+    for path in affected:
+        if path not in files and path.with_name("result.json") in earlier:
+            path.unlink(missing_ok=True)
     return written
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError, SettingsError
-from retinalign.geometry.landmarks import Landmark, Point
-from retinalign.images.loading import PathLike
+from retinalign.geometry.landmarks import Landmark, Point, require_within
+from retinalign.reading import PathLike
 from retinalign.storage.tables import DELIMITERS, Line, Table, find_table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes, write_files
 
@@ -25,8 +25,10 @@ _MOST_LANDMARKS = 5000
 _FARTHEST = 1e6
 
 
-def read_landmarks(path: PathLike) -> tuple[Landmark, ...]:
-    """Read any of the three formats; the content says which."""
+def read_landmarks(
+    path: PathLike, shapes: tuple[tuple[int, int], tuple[int, int]] | None = None
+) -> tuple[Landmark, ...]:
+    """Read any of the three formats. Given both images' shapes, refuse points that were made for others."""
     name, text = Path(path).name, read_text(Path(path))
     table = find_table(name, text, _OURS, ("name", "active")) or _bigwarp_table(name, text) or _fire_table(name, text)
     if table is None:
@@ -45,7 +47,7 @@ def read_landmarks(path: PathLike) -> tuple[Landmark, ...]:
         reference, floating = _point(table, line, values[:2]), _point(table, line, values[2:])
         if reference or floating:
             landmarks.append(Landmark(reference, floating, _ACTIVE[active.casefold()], table.text(line, "name")))
-    return tuple(landmarks)
+    return tuple(landmarks) if shapes is None else require_within(tuple(landmarks), *shapes, name)
 
 
 def landmark_bytes(landmarks: Sequence[Landmark], kind: str = "retinalign") -> bytes:

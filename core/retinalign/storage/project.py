@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,11 @@ from retinalign.storage.annotation import Annotation, now
 SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
 
 
+def is_storable(path: str) -> bool:
+    """False for a name with bytes of another encoding, which would make every later save fail."""
+    return re.search("[\0\ud800-\udfff]", path) is None
+
+
 @final
 @dataclass(frozen=True)
 class ImageLink:
@@ -29,8 +35,8 @@ class ImageLink:
     frame: int | None = None
 
     def __post_init__(self) -> None:
-        if "\0" in self.path:
-            raise InputError("An image's path holds a character that no file name can.")
+        if not is_storable(self.path):
+            raise InputError(f"{self.path!a} holds a character that cannot be stored: rename the file or its folder.")
 
     @property
     def is_built_in(self) -> bool:
@@ -78,6 +84,11 @@ class Pair:
     floating: ImageLink | None = None
     runs: tuple[Run, ...] = ()
     annotations: tuple[Annotation, ...] = ()
+
+    @property
+    def images(self) -> tuple[object, ...]:
+        """Equal for two pairs of the same files."""
+        return tuple(link and (link.path, link.frame) for link in (self.reference, self.floating))
 
     @property
     def has_work(self) -> bool:

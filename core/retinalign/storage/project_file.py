@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from retinalign.errors import ConflictError, OutputError
-from retinalign.images.loading import PathLike, read_bytes
+from retinalign.reading import PathLike, read_bytes
 from retinalign.storage.documents import read_document, to_json
 from retinalign.storage.project import Pair, Project
 from retinalign.storage.writing import write_files
@@ -81,6 +81,6 @@ def _require_unchanged(path: Path, origin: Origin) -> None:
 
 def _relative(image: Path, folder: Path) -> str:
     try:
-        return Path(os.path.relpath(image, folder)).as_posix()
+        return Path(os.path.relpath(image.parent.resolve() / image.name, folder)).as_posix()
     except ValueError:  # another drive, on Windows
         return image.as_posix()

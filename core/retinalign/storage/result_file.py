@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from retinalign.geometry.transform import TERMS
-from retinalign.images.loading import PathLike, read_bytes
+from retinalign.reading import PathLike, read_bytes
 from retinalign.registration.result import Run
 from retinalign.registration.trace import Trace
 from retinalign.registration.verdict import Verdict

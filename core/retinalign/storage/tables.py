@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinalign.errors import InputError
-from retinalign.images.loading import read_bytes
+from retinalign.reading import read_bytes
 from retinalign.storage.writing import unescaped
 
 DELIMITERS = (",", ";", "\t", "|")

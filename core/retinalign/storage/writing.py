@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from retinalign.errors import OutputError
+from retinalign.errors import OutputError, TakenError
 from retinalign.work import checkpoint
 
 Content = bytes | Iterable[bytes]
@@ -26,7 +26,7 @@ def require_free(paths: Iterable[Path], *, overwrite: bool = False, inputs: Iter
         if any(path.samefile(source) for source in sources):
             raise OutputError(f"{path.name} is one of the inputs, and is never replaced: choose another name.")
         if not overwrite:
-            raise OutputError(f"{path} exists already: choose another place, or ask to replace it (--force).")
+            raise TakenError(f"{path} exists already: choose another place.")
 
 
 def write_files(

@@ -1,8 +1,10 @@
 """Bringing a study's pairs into a project, to look at them or annotate them."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from retinalign.errors import InputError
 from retinalign.registration.result import Run
 from retinalign.storage.annotation import Annotation, now
 from retinalign.storage.landmark_files import read_landmarks
@@ -19,18 +21,14 @@ def adopted(pairs: Sequence[StudyPair], run: Run | None = None) -> Callable[[Pro
     ready = spread(_as_project_pair, pairs)
 
     def merge(project: Project) -> tuple[Project, str]:
-        known = {_images(pair): pair for pair in project.pairs}
-        added = {_images(pair): pair for pair in ready if _images(pair) not in known}
-        first, merged = (known | added)[_images(ready[0])], Project((*project.pairs, *added.values()))
+        known = {pair.images: pair for pair in project.pairs}
+        added = {pair.images: pair for pair in ready if pair.images not in known}
+        first, merged = (known | added)[ready[0].images], Project((*project.pairs, *added.values()))
         if run is not None and run not in first.runs:
             merged = merged.with_pair(dataclasses.replace(first, runs=(*first.runs, run)))
         return merged, first.id
 
     return merge
-
-
-def _images(pair: Pair) -> tuple[object, ...]:
-    return tuple(link and (link.path, link.frame) for link in (pair.reference, pair.floating))
 
 
 def _as_project_pair(pair: StudyPair) -> Pair:
@@ -40,7 +38,11 @@ def _as_project_pair(pair: StudyPair) -> Pair:
     annotation = pair.annotation
     if pair.landmarks is not None:
         stamp = now()
-        annotation = Annotation("Landmark file", stamp, stamp, landmarks=read_landmarks(pair.landmarks))
+        # A pair whose landmarks cannot be read is all the more in need of annotating.
+        with contextlib.suppress(InputError):
+            annotation = Annotation(
+                "Landmark file", stamp, stamp, landmarks=read_landmarks(pair.landmarks), approved=True
+            )
     return Pair(
         reference=hashed(pair.reference),
         floating=hashed(pair.floating),

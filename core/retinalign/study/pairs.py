@@ -4,14 +4,15 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from retinalign.errors import InputError
-from retinalign.images.loading import IMAGE_SUFFIXES, PathLike
+from retinalign.images.loading import IMAGE_SUFFIXES
+from retinalign.reading import PathLike
 from retinalign.registration.settings import SCALE_LIMITS
 from retinalign.storage.annotation import Annotation
-from retinalign.storage.project import ImageLink, Project, sample_project_pair
+from retinalign.storage.project import ImageLink, Project, is_storable, sample_project_pair
 from retinalign.storage.project_file import PROJECT_SUFFIX, read_project
 from retinalign.storage.tables import find_table, read_text
 
@@ -45,6 +46,7 @@ class StudyPair:
     landmarks: Path | None = None
     annotation: Annotation | None = None
     scale: float | None = None
+    source: Path | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def find_pairs(source: PathLike, floating_folder: PathLike | None = None) -> Pai
     if not pairing.pairs:
         hint = ": name the files alike, as in eye1_fundus.jpg and eye1_slo.png" if source.is_dir() else ""
         raise InputError(f"{source.name} holds no pairs{hint}.")
-    return pairing
+    return Pairing(tuple(replace(pair, source=source) for pair in pairing.pairs), pairing.unmatched)
 
 
 def read_manifest(path: Path) -> tuple[StudyPair, ...]:
@@ -127,7 +129,7 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
     for place, folder_role in places:
         for path in _files(place):
             role, key = _role_and_key(path, place, folder_role)
-            (unmatched if role is None else found[key][role]).append(path)
+            (unmatched if role is None or not is_storable(str(path)) else found[key][role]).append(path)
     pairs = []
     for key, roles in found.items():
         references, floatings, landmarks = roles["reference"], roles["floating"], roles["landmarks"]
@@ -142,14 +144,20 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
                     name, ImageLink(str(references[0])), ImageLink(str(floating)), own[0] if len(own) == 1 else None
                 )
             )
+    used = {pair.landmarks for pair in pairs}
+    unmatched += [path for roles in found.values() for path in roles["landmarks"] if path not in used]
     return Pairing(tuple(pairs), tuple(sorted(unmatched)))
 
 
 def _files(folder: Path) -> Iterable[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder.name} is not a folder.")
-    wanted = (*IMAGE_SUFFIXES, ".csv", ".txt", ".e2e", ".fda", ".fds", ".sdb")
-    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in wanted and not path.name.startswith("."))
+    wanted = (*IMAGE_SUFFIXES, ".csv", ".txt", ".e2e", ".fda", ".fds", ".sdb", "")  # DICOM files often have no suffix
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in wanted and path.is_file() and not path.name.startswith(".")
+    )
 
 
 def _role_and_key(path: Path, folder: Path, folder_role: str | None) -> tuple[str | None, str]:

@@ -51,7 +51,7 @@ def run_row(index: int, setting: int, pair: StudyPair, key: str, run: Run) -> Ro
     truth = pair.annotation.truth(run.floating.shape) if pair.annotation else None
     if pair.landmarks is not None:
         try:
-            truth = fit_landmarks(read_landmarks(pair.landmarks)).truth
+            truth = fit_landmarks(read_landmarks(pair.landmarks, (run.reference.shape, run.floating.shape))).truth
         except InputError as error:
             return error_row(index, setting, pair, str(error))
     errors = None if truth is None else truth.errors(run.transform, run.floating.shape)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinalign.errors import RetinalignError, SettingsError
-from retinalign.images.loading import PathLike
+from retinalign.reading import PathLike
 from retinalign.registration.settings import Settings
 from retinalign.storage.project import ImageLink
 from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
@@ -18,7 +18,7 @@ from retinalign.study.lanes import outcomes
 from retinalign.study.pairs import StudyPair, find_pairs
 from retinalign.study.report import report_html
 from retinalign.study.rows import Row, error_row, results_table, run_row
-from retinalign.study.store import STORE_NAME, key_of, open_store
+from retinalign.study.store import key_of, open_store, pair_keys
 from retinalign.study.summary import Study
 from retinalign.study.worker import Task
 from retinalign.work import CORES, checkpoint, spread
@@ -53,15 +53,13 @@ def run_study(
     What is already stored there is not done again. `workers` is the number of tasks in flight: by default, of
     processes, one a core. `names` puts the pairs' names in the report.
     """
-    source = Path(pairs) if isinstance(pairs, str | os.PathLike) else None
     listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
     if not listed or not settings or (workers is not None and workers < 1):
         raise SettingsError("A study needs at least one pair, one setting and one worker.")
     out = Path(out)
-    inputs = [source, *(file for pair in listed for file in (pair.reference.file, pair.floating.file, pair.landmarks))]
-    # The files of an earlier run of a study are its own to replace; files of those names from elsewhere are not.
-    overwrite = overwrite or os.path.exists(out / STORE_NAME)  # noqa: PTH110 - Path.exists raises on a closed folder
-    require_free([out / name for name in (*_OUTPUTS, "images")], overwrite=overwrite, inputs=inputs)
+    inputs = {
+        file for pair in listed for file in (pair.reference.file, pair.floating.file, pair.landmarks, pair.source)
+    }
     links = list({link: None for pair in listed for link in (pair.reference, pair.floating)})
     current = dict(zip(links, spread(ImageLink.with_present_hash, links), strict=True))
 
@@ -80,7 +78,12 @@ def run_study(
         if progress is not None:
             progress(StudyProgress(row, len(rows), total, seconds_left))
 
+    keys = [key for pair in listed for key in pair_keys(current[pair.reference], current[pair.floating])]
     with open_store(out) as store:
+        # The files of an earlier run on these pairs are this study's own to replace; any others are not.
+        outputs = [out / name for name in (*_OUTPUTS, *["images"] * save_images)]
+        require_free(outputs, overwrite=overwrite or store.knows_any(keys), inputs=inputs)
+        store.note_pairs(keys)
         pending: dict[int, list[int]] = {}
         for index, pair in enumerate(listed):
             for setting in range(len(settings)):

@@ -9,6 +9,7 @@ from pathlib import Path
 from retinalign.errors import OutputError
 from retinalign.registration.result import Run
 from retinalign.storage.documents import from_json, to_json
+from retinalign.storage.project import ImageLink
 from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
 
@@ -19,6 +20,12 @@ def key_of(task: Task) -> str:
     """Everything that decides a result, and nothing else: renaming a file or changing its landmarks redoes nothing."""
     images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
     return hashlib.sha256(repr((ALGORITHM_VERSION, images)).encode() + to_json(task.settings)).hexdigest()[:32]
+
+
+def pair_keys(reference: ImageLink, floating: ImageLink) -> list[str]:
+    """A pair is recognised by its paths or by its content, so it may move or change, but not both."""
+    names = [(reference.path, floating.path), (reference.sha256 or reference.path, floating.sha256 or floating.path)]
+    return [hashlib.sha256(repr(name).encode()).hexdigest()[:32] for name in names]
 
 
 class Store:
@@ -38,6 +45,13 @@ class Store:
         with self._connection:
             self._connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", (key, to_json(run), thumbnail))
 
+    def knows_any(self, pairs: list[str]) -> bool:
+        return any(self._connection.execute("SELECT 1 FROM pairs WHERE key = ?", (key,)).fetchone() for key in pairs)
+
+    def note_pairs(self, pairs: list[str]) -> None:
+        with self._connection:
+            self._connection.executemany("INSERT OR IGNORE INTO pairs VALUES (?)", [(key,) for key in pairs])
+
     def _column(self, column: str, key: str) -> bytes:
         row = self._connection.execute(f"SELECT {column} FROM runs WHERE key = ?", (key,)).fetchone()
         return b"" if row is None else bytes(row[0])
@@ -50,6 +64,7 @@ def open_store(folder: Path) -> Iterator[Store]:
         folder.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=30)) as connection:
             connection.execute("CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)")
+            connection.execute("CREATE TABLE IF NOT EXISTS pairs (key TEXT PRIMARY KEY)")
             yield Store(connection)
     except sqlite3.Error as error:
         raise OutputError(f"{path} cannot be used: {error}. If it is damaged, delete it to start afresh.") from None

@@ -93,7 +93,7 @@ class Study:
             t, r, corners = (self.errors(index, name) for name in ("translation", "rotation", "corners"))
             figures = (
                 sum(bool(row.aligned) for row in rows),
-                *(round(value, 1) for value in (_mean(t), _mean(r), _median(t), _median(r), _mean(corners))),
+                *(round(value, 2) for value in (_mean(t), _mean(r), _median(t), _median(r), _mean(corners))),
                 round(fire_auc(self.errors(index, "landmark_mean")), 3),
             )
             verdicts = Counter(row.verdict for row in rows)
@@ -109,21 +109,21 @@ class Study:
             )
         return lines
 
-    def differences(self, baseline: int | None = None) -> Table:
-        """Each setting against a baseline, by default the best, on the same pairs, with bootstrap intervals."""
-        baseline = self.best_setting if baseline is None else baseline
+    def differences(self) -> Table:
+        """Each setting against the best, on the same pairs, with 95% bootstrap intervals."""
+        baseline = self.best_setting
         base = {row.pair: row for row in self.by_setting[baseline] if row.errors}
         lines: Table = [
             (
                 "Setting",
                 "Against",
                 "Pairs",
-                "Landmark error (px)",
-                "95% from",
-                "95% to",
-                "Aligned (points)",
-                "95% from ",
-                "95% to ",
+                "More error (px)",
+                "Error, low",
+                "Error, high",
+                "More aligned (%)",
+                "Aligned, low",
+                "Aligned, high",
             )
         ]
         for index, rows in enumerate(self.by_setting):

@@ -85,7 +85,7 @@ class Editor(QObject):
         self.change("move the SLO", gesture, dragged=pose, method="drag")
 
     def set_landmarks(self, text: str, landmarks: tuple[Landmark, ...]) -> None:
-        self.change(text, landmarks=landmarks, method="landmarks")
+        self._store(text, self.annotation.with_landmarks(landmarks), None)
 
     def delete_selected(self) -> None:
         if (index := self.selected) is not None:
@@ -108,6 +108,8 @@ class Editor(QObject):
         # What was approved was the alignment as it stood.
         still_approved = edited.approved and (not before.approved or edited.transform == before.transform)
         edited = dataclasses.replace(edited, created=before.created or stamp, modified=stamp, approved=still_approved)
+        if pair.id in self._context.seen_automatic and edited.transform != before.transform:
+            edited = dataclasses.replace(edited, saw_automatic=True)
         others = tuple(each for each in pair.annotations if each is not before)
         self._document.edit_pair(text, dataclasses.replace(pair, annotations=(*others, edited)), gesture)
 

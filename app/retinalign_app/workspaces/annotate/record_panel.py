@@ -70,6 +70,8 @@ class RecordPanel(QWidget):
     def _compared(self, mine: Annotation, other: Annotation) -> str:
         canvases, text = self._context.session.canvases, f"{other.annotator} ({_state(other).lower()})"
         distance = canvases and disagreement(mine, other, canvases[1].shape)
+        if not mine.approved:  # a running distance would let one annotator steer towards another
+            return f"{text}: compared once yours is approved"
         if canvases is None or distance is None:
             return text
         mm = reference_spacing(canvases[0].prepared.image.facts, canvases[1].prepared.image.facts, mine.transform)
@@ -83,7 +85,7 @@ def _state(annotation: Annotation) -> str:
 def _blindness(annotation: Annotation) -> str:
     if annotation.from_automatic:
         return "Started from an automatic result"
-    return "An automatic result was shown" if annotation.saw_automatic else "Made without the automatic result"
+    return "An automatic result had been seen" if annotation.saw_automatic else "Made without the automatic result"
 
 
 def _when(stamp: str) -> str:

@@ -6,7 +6,7 @@ from PySide6.QtCore import QModelIndex
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
-from retinalign.geometry.landmarks import Landmark, require_within
+from retinalign.geometry.landmarks import Landmark
 from retinalign.geometry.transform import Transform
 from retinalign.registration.choices import CHOICES
 from retinalign.registration.pipeline import assess
@@ -65,7 +65,7 @@ class AnnotateWorkspace(Workspace):
         self.preview, self.overlay = OverlayView(context.complain, compact=True), OverlayView(context.complain)
         self.overlay.view.tool = self.drag_tool = DragTool(self.overlay.view, editor)
         self.preview.set_mode("checkerboard")
-        self.preview.view.placeholder = "The overlay appears here once two pairs are placed."
+        self.preview.view.placeholder = "The overlay appears here once two landmarks are placed."
         self.overlay.view.placeholder = "Open a fundus photograph and an SLO image to align them by hand."
         self.table = DataTable("Landmarks", "Each pair of points is listed here with its residual.")
         self.table.setSortingEnabled(False)
@@ -140,6 +140,9 @@ class AnnotateWorkspace(Workspace):
             self._use_as_result,
             tip="Add this alignment to the runs, to judge and export it",
         )
+        self._use_landmarks = action(
+            self, "Use the landmarks inst&ead", lambda: editor.change("use the landmarks", method="landmarks")
+        )
         self.approve_next = action(self, "Approve and &next pair", self._approve_and_go_on, "Ctrl+Return")
         keys = QKeySequence.StandardKey
         self._zooms = [
@@ -164,7 +167,10 @@ class AnnotateWorkspace(Workspace):
         bar = frame(row(*methods, (self.hint, 1), self._zoom_buttons, margin=6), "panel")
         bar.setFixedHeight(50)
         tools = row(label("Model"), (self.model, 1), tool_button(self.toggle), tool_button(self.delete), spacing=4)
-        points = frame(column(tools, self.fit_text, (self.table, 1), margin=10, spacing=6), "panel")
+        self._landmarks_button = button(self._use_landmarks)
+        points = frame(
+            column(tools, self.fit_text, self._landmarks_button, (self.table, 1), margin=10, spacing=6), "panel"
+        )
         fit = splitter("annotate-fit", (self.preview, 320, 1), (points, 340, 1), vertical=True)
         fit.setMinimumWidth(250)
         numbers = frame(
@@ -187,7 +193,7 @@ class AnnotateWorkspace(Workspace):
 
     @property
     def tool_entries(self) -> MenuEntries:
-        edits = [self.toggle, self.delete, self.clear, self.load, self.from_automatic]
+        edits = [self.toggle, self.delete, self.clear, self.load, self.from_automatic, self._use_landmarks]
         return [self.by_landmarks, self.by_dragging, None, *edits, None, self.refine, self.use, self.approve_next]
 
     @property
@@ -212,7 +218,8 @@ class AnnotateWorkspace(Workspace):
         self._refresh()
 
     def _switched(self) -> None:
-        if self.show_automatic.isChecked():
+        if self.show_automatic.isChecked() and self.document.pair:
+            self.context.seen_automatic.add(self.document.pair.id)
             self.editor.change("see the automatic result", saw_automatic=True)
         self._refresh()
 
@@ -224,7 +231,8 @@ class AnnotateWorkspace(Workspace):
             return
         editor, dragging = self.editor, self.by_dragging.isChecked()
         annotation, place, ready = editor.annotation, editor.placement, editor.is_ready
-        if self._pages.currentIndex() != dragging:
+        entered = self._pages.currentIndex() != dragging
+        if entered:
             self._pages.setCurrentIndex(dragging)
             self.context.menus_changed.emit()
         self._zoom_buttons.setVisible(not dragging)
@@ -251,6 +259,7 @@ class AnnotateWorkspace(Workspace):
             self.overlay.show_pair(
                 self.session.reference if place else None, self.session.floating, place and place.transform
             )
+            self.overlay.settle_on(annotation.transform, frame_both=entered)
             self.overlay.view.update()
             self.fields.refresh()
         else:
@@ -268,12 +277,18 @@ class AnnotateWorkspace(Workspace):
             tool.magnifies = self._magnify.isChecked()
         self.views.refresh()
         choose(self.model, annotation.model)
-        self.fit_text.setText(fit.problem or f"{fit.model.capitalize()} fit, RMS residual {fit.rms:.2f} px")
+        overridden = annotation.method == "drag" and annotation.dragged is not None
+        quality = fit.problem or f"{fit.model.capitalize()} fit, RMS residual {fit.rms:.2f} px"
+        self.fit_text.setText(
+            f"The dragged pose is the alignment, not these landmarks. {quality}" if overridden else quality
+        )
+        self._use_landmarks.setEnabled(overridden and fit.transform is not None)
+        self._landmarks_button.setVisible(self._use_landmarks.isEnabled())
         lines = [
             (index + 1, round(fit.residuals.get(index, float("nan")), 2), _state(mark, index in fit.outliers))
             for index, mark in enumerate(annotation.landmarks)
         ]
-        self.table.show_lines([("Pair", "Residual (px)", "State"), *lines])
+        self.table.show_lines([("No.", "Residual (px)", "State"), *lines])
         if self.editor.selected is not None:
             self.table.selectRow(self.editor.selected)
 
@@ -307,7 +322,7 @@ class AnnotateWorkspace(Workspace):
             return
 
         def read(_: Post) -> tuple[Landmark, ...]:
-            return require_within(read_landmarks(path), canvases[0].shape, canvases[1].shape, path.name)
+            return read_landmarks(path, (canvases[0].shape, canvases[1].shape))
 
         def apply(landmarks: tuple[Landmark, ...]) -> None:
             self.by_landmarks.setChecked(True)
@@ -320,7 +335,7 @@ class AnnotateWorkspace(Workspace):
             marks, kinds = self.editor.annotation.as_landmarks(floating.shape), list(LANDMARK_FORMATS)
             self.context.export(
                 "Export the landmarks",
-                "landmarks",
+                self.context.numbered("landmarks"),
                 list(LANDMARK_FORMATS.values()),
                 lambda to: landmark_bytes(marks, kinds[to.kind]),
             )
@@ -333,11 +348,13 @@ class AnnotateWorkspace(Workspace):
         if pair is None or pose is None or canvases is None:
             return
 
+        model = self.editor.annotation.fit.model if self.editor.annotation.method == "landmarks" else None
+
         def show(result: Result) -> None:
             self.document.add_run(pair.id, result.run)
             self.context.workspace_wanted.emit("Register")
 
-        self._worker.start(lambda _: assess(canvases[0].prepared, canvases[1].prepared, pose), show)
+        self._worker.start(lambda _: assess(canvases[0].prepared, canvases[1].prepared, pose, model=model), show)
 
     def _approve_and_go_on(self) -> None:
         self.editor.change("approve", approved=True)
@@ -362,10 +379,10 @@ def _next_step(annotation: Annotation) -> str:
         if (index := annotation.waiting(side)) is not None:
             return f"Now click point {index + 1} in the {SIDE_NAMES[side]} image."
     if annotation.fit.outliers:
-        return f"Pair {min(annotation.fit.outliers) + 1} disagrees with the rest: drag it, or switch it off."
+        return f"Landmark {min(annotation.fit.outliers) + 1} disagrees with the rest: drag it, or switch it off."
     if annotation.fit.transform is None:
         return "Click a vessel crossing in either image, then the same one in the other. The wheel zooms; a drag pans."
-    return "Add pairs far apart until the overlay holds everywhere. Drag any point to correct it."
+    return "Add landmarks far apart until the overlay holds everywhere. Drag any point to correct it."
 
 
 def _state(mark: Landmark, flagged: bool) -> str:

@@ -6,10 +6,10 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from retinalign.comparing.bench import Card
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR
 from retinalign.display.layers import heat_pixels
 from retinalign.display.panels import marginal_heights
-from retinalign.study.comparison import Card
 from retinalign_app.theme import colour, icon
 from retinalign_app.widgets.controls import tooltip
 from retinalign_app.widgets.painting import draw_cross, draw_fitted, draw_placeholder, pen, to_image

@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QFormLayout, QGridLayout, QTabWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QFormLayout, QGridLayout, QTabWidget, QWidget
 
+from retinalign.comparing.bench import Bench, Card, comparison_table, cuts_panel, shared_limits, surfaces_figure
+from retinalign.comparing.paper_figures import PAPER_FIGURES, PaperFigure
 from retinalign.density.rules import RULES
 from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
 from retinalign.display.figures import SERIES_COLOURS, Figure
@@ -12,8 +14,6 @@ from retinalign.display.layers import colour_table
 from retinalign.errors import SettingsError
 from retinalign.registration.choices import CHOICES
 from retinalign.registration.settings import PRESETS, Settings
-from retinalign.study.comparison import Bench, Card, comparison_table, cuts_panel, shared_limits, surfaces_figure
-from retinalign.study.paper_figures import PAPER_FIGURES, PaperFigure
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
@@ -44,7 +44,7 @@ _SETS = {"Rules": list(RULES), "Legg's 22": list(LEGG_ESTIMATORS), "None": []}
 _FIRST_TICKS = ("scott", "freedman-diaconis", "sturges", "fixed:256", "fixed:32", "fixed:8")
 _EXPECTATIONS = {
     "automatic": "the vessels give the start, so estimators hardly differ",
-    "legg": "each starts from the centre on raw values, so estimators differ widely",
+    "legg": "each starts from the centre on raw values, so estimators differ widely and often fail, as in the paper",
     "rajwade": "each searches an affine grid on raw values, which takes a while",
 }
 
@@ -82,7 +82,7 @@ class CompareWorkspace(Workspace):
         )
         self.cancel_action = action(self, "C&ancel", self.comparer.cancel, "Esc", "stop")
         self.figure_actions = [
-            action(self, each.label, partial(self.show_figure, each), tip=each.summary) for each in PAPER_FIGURES
+            action(self, f"{each.label}: {each.summary}", partial(self.show_figure, each)) for each in PAPER_FIGURES
         ]
         self._figure_menu = menu(self, "The papers' &figures", self.figure_actions)
         self._exports = [
@@ -90,6 +90,7 @@ class CompareWorkspace(Workspace):
                 self,
                 "All &cuts…",
                 lambda: context.export_figure("cuts", self.plot.panel and Figure("", (self.plot.panel,))),
+                "Ctrl+E",
             ),
             action(
                 self,
@@ -152,13 +153,22 @@ class CompareWorkspace(Workspace):
         )
         self._scale.setFixedWidth(260)
         banner = row((self.heading, 1), self._scale, self.shared, margin=8, spacing=12)
-        body = splitter("compare-rows", (top, 230, 1), (scrolling(self.grid), 400, 3), vertical=True)
-        figures = row(*map(tool_button, self.figure_actions), None, margin=6, spacing=2)
+        self._key = label(role="muted", wrap=True)
+        self._key.setContentsMargins(10, 6, 10, 0)
+        cards = frame(column(self._key, (scrolling(self.grid), 1), spacing=0))
+        body = splitter("compare-rows", (top, 230, 1), (cards, 400, 3), vertical=True)
+        figures = QGridLayout()
+        figures.setContentsMargins(6, 6, 6, 6)
+        figures.setSpacing(2)
+        for index, entry in enumerate(self.figure_actions):
+            figures.addWidget(tool_button(entry), *divmod(index, 4), Qt.AlignmentFlag.AlignLeft)
+        chooser = QWidget()
+        chooser.setLayout(figures)
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.setAccessibleName("Compare views")
         self.tabs.tabBar().setDrawBase(False)
         self.tabs.addTab(frame(column(banner, self.bar, (body, 1), spacing=0)), "Estimators")
-        self.tabs.addTab(frame(column(figures, (self.figure_view, 1), spacing=0)), "The papers' figures")
+        self.tabs.addTab(frame(column(chooser, (self.figure_view, 1), spacing=0)), "The papers' figures")
         self.tabs.setCornerWidget(
             frame(row(menu_button(menu(self, "Export", self._exports), "export", "Plots and the table"), margin=3))
         )
@@ -240,6 +250,10 @@ class CompareWorkspace(Workspace):
             card.label: SERIES_COLOURS[i % len(SERIES_COLOURS)] for i, card in enumerate(cards)
         }
         self.table.show_lines(comparison_table(cards) if cards else [], swatches)
+        credit = self.session.truth_credit
+        middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
+        reach = f"Surfaces span ±{cards[0].surface.x[-1]:.0f} px in x and y around {middle}" if cards else ""
+        self._key.setText(reach and f"{reach}; ○ is where the run ended. Histograms: the fundus above, the SLO below.")
         self.bar.setValue(len(cards))
         self._refresh()
 

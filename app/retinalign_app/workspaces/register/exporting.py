@@ -6,13 +6,15 @@ from functools import partial
 
 from PySide6.QtGui import QAction
 
+from retinalign.display.layers import with_colour_bar
 from retinalign.display.report import pair_report
 from retinalign.registration.result import Result
 from retinalign.storage.arrays_on_disk import array_bytes
-from retinalign.storage.exports import RESULT_FILES, export_result, warp_file, warped_files
+from retinalign.storage.exports import export_result, result_paths, warp_file, warped_files
 from retinalign.storage.itk_files import itk_bytes
 from retinalign.storage.result_file import result_bytes
 from retinalign_app.widgets.controls import action
+from retinalign_app.widgets.dialogs import Destination
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.register.layers import Layers
@@ -61,28 +63,32 @@ class Exports:
         # Never a previewed pose, and never the surround, where captions may name the patient.
         scene = dataclasses.replace(view.scene, pose=result.transform, cache={})
         style, viewport = dataclasses.replace(view.look, field_only=True), view.viewport()
-        self._context.export(
-            "Export the overlay",
-            "overlay",
-            _PICTURE_FILTERS,
-            lambda target: array_bytes(
-                scene.render(viewport, style)[..., :3] if as_on_screen else scene.render_whole(style),
-                target.path.suffix,
-            ),
-        )
+
+        def draw(target: Destination) -> bytes:
+            picture = scene.render(viewport, style)[..., :3] if as_on_screen else scene.render_whole(style)
+            with_scale = with_colour_bar(picture, scene.layer) if scene.layer and style.mode == "layer" else picture
+            return array_bytes(with_scale, target.path.suffix)
+
+        self._context.export("Export the overlay", self._context.numbered("overlay"), _PICTURE_FILTERS, draw)
 
     def _report(self, result: Result) -> None:
         truth = self._context.session.truth
         errors = truth and truth.errors(result.transform, result.run.floating.shape)
-        self._context.export("Export the report", "report", ["PDF (*.pdf)"], lambda _: pair_report(result, errors))
+        self._context.export(
+            "Export the report",
+            self._context.numbered("report"),
+            ["PDF (*.pdf)"],
+            lambda _: pair_report(result, errors),
+        )
 
     def _registered(self, inverse: bool, result: Result) -> None:
         image = (result.reference if inverse else result.floating).image
         self._context.export(
             "Export the registered image and its mask",
-            "registered",
+            self._context.numbered("registered"),
             _IMAGE_FILTERS,
             lambda target: warped_files(result.run, image, target.path, inverse=inverse),
+            with_mask=True,
         )
 
     def _layer(self, result: Result) -> None:
@@ -92,10 +98,11 @@ class Exports:
             return
         self._context.export(
             "Export the layer and its mask",
-            "layer",
+            self._context.numbered("layer"),
             (*_IMAGE_FILTERS, "CSV grid (*.csv)"),
             lambda target: warped_files(result.run, image, target.path, nearest=labels),
             image.path,
+            with_mask=True,
         )
 
     def _points(self, result: Result) -> None:
@@ -109,17 +116,24 @@ class Exports:
             )
 
     def _json(self, result: Result) -> None:
-        self._context.export("Export the result", "result", ["JSON (*.json)"], lambda _: result_bytes(result.run))
+        self._context.export(
+            "Export the result", self._context.numbered("result"), ["JSON (*.json)"], lambda _: result_bytes(result.run)
+        )
 
     def _itk(self, result: Result) -> None:
         filters = _ITK_FILTERS if result.transform.is_affine else _ITK_FILTERS[1:]
         self._context.export(
-            "Export for ITK", "transform", filters, lambda target: itk_bytes(result.run, target.path.suffix.lower())
+            "Export for ITK",
+            self._context.numbered("transform"),
+            filters,
+            lambda target: itk_bytes(result.run, target.path.suffix.lower()),
         )
 
     def _everything(self, result: Result) -> None:
         if (folder := self._context.dialogs.folder("Export everything into", "exports")) is None:
             return
-        taken = [name for name in RESULT_FILES if (folder / name).exists()]
-        if not taken or self._context.dialogs.ask(f"This folder holds {', '.join(taken)} already.", "Replace"):
-            self._context.write_in_background(lambda: export_result(result, folder, report=True, overwrite=bool(taken)))
+        if self._context.dialogs.may_replace(result_paths(folder, True)):
+            inputs = [*self._context.inputs, self._layers.image.path if self._layers.image else None]
+            self._context.write_in_background(
+                lambda: export_result(result, folder, report=True, overwrite=True, inputs=inputs)
+            )

@@ -23,6 +23,7 @@ from retinalign_app.widgets.controls import (
 
 # A whole replay takes this long at normal speed, however short the run was.
 _REPLAY_SECONDS = 6
+_ERROR_NAMES = "T is the error at the SLO's centre, R that of its angle, and Regerr the mean error at its corners."
 _SPEEDS = ((0.1, "0.1×"), (0.25, "0.25×"), (1.0, "1×"), (3.0, "3×"))
 
 
@@ -54,18 +55,18 @@ class VerdictLine(QWidget):
     def show_progress(self, stage: str, fraction: float) -> None:
         self._show("play", "", f"{stage}…", "", fraction)
 
-    def show_run(self, run: Run, errors: Errors | None, stale: str) -> None:
-        """`stale` says what has changed since the run, if anything."""
+    def show_run(self, run: Run, errors: Errors | None, credit: str, stale: str) -> None:
+        """`stale` says what has changed since the run; `credit` whose ground truth the errors are against."""
         verdict = str(run.assessment.verdict)
         facts = [stale, "Aligned by hand" if run.manual else f"{run.seconds:.2f} s", f"{run.model} model"]
-        facts.append(
-            describe_errors(errors, run.mm_per_reference_pixel)
-            if errors
-            else f"{run.assessment.overlap:.0%} of the SLO overlaps"
-        )
+        overlap = f"{run.assessment.overlap:.0%} of the SLO overlaps"
+        facts.append(f"{describe_errors(errors, run.mm_per_reference_pixel)} · against {credit}" if errors else overlap)
         self._show(verdict, f"{verdict.capitalize()}.", run.assessment.reason, " · ".join(filter(None, facts)), None)
         self.details.setStyleSheet(f"color: {COLOURS['check']}" if stale else "")
-        self.setToolTip("".join(tooltip(f"{name}: {text}") for name, text in describe_run(run)))
+        self.setToolTip(
+            "".join(tooltip(f"{name}: {text}") for name, text in describe_run(run))
+            + tooltip(_ERROR_NAMES if errors else "")
+        )
 
     def _show(self, mark: str, word: str, reason: str, details: str, fraction: float | None) -> None:
         if (word, reason) != (self.word.text(), self.reason.text()):

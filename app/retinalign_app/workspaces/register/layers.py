@@ -46,10 +46,15 @@ class Layers(QObject):
                 action(self, "Remove the layer", self.remove),
             ],
         )
+        self.menu.aboutToShow.connect(self._enable_entries)
         self.menu.setIcon(icon("layer"))
         self.menu.menuAction().setToolTip(
             tooltip("Carry a topography map or a segmentation of the SLO onto the fundus")
         )
+
+    def _enable_entries(self) -> None:
+        for entry in self.menu.actions()[2:]:
+            entry.setEnabled(self.image is not None)
 
     def remove(self) -> None:
         self._worker.cancel()

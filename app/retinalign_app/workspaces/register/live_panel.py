@@ -71,7 +71,9 @@ class LivePanel(QFrame):
         self._binner = Worker(self, context.complain, finish_each=True)
         self.map, self.relief = SurfaceMap(_PLACEHOLDER), ReliefView(_PLACEHOLDER, context.complain)
         self.cuts = (CurvePlot("Cut along the first axis", _PLACEHOLDER), CurvePlot("Cut along the second axis"))
-        self.convergence = CurvePlot("Convergence", "The score of each evaluation appears here.")
+        self.convergence = CurvePlot(
+            "Convergence", "The score of each evaluation appears here, for runs made in this project."
+        )
         self.joint, self._scale = JointPlot(), ColourBar()
         self.axes = combo(
             "Axes",

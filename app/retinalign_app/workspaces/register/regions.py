@@ -7,6 +7,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
 from retinalign.geometry.landmarks import Point
+from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import Region
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, menu, tooltip
@@ -21,6 +22,7 @@ class RegionTool(Tool):
     def __init__(self, view: ImageView, form: SettingsForm) -> None:
         self._view, self._form = view, form
         self._exclude: bool | None = None
+        self._on_slo = False
         self._start: Point = (0, 0)
         self._drawing: Region | None = None
         self.candidates: Sequence[Sequence[Point]] = ()
@@ -29,16 +31,17 @@ class RegionTool(Tool):
             "Re&gion",
             [
                 action(view, "Compare only inside a rectangle", partial(self._arm, False)),
-                action(view, "Leave out a rectangle", partial(self._arm, True)),
-                action(view, "Clear the regions", partial(form.set_regions, ())),
+                action(view, "Leave out a rectangle of the fundus", partial(self._arm, True)),
+                action(view, "Leave out a rectangle of the SLO", partial(self._arm, True, True)),
+                action(view, "Clear the regions", partial(form.set_regions, {})),
             ],
         )
         self.menu.setIcon(icon("region"))
         self.menu.menuAction().setToolTip(tooltip("Keep the registration to a region of the fundus, or leave one out"))
         form.changed.connect(view.update)
 
-    def _arm(self, exclude: bool | None) -> None:
-        self._exclude = exclude
+    def _arm(self, exclude: bool | None, on_slo: bool = False) -> None:
+        self._exclude, self._on_slo = exclude, on_slo
         self._view.setCursor(Qt.CursorShape.ArrowCursor if exclude is None else Qt.CursorShape.CrossCursor)
         self._view.update()
 
@@ -51,16 +54,23 @@ class RegionTool(Tool):
         self._drawing = Region(left, top, right, bottom, bool(self._exclude))
 
     def drop(self, point: Point) -> None:
-        drawn, self._drawing = self._drawing, None
+        drawn, self._drawing, on_slo = self._drawing, None, self._on_slo
         self._arm(None)
         if drawn and min(drawn.right - drawn.left, drawn.bottom - drawn.top) * self._view.zoom > _LEAST_SIDE:
-            self._form.set_regions((*self._form.regions, drawn))
+            key = "floating_regions" if on_slo else "reference_regions"
+            if region := (self._pose and drawn.mapped(self._pose.inverse) if on_slo else drawn):
+                self._form.set_regions(self._form.regions | {key: (*self._form.regions.get(key, ()), region)})
+
+    @property
+    def _pose(self) -> Transform | None:
+        return self._view.scene.pose if self._view.scene else None
 
     def paint(self, painter: QPainter) -> None:
         for outline in self.candidates:
             painter.setPen(pen("accent", 1, dashed=True))
             painter.drawPolygon([self._view.to_view(corner) for corner in outline])
-        for region in (*self._form.regions, *filter(None, [self._drawing])):
+        of_slo = (self._pose and region.mapped(self._pose) for region in self._form.regions.get("floating_regions", ()))
+        for region in filter(None, (*self._form.regions.get("reference_regions", ()), *of_slo, self._drawing)):
             box = QRectF(
                 self._view.to_view((region.left, region.top)), self._view.to_view((region.right, region.bottom))
             )

@@ -32,7 +32,9 @@ class RunList(QListWidget):
             errors = truth and truth.errors(run.transform, run.floating.shape)
             outcome = f"error {errors.landmark_mean:.1f} px" if errors else f"{run.seconds:.2f} s"
             verdict = str(run.assessment.verdict)
-            item = QListWidgetItem(icon(verdict), f"{run.label}\nRun {number} · {verdict} · {outcome}", self)
+            item = QListWidgetItem(
+                icon(verdict), f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {verdict} · {outcome}", self
+            )
             item.setToolTip(
                 tooltip(run.label) + (tooltip(describe_errors(errors, run.mm_per_reference_pixel)) if errors else "")
             )

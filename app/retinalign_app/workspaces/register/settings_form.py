@@ -10,7 +10,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import Channel, Region
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.registration.choices import CHOICES
-from retinalign.registration.settings import Settings
+from retinalign.registration.settings import RANGE_LIMITS, Settings
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import check_box, column, combo, frame, label, named, number, row
 
@@ -40,12 +40,12 @@ _SWITCHES = {
         "Match vessels around a given pose before the optimizer runs",
     ),
 }
-# Title, limits, decimals, and the range first offered.
+# Title, decimals, and the range first offered.
 _RANGES = {
-    "angle_range": ("Angle (°)", (-180, 180), 1, (-25, 25)),
-    "shift_range": ("Shift (px)", (-9999, 9999), 0, (-20, 20)),
-    "scale_range": ("Scale (×)", (0.1, 10), 2, (0.7, 1.4)),
-    "shear_range": ("Shear (°)", (-45, 45), 1, (0, 0)),
+    "angle_range": ("Angle (°)", 1, (-25, 25)),
+    "shift_range": ("Shift (px)", 0, (-20, 20)),
+    "scale_range": ("Scale (×)", 2, (0.7, 1.4)),
+    "shear_range": ("Shear (°)", 1, (0, 0)),
 }
 
 
@@ -53,11 +53,12 @@ class SettingsForm(QWidget):
     """`settings` is None while the choices are at odds; the form then says why."""
 
     changed = Signal()
+    more_toggled = Signal()
 
     def __init__(self) -> None:
         super().__init__()
         self.settings: Settings | None = Settings()
-        self.regions: tuple[Region, ...] = ()
+        self.regions: dict[str, tuple[Region, ...]] = {}
         self._given: Transform | None = None
         self._filling = False
         self.lists = {
@@ -81,10 +82,10 @@ class SettingsForm(QWidget):
         self._ranges = {
             name: (
                 check_box(title, "Set this range of the grid; otherwise it suits the start"),
-                number(f"{title}, from", *limits, decimals, 10**-decimals * 5),
-                number(f"{title}, to", *limits, decimals, 10**-decimals * 5),
+                number(f"{title}, from", *RANGE_LIMITS[name], decimals, 10**-decimals * 5),
+                number(f"{title}, to", *RANGE_LIMITS[name], decimals, 10**-decimals * 5),
             )
-            for name, (title, limits, decimals, _) in _RANGES.items()
+            for name, (title, decimals, _) in _RANGES.items()
         }
         self._problem = label(role="warning", wrap=True)
         self._lay_out()
@@ -128,13 +129,12 @@ class SettingsForm(QWidget):
     def _toggle_more(self) -> None:
         self._more.setVisible(self._more.isHidden())
         self.more_button.setIcon(icon("next" if self._more.isHidden() else "down"))
+        self.more_toggled.emit()
 
     def show_settings(self, settings: Settings) -> None:
         self._filling = True
-        self._given, self.regions = (
-            settings.start if isinstance(settings.start, Transform) else None,
-            settings.reference_regions,
-        )
+        self._given = settings.start if isinstance(settings.start, Transform) else None
+        self.regions = {"reference_regions": settings.reference_regions, "floating_regions": settings.floating_regions}
         starts = self.lists["start"]
         starts.removeItem(starts.findData(_GIVEN))
         if self._given is not None:
@@ -148,14 +148,14 @@ class SettingsForm(QWidget):
             switch.setChecked(getattr(settings, name))
         for name, (used, *ends) in self._ranges.items():
             used.setChecked(getattr(settings, name) is not None)
-            for end, value in zip(ends, getattr(settings, name) or _RANGES[name][3], strict=True):
+            for end, value in zip(ends, getattr(settings, name) or _RANGES[name][2], strict=True):
                 end.setValue(value)
         self._filling = False
         self._announce(settings)
 
     def forget_pair(self) -> None:
         """Drop what made sense only for the previous images."""
-        self.regions = ()
+        self.regions = {}
         self._scale.setValue(0)
         starts = self.lists["start"]
         if starts.currentData() == _GIVEN:
@@ -163,13 +163,13 @@ class SettingsForm(QWidget):
         starts.removeItem(starts.findData(_GIVEN))
         self._read()
 
-    def set_regions(self, regions: tuple[Region, ...]) -> None:
+    def set_regions(self, regions: dict[str, tuple[Region, ...]]) -> None:
         self.regions = regions
         self._read()
 
     def _apply_preset(self) -> None:
         if not self._filling:
-            kept = {"reference_regions": self.regions, "scale": self._scale.value() or None}
+            kept = {**self.regions, "scale": self._scale.value() or None}
             self.show_settings(Settings.of(self.lists["preset"].currentData(), **kept))
 
     def _read(self) -> None:
@@ -182,8 +182,9 @@ class SettingsForm(QWidget):
         }
         values |= {"pyramid": _PYRAMIDS[self._pyramid.currentData()], "scale": self._scale.value() or None}
         values |= {"start": self._given} if values["start"] == _GIVEN else {}
+        values |= self.regions
         try:
-            self._announce(Settings(**values, seed=int(self._seed.value()), reference_regions=self.regions))
+            self._announce(Settings(**values, seed=int(self._seed.value())))
         except SettingsError as error:
             self._announce(None, str(error))
 

@@ -11,6 +11,7 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.report import DISCLAIMER, describe_image
 from retinalign.storage.annotation import Side
+from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign_app.jobs.session import SIDE_NAMES, SIDES
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.theme import icon
@@ -23,6 +24,11 @@ _PROMPTS = {"reference": "Fundus photograph", "floating": "SLO image"}
 
 def dropped_paths(mime: QMimeData) -> list[Path]:
     return [Path(url.toLocalFile()) for url in mime.urls() if url.isLocalFile()]
+
+
+def is_image_path(path: Path) -> bool:
+    """Anything but a folder, a project or a manifest: a DICOM file may have any suffix."""
+    return not path.is_dir() and path.suffix.lower() not in (PROJECT_SUFFIX, ".csv")
 
 
 class DropTarget(QToolButton):
@@ -62,7 +68,7 @@ class DropTarget(QToolButton):
     def dropEvent(self, event: QDropEvent) -> None:
         paths = dropped_paths(event.mimeData())
         event.acceptProposedAction()
-        if len(paths) == 1 and paths[0].is_file() and paths[0].suffix != ".retinalign":
+        if len(paths) == 1 and is_image_path(paths[0]):
             self._context.open_image(paths[0], self._side)
         else:
             self._context.paths_wanted.emit(paths)

@@ -2,9 +2,11 @@
 
 import dataclasses
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
+from retinalign.errors import RetinalignError
 from retinalign.geometry.placement import Placement
 from retinalign.geometry.transform import Transform
 from retinalign.registration.pipeline import prepare_pair, register
@@ -12,6 +14,7 @@ from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
 from retinalign.scoring.measures import find_measure
+from retinalign.version import ALGORITHM_VERSION
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
@@ -49,7 +52,7 @@ class RegisterWorkspace(Workspace):
         self._begun: set[tuple[object, ...]] = set()
         self._showing: object = None
         self._moment: Transform | None = None
-        self.runner, self._reviver = Worker(self, context.complain), Worker(self, context.complain)
+        self.runner, self._reviver = Worker(self, self._run_failed), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
@@ -93,7 +96,11 @@ class RegisterWorkspace(Workspace):
         )
         for extra in (self.layers.menu, self.regions.menu):
             self.overlay.extras.addWidget(tool_button(extra.menuAction()))
-        settings = column(self.slots, (scrolling(self.form), 1), self.start_button, self.cancel_button, margin=10)
+        area = scrolling(self.form)
+        self.form.more_toggled.connect(
+            lambda: QTimer.singleShot(30, area, lambda: area.verticalScrollBar().setValue(self.form.more_button.y()))
+        )
+        settings = column(self.slots, (area, 1), self.start_button, self.cancel_button, margin=10)
         runs = column(row(label("Runs", "heading"), None, tool_button(self._remove)), self.runs, margin=10, spacing=2)
         left = splitter(
             "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
@@ -141,15 +148,20 @@ class RegisterWorkspace(Workspace):
 
     def cancel(self) -> None:
         self.runner.cancel()
-        self._select(self.run)
+        kept = any(run is self.run for run in self._known_runs)
+        self._select(self.run if kept else self._known_runs[-1] if self._known_runs else None)
+
+    def _run_failed(self, error: RetinalignError) -> None:
+        self.context.complain(error)
+        self.cancel()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._follow_document()
         self._start_if_new()
 
     def _start_if_new(self) -> None:
-        """A pair that has just been opened needs no further click."""
-        pair = self.document.pair
+        """A pair that has just been opened needs no further click, unless adding a run would end what can be redone."""
+        pair = None if self.document.history.canRedo() else self.document.pair
         if self.isVisible() and pair and not pair.runs and (pair.id, pair.reference, pair.floating) not in self._begun:
             self.start()
 
@@ -258,7 +270,10 @@ class RegisterWorkspace(Workspace):
         settled = self.run.transform if self.run is not None and not self.runner.busy else None
         pose, view = pointed or self._moment or settled, self.overlay.view
         view.caption = "Preview: click to run from here" if pointed else self.replay.moment if self._moment else ""
+        trusted = settled if self.run is not None and not self.run.failed else None
         self.overlay.show_pair(self.session.reference, self.session.floating, pose)
+        if not self.runner.busy:
+            self.overlay.settle_on(trusted)
         view.update()
         if pose is not None:
             self.live.show_pose(pose)
@@ -288,6 +303,8 @@ class RegisterWorkspace(Workspace):
         self.live.show_truth(truth and truth.transform)
         if busy:
             return
+        if self.isVisible() and self.document.pair and run is not None and not run.manual:
+            self.context.seen_automatic.add(self.document.pair.id)
         self.runs.show_runs(self._known_runs, run, truth)
         if run is None:
             self.verdict.show_message("Press Register to align the two images.")
@@ -299,14 +316,16 @@ class RegisterWorkspace(Workspace):
         changed = not run.manual and run.settings != (
             same if isinstance(run.settings.start, Transform) else self.form.settings
         )
-        stale = (
-            "Out of date: the images have changed"
-            if self._images_differ()
-            else "The settings have changed since"
-            if changed
-            else ""
-        )
-        self.verdict.show_run(run, truth and truth.errors(run.transform, run.floating.shape), stale)
+        causes = {
+            "Out of date: the images have changed": self._images_differ(),
+            "Made by another version of the method, so its surface may differ": run.algorithm_version
+            != ALGORITHM_VERSION,
+            "The settings have changed since": changed,
+        }
+        stale = next((text for text, applies in causes.items() if applies), "")
+        is_the_truth = truth is not None and truth.transform == run.transform
+        errors = truth.errors(run.transform, run.floating.shape) if truth and not is_the_truth else None
+        self.verdict.show_run(run, errors, self.session.truth_credit, stale)
 
     def _remove_run(self) -> None:
         if (pair := self.document.pair) is not None:

@@ -11,6 +11,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QInputDialog, QTabWidget
 
 from retinalign.errors import SettingsError
+from retinalign.registration.settings import Settings
 from retinalign.storage.project import Project
 from retinalign.study.adoption import adopted
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
@@ -64,7 +65,8 @@ class StudyWorkspace(Workspace):
         self.folder: Path | None = None
         self._rows: list[Row] = []
         self._paused = self._from_project = False
-        self.runner, self._finder = Worker(self, context.complain), Worker(self, context.complain)
+        self._settings: Sequence[Settings] = ()
+        self.runner, self._finder, self._summariser = (Worker(self, context.complain) for _ in range(3))
         context.watch("Reading the pairs…", self._finder)
         self.plan = PlanPanel()
         self.pair_table = DataTable(
@@ -212,18 +214,23 @@ class StudyWorkspace(Workspace):
             self.open_source(first, second)
 
     def _use_project(self) -> None:
-        self.show_pairing(Pairing(project_pairs(self.document.project)))
-        self._from_project = True
-        if not self.pairs:
-            self.context.notice.tell("The project has no complete pair yet: open two images first.", mark="info")
+        project = self.document.project
+        self._find(lambda: Pairing(project_pairs(project)), from_project=True)
 
     def _simulate(self) -> None:
         count, accepted = QInputDialog.getInt(self, "Simulated pairs", "How many pairs?", 20, 1, 10_000)
         if accepted:
             self._find(lambda: Pairing(simulated_pairs(count)))
 
-    def _find(self, find: Callable[[], Pairing]) -> None:
-        self._finder.start(lambda _: find(), self.show_pairing)
+    def _find(self, find: Callable[[], Pairing], *, from_project: bool = False) -> None:
+        def show(pairing: Pairing) -> None:
+            self.folder = None  # the last folder holds another study's results
+            self.show_pairing(pairing)
+            self._from_project = from_project
+            if not self.pairs:
+                self.context.notice.tell("The project has no complete pair yet: open two images first.", mark="info")
+
+        self._finder.start(lambda _: find(), show)
 
     def show_pairing(self, pairing: Pairing) -> None:
         self.runner.cancel()
@@ -268,7 +275,8 @@ class StudyWorkspace(Workspace):
         if self.folder is None:
             self._ask_folder()
         if self._from_project:  # its annotations may have changed since it was chosen
-            self._use_project()
+            self.show_pairing(Pairing(project_pairs(self.document.project)))
+            self._from_project = True
         pairs, folder = self.pairs, self.folder
         if folder is None or not pairs:
             return
@@ -282,7 +290,7 @@ class StudyWorkspace(Workspace):
 
         self._clear_results()
         self.results.show_lines([_RESULT_HEADER])
-        self._paused = False
+        self._paused, self._settings = False, settings
         self.runner.start(run, self._finish, partial(self._follow, [setting.label for setting in settings]))
         self.status.setText("Starting the workers…")
         self.bar.setValue(0)
@@ -291,6 +299,8 @@ class StudyWorkspace(Workspace):
     def _pause(self) -> None:
         self._paused = True
         self.runner.cancel()
+        so_far = Study(self.pairs, self._settings, list(self._rows))
+        self._summariser.start(lambda _: so_far.table(), self.summary.show_lines)
 
     def _follow(self, labels: list[str], events: list[StudyProgress]) -> None:
         self._rows += [event.row for event in events]
@@ -318,6 +328,7 @@ class StudyWorkspace(Workspace):
 
     def _clear_results(self) -> None:
         self.study, self._rows = None, []
+        self._summariser.cancel()
         for table in (self.results, self.summary, self.differences):
             table.show_lines([])
         for view in (self.box_plot, self.curves):
@@ -344,11 +355,11 @@ class StudyWorkspace(Workspace):
         self._export.setEnabled(self._view_to_export() is not None)
         if not busy:
             plan = (
-                f"{len(self.pairs):,} pairs × {self.plan.count:,} settings = "
+                f"Pairs × settings: {len(self.pairs):,} × {self.plan.count:,} = "
                 f"{len(self.pairs) * self.plan.count:,} runs."
             )
             state = (
-                f"Paused after {len(self._rows):,} runs."
+                f"Paused after {len(self._rows):,} of {len(self.pairs) * len(self._settings):,} runs."
                 if self._paused
                 else f"Finished {len(self._rows):,} runs."
                 if self.study

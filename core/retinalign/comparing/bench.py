@@ -15,7 +15,8 @@ from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.panels import joint_caption, joint_panel, rebinned, surface_panel
 from retinalign.geometry.accuracy import Errors, GroundTruth
-from retinalign.geometry.transform import Transform, centre_of
+from retinalign.geometry.lattice import lattice
+from retinalign.geometry.transform import Transform, apply_matrix, centre_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import degraded
 from retinalign.registration.locating import Located
@@ -59,7 +60,7 @@ class Bench:
         blur: float = 0,
     ) -> None:
         self.reference, self.truth, self._clean = reference, truth, floating
-        self.floating = floating.with_colour(degraded(floating.colour, noise, blur)) if noise or blur else floating
+        self.floating = floating.varied(colour=degraded(floating.colour, noise, blur)) if noise or blur else floating
         self.centre = centre_of(floating.image.shape)
         self._canvases = Canvas(reference, full_detail=False), Canvas(self.floating, full_detail=False)
         self._starts: dict[Settings, Located] = {}
@@ -106,6 +107,20 @@ class Bench:
         """A checkerboard of the whole fundus."""
         return Scene(*self._canvases, pose).render_whole(Style("checkerboard", field_only=True), size)
 
+    def binned(self, objective: Objective, joint: Joint) -> tuple[Array, Array]:
+        """Both images as these bins render them, without the surround, where captions may name the patient."""
+        height, width = objective.floating.values.shape
+        grid = lattice(lambda pixels: apply_matrix(objective.floating.to_image, pixels), (height - 1, width - 1), 1)
+        sides = (
+            (objective.warped(self.origin), joint.reference_bins, self.reference, self.origin(grid)),
+            (objective.floating.values, joint.floating_bins, self.floating, grid),
+        )
+        fundus, slo = (
+            rebinned(values, bins) * image.plane(image.finest).covers(places.reshape(-1, 2)).reshape(height, width)
+            for values, bins, image, places in sides
+        )
+        return fundus, slo
+
     def card(self, settings: Settings) -> Card:
         run, objective = self.run(settings), self.objective(settings)
         joint, shifts = objective.joint(self.origin), self.shifts(objective, _SURFACE_REACH, _CELLS)
@@ -119,8 +134,7 @@ class Bench:
             joint,
             joint_caption(joint),
             (
-                rebinned(objective.warped(self.origin), joint.reference_bins),
-                rebinned(objective.floating.values, joint.floating_bins),
+                *self.binned(objective, joint),
                 heat_pixels(joint_panel(joint))[::-1],
                 self.overlay(run.transform, 320),
             ),

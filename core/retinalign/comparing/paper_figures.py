@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
+from retinalign.comparing.bench import Bench
+from retinalign.comparing.rajwade import NOISE_BLUR, rotation_figure, rotation_scores
 from retinalign.density.table import find_estimator
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Panel, Photo, Rule, Series
-from retinalign.display.panels import joint_panel, marginal_panels, rebinned
+from retinalign.display.panels import joint_panel, marginal_panels
 from retinalign.geometry.accuracy import tolerance, truth_from_transform
 from retinalign.images.prepared import Plane
 from retinalign.images.simulation import degraded
 from retinalign.registration.settings import Settings
 from retinalign.scoring.objective import Joint
 from retinalign.scoring.surface import AXES
-from retinalign.study.comparison import Bench
-from retinalign.study.rajwade import NOISE_BLUR, rotation_figure, rotation_scores
 from retinalign.work import spread
 
 _BIN_COUNTS = (32, 64, 128, 256)
@@ -46,8 +46,8 @@ def _rebinned_images(bench: Bench, _: Settings) -> Figure:
     for name in ("fixed:256", "sturges", "scott"):
         joint, label = _joint(bench, name), find_estimator(name).label
         histograms = marginal_panels(joint, f"{label}: ")
-        fundus = Photo(f"{label}: fundus", rebinned(objective.warped(bench.origin), joint.reference_bins))
-        slo = Photo(f"{label}: SLO", rebinned(objective.floating.values, joint.floating_bins))
+        pictures = bench.binned(objective, joint)
+        fundus, slo = Photo(f"{label}: fundus", pictures[0]), Photo(f"{label}: SLO", pictures[1])
         rows.append([fundus, histograms[0], slo, histograms[1]])
     return Figure("Images and histograms under each binning", tuple(panel for row in rows for panel in row), 4)
 
@@ -103,7 +103,7 @@ def _joints(bench: Bench, _: Settings) -> Figure:
     for kind, label in (("fixed", "Histogram"), ("isocontour", "Isocontour")):
         for count in _BIN_COUNTS:
             panel = joint_panel(_joint(bench, f"{kind}:{count}"))
-            panels.append(dataclasses.replace(panel, title=f"{label}: {panel.title}", limits=(-7, -1)))
+            panels.append(dataclasses.replace(panel, title=f"{label}\n{panel.title}", limits=(-7, -1)))
     return Figure("Joint distributions: histogram and isocontour", tuple(panels), 4)
 
 
@@ -125,12 +125,12 @@ class PaperFigure:
 
 
 PAPER_FIGURES = (
-    PaperFigure("Legg 2", "Rebinned images and their histograms", _rebinned_images),
-    PaperFigure("Legg 4", "Overlays by binning rule", _overlays_by_rule),
-    PaperFigure("Legg 5", "MI against x shift, by bin count", _shift_curves),
-    PaperFigure("Legg 6", "The result beside the ground truth", _result_beside_truth),
-    PaperFigure("Rajwade 2", "Histogram against isocontour, 32 to 256 bins", _marginals),
-    PaperFigure("Rajwade 8", "Joint histogram against isocontour, 32 to 256 bins", _joints),
-    PaperFigure("Rajwade 11", "Measures against rotation, noise of variance 0.1", partial(_rotation_under_noise, 0.1)),
-    PaperFigure("Rajwade 12", "Measures against rotation, noise of variance 0.8", partial(_rotation_under_noise, 0.8)),
+    PaperFigure("Legg 2", "Rebinned images", _rebinned_images),
+    PaperFigure("Legg 4", "Overlays by rule", _overlays_by_rule),
+    PaperFigure("Legg 5", "MI against x shift", _shift_curves),
+    PaperFigure("Legg 6", "Result beside truth", _result_beside_truth),
+    PaperFigure("Rajwade 2", "Marginals", _marginals),
+    PaperFigure("Rajwade 8", "Joint distributions", _joints),
+    PaperFigure("Rajwade 11", "Rotation, noise 0.1", partial(_rotation_under_noise, 0.1)),
+    PaperFigure("Rajwade 12", "Rotation, noise 0.8", partial(_rotation_under_noise, 0.8)),
 )

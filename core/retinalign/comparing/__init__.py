@@ -1,0 +1,1 @@
+"""Estimators side by side on one pair, and the papers' figures and experiments."""
