@@ -6,9 +6,10 @@ import numpy as np
 
 from retinalign.density.table import FAMILIES
 from retinalign.display.canvas import Canvas
-from retinalign.display.figures import HeatMap
+from retinalign.display.figures import Figure, HeatMap
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
+from retinalign.display.plotting import draw_figure
 from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import Image
@@ -20,7 +21,7 @@ from retinalign.work import checkpoint, limit_threads
 
 def warm_up(done: Callable[[int, int], None] = lambda step, steps: None) -> None:
     """Run every kernel on a small picture, those of a default registration first."""
-    steps = 4 + len(FAMILIES)
+    steps = 5 + len(FAMILIES)
     with limit_threads(1):
         for step, _ in enumerate(_steps(), 1):
             checkpoint()
@@ -39,3 +40,4 @@ def _steps() -> Iterator[object]:
     yield PreparedImage(Image(pixels.astype(np.uint16)))
     for kind, family in FAMILIES.items():
         yield plain_objective(pixels, pixels, IDENTITY, f"{kind}:{family.offered[0]}", "ccre")(IDENTITY)
+    yield draw_figure(Figure("", (surface,)), dpi=10)

@@ -14,6 +14,10 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 POOL_NAME = "retinalign-pool"
 
+_GIVE_WAY_SECONDS = 0.002
+
+# Set while a window's thread is drawing, which takes many times longer if it must share the interpreter.
+foreground_busy = threading.Event()
 _pool = ThreadPoolExecutor(CORES, POOL_NAME)
 _threads = contextvars.ContextVar("threads", default=CORES)
 _stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
@@ -47,10 +51,18 @@ def stoppable(stop: threading.Event) -> Iterator[None]:
 
 
 def checkpoint() -> None:
-    """Raise `Cancelled` if the caller was asked to stop."""
+    """Raise `Cancelled` if the caller was asked to stop. Stoppable work also gives way here to the foreground."""
     stop = _stop.get()
+    if stop is not None and foreground_busy.is_set():
+        stop.wait(_GIVE_WAY_SECONDS)
     if stop is not None and stop.is_set():
         raise Cancelled
+
+
+def rest(seconds: float) -> None:
+    """Leave the interpreter to other work for a while, but still stop at once if asked."""
+    (_stop.get() or threading.Event()).wait(seconds)
+    checkpoint()
 
 
 def spread(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

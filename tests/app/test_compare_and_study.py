@@ -26,6 +26,7 @@ def test_cards_fill_in_on_shared_axes_and_the_table_sorts(compare, window, choos
     pick(compare.lists["preset"], "automatic")
     press(compare, "Compare")
     wait_until(lambda: len(compare.cards) == 2)
+    wait_until(lambda: compare.plot.panel and len(compare.plot.panel.series) == 2)
     scott, sturges = compare.cards
     assert "hardly differ" in compare.heading.text()
     assert [view.card for view in compare.grid.views.values()] == [scott, sturges]

@@ -1,4 +1,4 @@
-"""Default settings on the real sets, on harder views derived from them, and on different eyes. Needs RETINALIGN_DATA."""
+"""Default settings on the real sets, on harder views of them, and on different eyes. Needs RETINALIGN_DATA."""
 
 import argparse
 import os

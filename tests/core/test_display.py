@@ -147,3 +147,12 @@ def test_rajwades_experiments_find_the_planted_angles():
     assert (len(errors), list(figures)) == (16, [0.1, 0.8])
     assert errors[0.1, "MI", "Isocontour"] <= 1.5
     assert affine_experiment(image, image, 1, lambda: None)[2][1] < 3
+
+
+def test_a_large_image_is_drawn_at_its_full_resolution_when_close():
+    pixels = np.tile(texture(0, (64, 300), 0.6), (1, 8)) // 2 + 60
+    scene = Scene(Canvas(PreparedImage(ra.Image(pixels))))
+    assert np.array_equal(scene.render_whole(Style())[..., 0], pixels)
+    assert np.array_equal(
+        scene.render(Viewport(2000, 20, 1 / 9, 9, 9), Style())[..., 0], np.full((9, 9), pixels[20, 2000])
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +19,9 @@ Complaint = Callable[[RetinalignError], None]
 
 THREAD_NAME = "retinalign-job"
 UNEXPECTED = "Something unexpected went wrong; your work is safe. Help ▸ Show log has the details."
-_FRAME_MS = 33
+_FRAME_MS, _SLOWEST_FRAME_MS = 33, 400
+_DRAWING_SHARE = 0.05
+_MOST_NEWS = 1000
 _log = logging.getLogger(__name__)
 
 
@@ -37,19 +40,22 @@ class Worker(QObject):
     """Callbacks run on the window's thread, and never for a job that was cancelled or superseded.
 
     With `finish_each`, a running job is finished and delivered before the newest waiting one starts, as frames and
-    autosaves need.
+    autosaves need. With `unhurried`, news come the more seldom the longer they take to draw, since drawing holds
+    the interpreter that the job needs too.
     """
 
     busy_changed = Signal(bool)
     _ended = Signal()
 
-    def __init__(self, parent: QObject, complain: Complaint, *, finish_each: bool = False) -> None:
+    def __init__(
+        self, parent: QObject, complain: Complaint, *, finish_each: bool = False, unhurried: bool = False
+    ) -> None:
         super().__init__(parent)
         self._complain, self.finish_each = complain, finish_each
         self._running: _Job | None = None
         self._waiting: _Job | None = None
         self._thread: threading.Thread | None = None
-        self._closed = False
+        self._closed, self._unhurried, self._drawing_clock = False, unhurried, 0.0
         self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(self._deliver_news)
         self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
@@ -98,7 +104,8 @@ class Worker(QObject):
         self._running, self._waiting = self._waiting, None
         if self._running is not None:
             if self._running.news is not None:
-                self._frames.start()
+                self._drawing_clock = time.thread_time()
+                self._frames.start(_FRAME_MS)
             self._thread = threading.Thread(target=self._perform, args=[self._running], name=THREAD_NAME)
             self._thread.start()
 
@@ -118,7 +125,15 @@ class Worker(QObject):
     def _deliver_news(self) -> None:
         job = self._running
         if job is not None and job.news is not None and job.posted and not job.stop.is_set():
-            job.news([job.posted.popleft() for _ in range(len(job.posted))])
+            job.news(
+                [
+                    job.posted.popleft()
+                    for _ in range(len(job.posted) if self._unhurried else min(_MOST_NEWS, len(job.posted)))
+                ]
+            )
+            if self._unhurried:
+                spent, self._drawing_clock = time.thread_time() - self._drawing_clock, time.thread_time()
+                self._frames.setInterval(min(max(round(1000 * spent / _DRAWING_SHARE), _FRAME_MS), _SLOWEST_FRAME_MS))
 
     def _finish(self) -> None:
         self._frames.stop()
@@ -126,6 +141,10 @@ class Worker(QObject):
         if job is None or self._thread is None:
             return
         self._thread.join()
+        if len(job.posted) > _MOST_NEWS and not job.stop.is_set() and not self._unhurried:
+            self._deliver_news()
+            QTimer.singleShot(5, self, self._finish)
+            return
         try:
             self._deliver_news()
         finally:

@@ -5,12 +5,12 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QTransform
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from retinalign.display.figures import RESULT_COLOUR, SERIES_COLOURS, TRAIL_COLOUR, TRUTH_COLOUR, Curves, HeatMap
 from retinalign.display.layers import heat_pixels
-from retinalign.display.panels import joint_panel, marginal_heights
+from retinalign.display.panels import joint_panel, marginal_pictures
 from retinalign.scoring.objective import Joint
 from retinalign_app.theme import COLOURS, colour
 from retinalign_app.widgets.controls import label
@@ -75,7 +75,7 @@ class CurvePlot(_Plot):
                 item.setData(each.x, each.y, pen=pg.mkPen(COLOURS["faint"]), connect="finite")
             else:
                 tone = COLOURS["accent"] if each.kind == "steps" else SERIES_COLOURS[place]
-                stroke = pg.mkPen(tone, width=1.5, style=_LINE_STYLES[turn % len(_LINE_STYLES)])
+                stroke = pg.mkPen(tone, width=1, style=_LINE_STYLES[turn % len(_LINE_STYLES)])
                 steps = "right" if each.kind == "steps" else None
                 item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
         lines = self._pool(
@@ -155,7 +155,7 @@ class JointPicture:
     def __init__(self, joint: Joint) -> None:
         self.joint = joint
         self.image: QImage = to_image(heat_pixels(joint_panel(joint))[::-1])
-        self.marginals = marginal_heights(joint)
+        self.marginals = [to_image(pixels) for pixels in marginal_pictures(joint)]
 
 
 class JointPlot(QWidget):
@@ -186,15 +186,9 @@ class JointPlot(QWidget):
             painter.fillRect(area, colour("black"))
             painter.drawImage(area, self.picture.image)
             fundus, slo = self.picture.marginals
-            wide, high = area.width() / len(fundus), area.height() / len(slo)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(colour("faint"))
-            painter.drawRects(
-                [QRectF(area.left() + i * wide, bars, wide, -bars * share) for i, share in enumerate(fundus)]
-            )
-            painter.drawRects(
-                [QRectF(area.right() + 2, area.bottom() - i * high, bars * share, -high) for i, share in enumerate(slo)]
-            )
+            painter.drawImage(QRectF(area.left(), 0, area.width(), bars), fundus)
+            upright = slo.transformed(QTransform(0, -1, -1, 0, 0, 0))
+            painter.drawImage(QRectF(area.right() + 2, area.top(), bars, area.height()), upright)
             painter.setPen(colour("muted"))
             painter.drawText(
                 QRectF(area.left(), area.bottom(), area.width(), 18), Qt.AlignmentFlag.AlignCenter, "Fundus value"

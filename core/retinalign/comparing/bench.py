@@ -13,7 +13,7 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series, value_range
 from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
-from retinalign.display.panels import joint_caption, joint_panel, rebinned, surface_panel
+from retinalign.display.panels import joint_caption, joint_panel, marginal_pictures, rebinned, surface_panel
 from retinalign.geometry.accuracy import Errors, GroundTruth
 from retinalign.geometry.lattice import lattice
 from retinalign.geometry.transform import Transform, apply_matrix, centre_of
@@ -27,7 +27,6 @@ from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Recorder
 from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid, count_local_optima, surface
-from retinalign.work import spread
 
 _CELLS, _CUT_POINTS = 21, 101
 _SURFACE_REACH, _CUT_REACH = 30, 100
@@ -35,14 +34,14 @@ _SURFACE_REACH, _CUT_REACH = 30, 100
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """`pictures` are the fundus and the SLO as these bins render them, the joint distribution, and the overlay."""
+    """`pictures` are the fundus and the SLO as these bins render them, the joint, the overlay, and the histograms."""
 
     label: str
     run: Run
     errors: Errors | None
     joint: Joint
     caption: str
-    pictures: tuple[Array, Array, Array, Array]
+    pictures: tuple[Array, ...]
     surface: HeatMap
     cut: Series
     local_optima: int
@@ -137,6 +136,7 @@ class Bench:
                 *self.binned(objective, joint),
                 heat_pixels(joint_panel(joint))[::-1],
                 self.overlay(run.transform, 320),
+                *marginal_pictures(joint),
             ),
             surface_panel(grid, scores, objective.measure, result=run.transform, truth=truth, title=label),
             self.cut(objective),
@@ -144,10 +144,9 @@ class Bench:
         )
 
     def compare(self, settings: Settings, estimators: Sequence[str], ready: Callable[[Card], None]) -> None:
-        """Hand over each estimator's card as it is finished, from any thread."""
-        # Both are shared, so they are found before the threads part.
-        _ = self.origin, self.start(settings)
-        spread(lambda name: ready(self.card(dataclasses.replace(settings, estimator=name))), estimators)
+        """Hand over each card as it is finished. One at a time: only their surfaces gain from more cores."""
+        for name in estimators:
+            ready(self.card(dataclasses.replace(settings, estimator=name)))
 
 
 def cuts_panel(cards: Sequence[Card]) -> Curves:

@@ -11,6 +11,7 @@ from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 from retinalign.density.estimator import Bins
 
+Axis = tuple[float, float]
 Triple = tuple[float, float, float]
 
 # Differences of corners leave rounding noise of about this size, in pixels, in cells that are truly empty.
@@ -19,17 +20,19 @@ _NOISE = 1e-12
 
 def np_windows(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
     """Dowson et al.: the triangles join the centres of four neighbouring pixels."""
-    return _areas(_positions(a, bins_a), _positions(b, bins_b), bins_a, bins_b)
+    areas = np.zeros((1, bins_a.count, bins_b.count))
+    _add_pairs(np.ascontiguousarray(a), np.ascontiguousarray(b), bins_a.axis, bins_b.axis, areas)
+    return _without_noise(areas[0])
 
 
 def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
     """Rajwade et al.: the triangles halve each pixel's own square."""
-    return _areas(_positions(_corners(a), bins_a), _positions(_corners(b), bins_b), bins_a, bins_b)
+    return np_windows(_corners(a), _corners(b), bins_a, bins_b)
 
 
 def np_windows_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
     areas = np.zeros((bins.count,) * 3)
-    _add_triples(_positions(a, bins), _positions(b, bins), _positions(c, bins), areas)
+    _add_triples(a, b, c, bins.axis, areas)
     return _without_noise(areas)
 
 
@@ -39,7 +42,7 @@ def isocontour_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
 
 def _corners(values: Array) -> Array:
     """The values at ±0.5 px. Along the frame they continue the slope inside, so a ramp stays a ramp."""
-    corners = np.empty((values.shape[0] + 1, values.shape[1] + 1))
+    corners = np.empty((values.shape[0] + 1, values.shape[1] + 1), values.dtype)
     rows = np.empty((values.shape[0] + 1, values.shape[1]), values.dtype)
     for source, target in ((values, rows), (rows.T, corners.T)):
         np.add(source[1:], source[:-1], out=target[1:-1])
@@ -48,43 +51,41 @@ def _corners(values: Array) -> Array:
     return corners
 
 
-def _positions(values: Array, bins: Bins) -> Array:
-    slope, offset = bins.axis
-    positions: Array = np.multiply(values, slope, dtype=np.float64, order="C")
-    positions += offset
-    return positions
-
-
-def _areas(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
-    areas = np.zeros((1, bins_a.count, bins_b.count))
-    _add_pairs(a, b, areas)
-    return _without_noise(areas[0])
-
-
 def _without_noise(areas: Array) -> Array:
     areas[areas < _NOISE] = 0
     return areas
 
 
 @helper
-def _bin(position: float, count: int) -> int:
-    return int(min(max(position, 0.0), count - 0.5))
+def _sorted(first: float, second: float) -> tuple[float, float]:
+    """Quicker than min and max, which take care over NaN."""
+    return first if first < second else second, first if first > second else second
 
 
 @helper
-def _triangle(values: Array, y: int, x: int, half: int) -> Triple:
-    """The upper-left or lower-right half of a square."""
-    return values[y + half, x + half], values[y, x + 1], values[y + 1, x]
+def _bin(position: float, count: int) -> int:
+    return int(_sorted(_sorted(position, 0.0)[1], count - 0.5)[0])
+
+
+@helper
+def _halves(values: Array, y: int, x: int, axis: Axis) -> tuple[Triple, Triple]:
+    """The upper-left and the lower-right triangle of a square, with their vertices' positions in bins."""
+    slope, offset = axis
+    top, bottom, left, right = np.uint64(y), np.uint64(y + 1), np.uint64(x), np.uint64(x + 1)
+    across, below = values[top, right] * slope + offset, values[bottom, left] * slope + offset
+    return (values[top, left] * slope + offset, across, below), (values[bottom, right] * slope + offset, across, below)
 
 
 @helper
 def _ordered(key: Triple, other: Triple) -> Triple:
     """`other` in the order that sorts `key`."""
-    first, second = (other[0], other[1]) if key[0] <= key[1] else (other[1], other[0])
-    low, high = min(key[0], key[1]), max(key[0], key[1])
-    if key[2] < low:
-        return other[2], first, second
-    return (first, other[2], second) if key[2] < high else (first, second, other[2])
+    # Single choices between two numbers compile without branches, which noisy images would defeat.
+    swap = key[0] > key[1]
+    first, second = other[1] if swap else other[0], other[0] if swap else other[1]
+    lesser, greater = _sorted(key[0], key[1])
+    lowest, highest = key[2] < lesser, key[2] >= greater
+    between = first if lowest else other[2]
+    return other[2] if lowest else first, second if highest else between, other[2] if highest else second
 
 
 @helper
@@ -94,8 +95,8 @@ def _corner(key: Triple, level: float, other: Triple) -> tuple[float, Triple]:
     The share is positive for the corner below the line and negative for the corner above it.
     """
     below = level <= key[1]
-    tip, far = (key[0], key[2]) if below else (key[2], key[0])
-    start, end = (other[0], other[2]) if below else (other[2], other[0])
+    tip, far = key[0] if below else key[2], key[2] if below else key[0]
+    start, end = other[0] if below else other[2], other[2] if below else other[0]
     to_middle, to_far = (level - tip) / (key[1] - tip), (level - tip) / (far - tip)
     vertices = (start, start + to_middle * (other[1] - start), start + to_far * (end - start))
     return (to_middle * to_far if below else -to_middle * to_far), vertices
@@ -104,20 +105,27 @@ def _corner(key: Triple, level: float, other: Triple) -> tuple[float, Triple]:
 @helper
 def _add_line(areas: Array, plane: int, row: int, moved: bool, area: float, b: Triple) -> None:
     """Spread a triangle's area along a row by its values of `b`; if `moved`, take the same from the next row."""
-    low, high = min(b[0], b[1], b[2]), max(b[0], b[1], b[2])
-    middle = max(min(b[0], b[1]), min(max(b[0], b[1]), b[2]))
-    count, so_far = areas.shape[2], 0.0
-    last = _bin(high, count)
-    here, below = (np.uint64(plane), np.uint64(row)), (np.uint64(plane), np.uint64(row + 1))
-    for column in range(_bin(low, count), last + 1):
-        up_to = area
-        if column < last:
-            share = _corner((low, middle, high), column + 1.0, b)[0]
-            up_to *= share if column + 1 <= middle else 1 + share
-        areas[here[0], here[1], np.uint64(column)] += up_to - so_far
+    lesser, greater = _sorted(b[0], b[1])
+    inner, high = _sorted(greater, b[2])
+    low, middle = _sorted(lesser, inner)
+    count, u64 = areas.shape[2], np.uint64
+    first, last = _bin(low, count), _bin(high, count)
+    # The area below a level rises as one parabola up to the middle vertex, and as another from there on.
+    rising, falling = area / ((middle - low) * (high - low)), area / ((high - middle) * (high - low))
+    here, cells = u64((plane * areas.shape[1] + row) * count), areas.flat
+    so_far = 0.0
+    column = first
+    while column < last:  # too short to be worth the vector code that `for` would get
+        level = column + 1.0
+        below, above = rising * (level - low) ** 2, area - falling * (high - level) ** 2
+        up_to = below if level <= middle else above
+        cells[here + u64(column)] += up_to - so_far
         if moved:
-            areas[below[0], below[1], np.uint64(column)] -= up_to - so_far
-        so_far = up_to
+            cells[here + u64(count + column)] -= up_to - so_far
+        so_far, column = up_to, column + 1
+    cells[here + u64(last)] += area - so_far
+    if moved:
+        cells[here + u64(count + last)] -= area - so_far
 
 
 @helper
@@ -131,22 +139,26 @@ def _add_triangle(areas: Array, plane: int, area: float, a: Triple, b: Triple) -
 
 
 @kernel
-def _add_pairs(a: Array, b: Array, areas: Array) -> None:
+def _add_pairs(a: Array, b: Array, axis_a: Axis, axis_b: Axis, areas: Array) -> None:
     for y in range(a.shape[0] - 1):
         for x in range(a.shape[1] - 1):
-            for half in range(2):
-                first, second = _triangle(a, y, x, half), _triangle(b, y, x, half)
-                if not np.isnan(first[0] + first[1] + first[2] + second[0] + second[1] + second[2]):
-                    _add_triangle(areas, 0, 0.5, first, second)
+            (upper_a, lower_a), (upper_b, lower_b) = _halves(a, y, x, axis_a), _halves(b, y, x, axis_b)
+            # Written out twice, so that the processor can work on both triangles at once.
+            shared = upper_a[1] + upper_a[2] + upper_b[1] + upper_b[2]
+            if not np.isnan(shared + upper_a[0] + upper_b[0]):
+                _add_triangle(areas, 0, 0.5, upper_a, upper_b)
+            if not np.isnan(shared + lower_a[0] + lower_b[0]):
+                _add_triangle(areas, 0, 0.5, lower_a, lower_b)
 
 
 @kernel
-def _add_triples(a: Array, b: Array, c: Array, areas: Array) -> None:
+def _add_triples(a: Array, b: Array, c: Array, axis: Axis, areas: Array) -> None:
     count = areas.shape[0]
     for y in range(a.shape[0] - 1):
         for x in range(a.shape[1] - 1):
+            halves = _halves(a, y, x, axis), _halves(b, y, x, axis), _halves(c, y, x, axis)
             for half in range(2):
-                key, second, third = _triangle(a, y, x, half), _triangle(b, y, x, half), _triangle(c, y, x, half)
+                key, second, third = halves[0][half], halves[1][half], halves[2][half]
                 if np.isnan(sum(key) + sum(second) + sum(third)):
                     continue
                 key, second, third = _ordered(key, key), _ordered(key, second), _ordered(key, third)

@@ -1,7 +1,7 @@
 """The pictures of one image that the overlay modes draw from."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import final
 
 import numpy as np
@@ -10,11 +10,12 @@ from retinalign.arrays import Array
 from retinalign.display.picture import Picture, unpacked
 from retinalign.images.features import flatten
 from retinalign.images.filters import blur_inside, enlarge, shape_within, shrink, split_missing
-from retinalign.images.image import Image, kernel_pixels
+from retinalign.images.image import kernel_pixels
 from retinalign.images.prepared import CHANNEL_WEIGHTS, PreparedImage
 
 DISPLAY_CHANNELS = ("colour", *CHANNEL_WEIGHTS)
-_LONGEST_SIDE = 6000
+OPAQUE = np.uint32(0xFF000000)
+_LONGEST_KEPT_WHOLE = 2048
 _VESSEL_SPAN = 520
 _EDGE_COLOUR = (80, 255, 235)
 _EDGE_SHARE = 9
@@ -33,7 +34,7 @@ class Look:
             return frame
         ramp = (np.arange(256) / 255) ** (3**-self.brightness)
         table = np.clip(((ramp - 0.5) * 4**self.contrast + 0.5) * 255, 0, 255).round().astype(np.uint32)
-        alpha, colours = frame & np.uint32(0xFF000000), unpacked(frame)
+        alpha, colours = frame & OPAQUE, unpacked(frame)
         if self.channel == "colour":
             shown: Array = table[colours[..., 0]] | (table << 8)[colours[..., 1]] | (table << 16)[colours[..., 2]]
         else:
@@ -52,18 +53,23 @@ class Canvas:
         self.prepared, self.shape, self._full_detail = prepared, prepared.image.shape, full_detail
 
     @cached_property
-    def frame(self) -> Picture:
-        """The whole image, surround and captions included."""
-        return Picture(rgba(self._pixels(), 255), self.shape)
+    def picture(self) -> Picture:
+        """The whole image. Its alpha marks the field of view: pass a sample to `whole_frame` or `field_only`."""
+        image, whole = self.prepared.image, slice(None)
+        field = _bytes(1 + 254 * enlarge(self.prepared.field.astype(np.float32), self.prepared.colour.shape))
 
-    @cached_property
-    def field(self) -> Picture:
-        """The retina alone."""
-        pixels = self._pixels()
-        inside = enlarge(self.prepared.field.astype(np.float32), pixels.shape) >= 0.5
-        picture = rgba(pixels, 255)
-        picture.view(np.uint32)[..., 0] *= inside
-        return Picture(picture, self.shape)
+        def with_alpha(pixels: Array, rows: slice = whole, columns: slice = whole) -> Array:
+            alpha = field
+            for axis, (side, part) in enumerate(zip(pixels.shape, (rows, columns), strict=False)):
+                alpha = alpha.take(np.arange(side)[part] * field.shape[axis] // side, axis)
+            return rgba(_on_screen(pixels[rows, columns], image.grey_range), alpha)
+
+        if not self._full_detail:
+            return Picture(rgba(_bytes(self.prepared.colour), field), self.shape)
+        if max(self.shape) <= _LONGEST_KEPT_WHOLE:
+            return Picture(with_alpha(image.pixels), self.shape)
+        half = shrink(kernel_pixels(image.pixels), shape_within(self.shape, max(self.shape) / 2))
+        return Picture(with_alpha(half), self.shape, close_up=partial(with_alpha, image.pixels))
 
     @cached_property
     def detail(self) -> Picture:
@@ -96,15 +102,24 @@ class Canvas:
         plane = self.prepared.plane(self.prepared.finest)
         return flatten(plane.values, 0.8, max(3.0, self.prepared.diameter / plane.pixel_size / 50))
 
-    def _pixels(self) -> Array:
-        return eight_bit(self.prepared.image, _LONGEST_SIDE) if self._full_detail else _bytes(self.prepared.colour)
+
+def whole_frame(sample: Array) -> Array:
+    """Opaque all over the image, surround and captions included."""
+    opaque: Array = (sample | OPAQUE) * (sample != 0)
+    return opaque
 
 
-def eight_bit(image: Image, longest: int) -> Array:
-    """An image's pixels for the screen, no larger than `longest`."""
-    shape, (low, high) = shape_within(image.shape, longest), image.grey_range
-    pixels = image.pixels if shape == image.shape else shrink(kernel_pixels(image.pixels), shape)
-    return pixels if pixels.dtype == np.uint8 else _bytes((pixels - np.float32(low)) * np.float32(255 / (high - low)))
+def field_only(sample: Array) -> Array:
+    """Opaque on the retina, and empty elsewhere."""
+    opaque: Array = (sample | OPAQUE) * (sample >= 1 << 31)
+    return opaque
+
+
+def _on_screen(pixels: Array, grey_range: tuple[float, float]) -> Array:
+    low, high = grey_range
+    if pixels.dtype == np.uint8:
+        return pixels
+    return _bytes(pixels if grey_range == (0, 255) else (pixels - np.float32(low)) * np.float32(255 / (high - low)))
 
 
 def rgba(pixels: Array, alpha: Array | int) -> Array:
@@ -118,4 +133,7 @@ def rgba(pixels: Array, alpha: Array | int) -> Array:
 
 
 def _bytes(values: Array) -> Array:
-    return np.asarray(np.fmin(np.fmax(values + np.float32(0.5), 0), 255), np.uint8)
+    rounded = np.empty(values.shape, np.uint8)
+    for top in range(0, len(values), 128):  # in bands, which stay in the cache and need no large copies
+        rounded[top : top + 128] = np.fmin(np.fmax(values[top : top + 128] + np.float32(0.5), 0), 255)
+    return rounded

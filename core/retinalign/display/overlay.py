@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.display.canvas import Canvas, Look
+from retinalign.display.canvas import OPAQUE, Canvas, Look, field_only, whole_frame
 from retinalign.display.layers import Layer, agreement_picture
 from retinalign.display.picture import Picture, Viewport, mix, packed, unpacked
 from retinalign.errors import SettingsError
@@ -16,7 +16,7 @@ from retinalign.images.prepared import PreparedImage
 from retinalign.work import checkpoint
 
 _LINE = packed(255, 255, 255)
-_OPAQUE = packed(0, 0, 0)
+_BAND_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,12 @@ class Scene:
     def render_whole(self, style: Style, longest: int | None = None) -> Array:
         """RGB of the reference's whole frame, at its full resolution unless `longest` is given."""
         view = Viewport.whole(self.reference.shape, longest)
-        return self.render(dataclasses.replace(view, width=view.width * style.panes), style)[..., :3]
+        view = dataclasses.replace(view, width=view.width * style.panes)
+        whole = np.empty((view.height, view.width, 3), np.uint8)
+        for top in range(0, view.height, _BAND_ROWS):  # a mode holds several frames at once
+            band = range(top, min(top + _BAND_ROWS, view.height))
+            whole[top : band.stop] = self.render(dataclasses.replace(view, band=band), style)[..., :3]
+        return whole
 
 
 def overlay_image(
@@ -91,24 +96,30 @@ class _Drawing:
             self.scene.cache[slot] = key, value
         return value
 
-    def sampled(self, slot: str, picture: Picture, pose: Transform | None, look: Look | None = None) -> Array:
+    def sampled(self, slot: str, picture: Picture, pose: Transform | None, *steps: Callable[[Array], Array]) -> Array:
         def sample() -> Array:
-            return (look or Look()).applied(picture.sample(self.viewport, None if pose is None else pose.inverse))
+            frame = picture.sample(self.viewport, None if pose is None else pose.inverse)
+            for step in steps:
+                frame = step(frame)
+            return frame
 
-        return np.asarray(self.remembered(slot, (picture, pose, look, self.viewport), sample))
+        return np.asarray(self.remembered(slot, (picture, pose, steps, self.looks, self.viewport), sample))
 
     def moved(self, picture: Picture) -> Array:
         return self.sampled("over", picture, self.scene.pose)
 
     @property
+    def looks(self) -> tuple[Look, Look]:
+        return self.style.reference_look, self.style.floating_look
+
+    @property
     def fundus(self) -> Array:
-        canvas = self.scene.reference
-        picture = canvas.field if self.style.field_only else canvas.frame
-        return self.sampled("under", picture, None, self.style.reference_look)
+        extent = field_only if self.style.field_only else whole_frame
+        return self.sampled("under", self.scene.reference.picture, None, self.looks[0].applied, extent)
 
     @property
     def slo(self) -> Array:
-        return self.sampled("over", self.floating.field, self.scene.pose, self.style.floating_look)
+        return self.sampled("over", self.floating.picture, self.scene.pose, self.looks[1].applied, field_only)
 
     def slo_where(self, shown: Array, line: Array | None = None) -> Array:
         frame = mix(self.fundus, self.slo * shown, 1)
@@ -119,7 +130,7 @@ class _Drawing:
     @property
     def pixels(self) -> tuple[Array, Array]:
         """The x of each column and the y of each row, ready to broadcast."""
-        return np.arange(self.viewport.width)[None], np.arange(self.viewport.height)[:, None]
+        return np.arange(self.viewport.width)[None], np.array(self.viewport.rows)[:, None]
 
 
 def _checkerboard(drawing: _Drawing) -> Array:
@@ -146,15 +157,21 @@ def _lens(drawing: _Drawing) -> Array:
     return drawing.slo_where(inside, (across < outer) & ~inside)
 
 
+def _have_opposite_vessels(drawing: _Drawing) -> bool:
+    view, pose = Viewport.whole(drawing.scene.reference.shape, 320), drawing.scene.pose
+    frames = drawing.scene.reference.detail.sample(view), drawing.floating.detail.sample(view, pose and pose.inverse)
+    first, second = (unpacked(frame)[np.minimum(*frames) >= OPAQUE, 0] - 128.0 for frame in frames)
+    return bool(first @ second < 0)
+
+
 def _green_magenta(drawing: _Drawing) -> Array:
     fundus, slo = drawing.sampled("under", drawing.scene.reference.detail, None), drawing.moved(drawing.floating.detail)
-    first, second = (unpacked(frame)[::5, ::5].astype(float) for frame in (fundus, slo))
-    both = (first[..., 3] > 250) & (second[..., 3] > 250)
     # An angiogram's vessels are bright, and would never turn grey over a photograph's dark ones.
-    if ((first[both, 0] - 128) * (second[both, 0] - 128)).sum() < 0:
-        slo = np.where(slo >= _OPAQUE, slo ^ packed(255, 255, 255, 0), 0)
+    key = (drawing.scene.reference, drawing.floating, drawing.scene.pose)
+    if drawing.remembered("opposite", key, lambda: _have_opposite_vessels(drawing)):
+        slo = np.where(slo >= OPAQUE, slo ^ packed(255, 255, 255, 0), 0)
     green = packed(0, 255, 0)
-    coloured = np.where((fundus >= _OPAQUE) & (slo >= _OPAQUE), fundus & ~green | slo & green, np.maximum(fundus, slo))
+    coloured = np.where((fundus >= OPAQUE) & (slo >= OPAQUE), fundus & ~green | slo & green, np.maximum(fundus, slo))
     return mix(np.zeros_like(coloured), coloured, 1)
 
 

@@ -15,7 +15,8 @@ from retinalign.scoring.surface import AXES, PoseGrid
 
 _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
-_MOST_DOTS = 1500
+_MOST_DOTS = 400
+_BAR_COLOUR = (130, 139, 157, 255)
 
 
 def surface_grid(
@@ -168,9 +169,11 @@ def marginal_panels(joint: Joint, prefix: str = "") -> tuple[Curves, Curves]:
     return fundus, slo
 
 
-def marginal_heights(joint: Joint) -> list[list[float]]:
-    """The fundus's and the SLO's histograms, each as shares of its highest bar."""
-    return [(sums / (sums.max() or 1)).tolist() for sums in (joint.weights.sum(axis=1), joint.weights.sum(axis=0))]
+def marginal_pictures(joint: Joint) -> list[Array]:
+    """The fundus's and the SLO's histograms as small RGBA bar charts, a column to a bin."""
+    heights = np.linspace(1, 0, 48, endpoint=False)[:, None] - 0.02
+    bars = (sums / (sums.max() or 1) > heights for sums in (joint.weights.sum(axis=1), joint.weights.sum(axis=0)))
+    return [filled[..., None] * np.array(_BAR_COLOUR, np.uint8) for filled in bars]
 
 
 def joint_figure(joint: Joint) -> Figure:

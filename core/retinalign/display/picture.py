@@ -1,6 +1,7 @@
 """An 8-bit RGBA picture that can be drawn quickly at any zoom and through any transform."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +13,27 @@ from retinalign.geometry.transform import apply_matrix, resize_matrix
 
 _STEP = 16
 _SHARP_FROM_ZOOM = 6
+# A level may be enlarged by this much before a finer one is used.
+_SOFTNESS = 1.3
 
 
 @dataclass(frozen=True)
 class Viewport:
-    """`width` × `height` output pixels, each `step` image pixels wide, around the image point (`x`, `y`)."""
+    """`width` × `height` output pixels, each `step` image pixels wide, around the image point (`x`, `y`).
+
+    With a `band`, only those rows are drawn.
+    """
 
     x: float
     y: float
     step: float
     width: int
     height: int
+    band: range | None = None
+
+    @property
+    def rows(self) -> range:
+        return self.band or range(self.height)
 
     @classmethod
     def whole(cls, shape: tuple[int, int], longest: int | None = None) -> "Viewport":
@@ -36,10 +47,21 @@ class Viewport:
 
 
 class Picture:
-    """(H, W, 4) pixels that cover the frame of an image of `image_shape`, with halved copies for zooming out."""
+    """(H, W, 4) pixels that cover the frame of an image of `image_shape`, with halved copies for zooming out.
 
-    def __init__(self, rgba: Array, image_shape: tuple[int, int], *, smooth: bool = True) -> None:
-        self._levels = [np.ascontiguousarray(rgba).view(np.uint32)[..., 0]]
+    A large image is kept at a lower resolution, and `close_up` gives any rows and columns of it at the full one.
+    """
+
+    def __init__(
+        self,
+        rgba: Array,
+        image_shape: tuple[int, int],
+        *,
+        smooth: bool = True,
+        close_up: Callable[[slice, slice], Array] | None = None,
+    ) -> None:
+        self._image_shape, self._close_up = image_shape, close_up
+        self._levels = [_as_words(rgba)]
         self._from_image = resize_matrix(image_shape, rgba.shape)
         self._smooth = smooth
 
@@ -48,15 +70,28 @@ class Picture:
 
         def mapping(pixels: Array) -> Array:
             points = viewport.to_image(pixels)
-            return apply_matrix(self._from_image, points if to_image is None else to_image(points))
+            return points if to_image is None else to_image(points)
 
-        places = lattice(mapping, (viewport.height, viewport.width), _STEP)
+        shape = len(viewport.rows), viewport.width
+        places = lattice(mapping, shape, _STEP, viewport.rows.start)
         strides = np.linalg.norm(np.diff(places[::4], axis=1), axis=2)
         step = float(np.median(strides[np.isfinite(strides)])) / _STEP if np.isfinite(strides).any() else 1.0
-        level = self._level(int(math.log2(max(step * 1.3, 1))) if self._smooth else 0)
-        places = apply_matrix(resize_matrix(self._levels[0].shape, level.shape), places).astype(np.float32)
-        frame = np.empty((viewport.height, viewport.width), np.uint32)
-        _sample(level, np.nan_to_num(places, nan=-1e6), not self._smooth or step * _SHARP_FROM_ZOOM < 1, frame)
+        stored_step = step * self._from_image[0, 0]
+        if self._close_up is not None and stored_step * _SOFTNESS < 1:
+            known = places[np.isfinite(places).all(axis=2)].reshape(-1, 2)
+            size = np.array(self._image_shape[::-1])
+            left, top = np.clip(known.min(axis=0, initial=size.max()) - 2, 0, size - 2).astype(int)
+            right, bottom = np.clip(known.max(axis=0, initial=0) + 3, (left + 2, top + 2), size).astype(int)
+            level, places = _as_words(self._close_up(slice(top, bottom), slice(left, right))), places - (left, top)
+        else:
+            level, step = (
+                self._level(int(math.log2(max(stored_step * _SOFTNESS, 1))) if self._smooth else 0),
+                stored_step,
+            )
+            places = apply_matrix(resize_matrix(self._image_shape, level.shape), places)
+        frame = np.empty(shape, np.uint32)
+        nearest = not self._smooth or step * _SHARP_FROM_ZOOM < 1
+        _sample(level, np.nan_to_num(places.astype(np.float32), nan=-1e6), nearest, frame)
         return frame
 
     def _level(self, wanted: int) -> Array:
@@ -70,6 +105,10 @@ class Picture:
             levels = [*levels, np.array(halved).view(np.uint32)[..., 0]]
         self._levels = max(self._levels, levels, key=len)
         return levels[min(wanted, len(levels) - 1)]
+
+
+def _as_words(rgba: Array) -> Array:
+    return np.ascontiguousarray(rgba).view(np.uint32)[..., 0]
 
 
 def unpacked(frame: Array) -> Array:

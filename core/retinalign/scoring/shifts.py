@@ -74,7 +74,14 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
 
 @kernel
 def _count_shifts(
-    padded: Array, corners: Array, shares: Array, levels: Array, down: int, slope: float, counts: Array, cells: Array
+    padded: Array,
+    corners: Array,
+    shares: Array,
+    levels: Array,
+    down: int,
+    slope: np.float32,
+    counts: Array,
+    cells: Array,
 ) -> None:
     flat, tables, u64, f32, i32 = padded.ravel(), counts.ravel(), np.uint64, np.float32, np.int32
     lanes, count, width = len(cells), counts.shape[0], padded.shape[1]

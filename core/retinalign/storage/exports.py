@@ -143,10 +143,11 @@ def export_result(
                 overlay_image(result.reference, result.floating, run.transform, overlay), ".png"
             )
         },
-        lambda: {folder / "report.pdf": pair_report(result)} if report else {},
     )
     for part in spread(lambda make: make(), slow_parts):
         files |= part
+    if report:
+        files[folder / "report.pdf"] = pair_report(result)
     earlier = [path for path in affected if path.exists()]
     written = write_files(files, overwrite=overwrite, inputs=inputs)
     # An earlier result's transform or report would now pass for this one's.

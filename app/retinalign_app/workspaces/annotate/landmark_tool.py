@@ -5,6 +5,7 @@ import math
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QPainter, QPainterPath
 
+from retinalign.display.canvas import whole_frame
 from retinalign.display.picture import Viewport, unpacked
 from retinalign.geometry.landmarks import Point
 from retinalign.storage.annotation import Side
@@ -107,7 +108,7 @@ class LandmarkTool(Tool):
             box.moveBottom(view.height() - 8)
         ratio = view.devicePixelRatioF()
         close_up = Viewport(*point, 1 / (view.zoom * ratio * _MAGNIFICATION), round(size * ratio), round(size * ratio))
-        pixels = unpacked(view.look.reference_look.applied(view.scene.reference.frame.sample(close_up)))
+        pixels = unpacked(view.look.reference_look.applied(whole_frame(view.scene.reference.picture.sample(close_up))))
         lens = QPainterPath()
         lens.addEllipse(box)
         painter.save()

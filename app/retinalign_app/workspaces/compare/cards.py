@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from retinalign.comparing.bench import Card
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR
 from retinalign.display.layers import heat_pixels
-from retinalign.display.panels import marginal_heights
 from retinalign_app.theme import colour, icon
 from retinalign_app.widgets.controls import tooltip
 from retinalign_app.widgets.painting import draw_cross, draw_fitted, draw_placeholder, pen, to_image
@@ -78,17 +77,9 @@ class CardView(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.fillRect(cells[3], colour("black"))
         painter.drawImage(cells[3], self._pictures[2])
-        painter.setPen(Qt.PenStyle.NoPen)
-        for half, (shares, tone) in enumerate(zip(marginal_heights(card.joint), ("#e69f00", "muted"), strict=True), 1):
-            base, step, tallest = (
-                cells[2].top() + half * cells[2].height() / 2,
-                width / len(shares),
-                cells[2].height() / 2 - 4,
-            )
-            painter.setBrush(colour(tone))
-            painter.drawRects(
-                [QRectF(cells[2].left() + i * step, base, step, -tallest * share) for i, share in enumerate(shares)]
-            )
+        half = cells[2].height() / 2
+        for index, bars in enumerate(self._pictures[4:]):
+            painter.drawImage(QRectF(cells[2].left(), cells[2].top() + index * half + 3, width, half - 3), bars)
 
     def _paint_surface(self, painter: QPainter, card: Card, area: QRectF) -> None:
         left, right, top, bottom = card.surface.extent

@@ -245,7 +245,10 @@ class CompareWorkspace(Workspace):
         self._scale.show_scale(
             *((colour_table("viridis"), limits, cards[0].surface.value_label) if limits else (None,))
         )
-        self.plot.show_panel(cuts_panel(cards) if cards else None)
+        # A moment later, so that the cards and the plot are not painted in one long turn of the event loop.
+        QTimer.singleShot(
+            40 if cards else 0, self, lambda: self.plot.show_panel(cuts_panel(self.cards) if self.cards else None)
+        )
         swatches: dict[object, str] = {
             card.label: SERIES_COLOURS[i % len(SERIES_COLOURS)] for i, card in enumerate(cards)
         }

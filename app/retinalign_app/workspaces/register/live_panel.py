@@ -1,6 +1,7 @@
 """The run as it happens: its surface, its convergence and its joint histogram."""
 
 import dataclasses
+import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,7 +24,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.registration.trace import Steps
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, coarse_to_fine
-from retinalign.work import limit_threads
+from retinalign.work import limit_threads, rest
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import action, check_box, column, combo, frame, label, menu, row, tool_button
 from retinalign_app.widgets.painting import ColourBar
@@ -38,6 +39,7 @@ _VIEWS = {
     "3-D": "A shaded surface: drag to turn it",
     "Cuts": "Along each axis through the result",
 }
+_REST_PER_SECOND_OF_WORK = 40
 _PLACEHOLDER = "The score of every nearby pose appears here during a run. Point at it to preview a pose."
 
 
@@ -177,10 +179,12 @@ class LivePanel(QFrame):
         grid = surface_grid(subject.objective, subject.origin, subject.shapes, axes, whole=whole)
 
         def compute(post: Post) -> None:
-            # While the run goes on, the surface leaves it the other cores.
+            # While the run goes on, the surface takes one core, and that for only a small share of the time.
             with limit_threads(None if subject.finished else 1):
                 for scores in coarse_to_fine(subject.objective, grid):
                     post((grid, scores))
+                    if not subject.finished:
+                        rest(_REST_PER_SECOND_OF_WORK * time.thread_time())
 
         self.surfacer.start(compute, news=self._show_surface)
 

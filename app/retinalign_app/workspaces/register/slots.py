@@ -58,7 +58,7 @@ class DropTarget(QToolButton):
         self.setIcon(self._symbol)
         if canvas is not None:
             self._drawer.start(
-                lambda _: to_image(Scene(canvas).render_whole(Style(), size)),
+                lambda _: to_image(Scene(Canvas(canvas.prepared, full_detail=False)).render_whole(Style(), size)),
                 lambda image: self.setIcon(QIcon(QPixmap.fromImage(image))),
             )
 

@@ -52,7 +52,7 @@ class RegisterWorkspace(Workspace):
         self._begun: set[tuple[object, ...]] = set()
         self._showing: object = None
         self._moment: Transform | None = None
-        self.runner, self._reviver = Worker(self, self._run_failed), Worker(self, context.complain)
+        self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
