@@ -16,6 +16,7 @@ from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.pipeline import register
 from retinalign.scoring.direct import plain_objective
+from retinalign.storage.result_file import result_bytes
 from retinalign.work import checkpoint, limit_threads
 
 
@@ -33,11 +34,11 @@ def _steps() -> Iterator[object]:
     prepared = PreparedImage(Image(pixels))
     canvas = Canvas(prepared)
     yield Scene(canvas, canvas, IDENTITY).render(Viewport.whole(canvas.shape), Style())
-    yield register(prepared, prepared, scale=1, model="translation")
+    yield result_bytes(register(prepared, prepared, scale=1, model="translation").run)
     axis = np.arange(4.0)
     surface = HeatMap("", "", "", "", axis, axis, np.outer(axis, axis))
     yield Relief(surface).render(Camera(0, 30, 8, 8)), surface.contour_lines()
     yield PreparedImage(Image(pixels.astype(np.uint16)))
     for kind, family in FAMILIES.items():
         yield plain_objective(pixels, pixels, IDENTITY, f"{kind}:{family.offered[0]}", "ccre")(IDENTITY)
-    yield draw_figure(Figure("", (surface,)), dpi=10)
+    yield [draw_figure(Figure("", (surface,)), kind, dpi=10) for kind in ("png", "pdf")]

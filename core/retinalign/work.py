@@ -20,6 +20,7 @@ _GIVE_WAY_SECONDS = 0.002
 foreground_busy = threading.Event()
 _pool = ThreadPoolExecutor(CORES, POOL_NAME)
 _threads = contextvars.ContextVar("threads", default=CORES)
+_polite = contextvars.ContextVar("polite", default=False)
 _stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
 
 
@@ -44,16 +45,16 @@ def limit_threads(threads: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def stoppable(stop: threading.Event) -> Iterator[None]:
+def stoppable(stop: threading.Event, *, polite: bool = False) -> Iterator[None]:
     """Make the work inside the block raise `Cancelled` soon after `stop` is set."""
-    with _setting(_stop, stop):
+    with _setting(_stop, stop), _setting(_polite, polite):
         yield
 
 
 def checkpoint() -> None:
-    """Raise `Cancelled` if the caller was asked to stop. Stoppable work also gives way here to the foreground."""
+    """Raise `Cancelled` if the caller was asked to stop. Polite work also gives way here to the foreground."""
     stop = _stop.get()
-    if stop is not None and foreground_busy.is_set():
+    if stop is not None and foreground_busy.is_set() and _polite.get():
         stop.wait(_GIVE_WAY_SECONDS)
     if stop is not None and stop.is_set():
         raise Cancelled

@@ -19,7 +19,7 @@ Complaint = Callable[[RetinalignError], None]
 
 THREAD_NAME = "retinalign-job"
 UNEXPECTED = "Something unexpected went wrong; your work is safe. Help ▸ Show log has the details."
-_FRAME_MS, _SLOWEST_FRAME_MS = 33, 400
+_FRAME_MS, _SLOWEST_FRAME_MS = 33, 500
 _DRAWING_SHARE = 0.05
 _MOST_NEWS = 1000
 _log = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ class Worker(QObject):
 
     def _perform(self, job: _Job) -> None:
         try:
-            with stoppable(job.stop):
+            with stoppable(job.stop, polite=not (self._unhurried or self.finish_each)):
                 job.value = job.work(job.posted.append)
         except Cancelled:
             job.stop.set()

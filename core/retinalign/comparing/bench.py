@@ -28,8 +28,8 @@ from retinalign.registration.trace import Recorder
 from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid, count_local_optima, surface
 
-_CELLS, _CUT_POINTS = 21, 101
-_SURFACE_REACH, _CUT_REACH = 30, 100
+_CELLS, _CUT_POINTS = 17, 81
+_SURFACE_REACH, _CUT_REACH = 24, 80
 
 
 @dataclass(frozen=True, eq=False)

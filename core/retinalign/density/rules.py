@@ -15,10 +15,10 @@ class Sample:
     """The statistics of the values that are not NaN."""
 
     def __init__(self, values: Array) -> None:
-        self.values = values[~np.isnan(values)]
-        self.n = len(self.values)
-        self.low, self.high = (float(self.values.min()), float(self.values.max())) if self.n else (0.0, 0.0)
-        second, third, fourth = _central_moments(self.values)
+        self.values = values.ravel()
+        count, second, third, fourth = _central_moments(self.values)
+        self.n: int = count
+        self.low, self.high = (float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))) if self.n else (0.0, 0.0)
         self.sigma: float = math.sqrt(second)
         self.skewness = third / (self.sigma**3 or 1)
         self.kurtosis = fourth / (second**2 or 1)
@@ -58,7 +58,7 @@ def _scott_skew(sample: Sample) -> float:
 
 def _freedman_diaconis(sample: Sample) -> float:
     # A vectorised sort beats np.percentile's selection several times over.
-    ordered = np.sort(sample.values)
+    ordered = np.sort(sample.values)  # NaN goes last
     first, third = (
         ordered[int(at)] + at % 1 * (float(ordered[math.ceil(at)]) - float(ordered[int(at)]))
         for at in ((sample.n - 1) * 0.25, (sample.n - 1) * 0.75)
@@ -118,14 +118,17 @@ RULES = {
 
 
 @kernel
-def _central_moments(values: Array) -> tuple[float, float, float]:
-    n = max(len(values), 1)
-    total = second = third = fourth = 0.0
+def _central_moments(values: Array) -> tuple[int, float, float, float]:
+    """The number of values that are not NaN, and their second, third and fourth moments."""
+    count = total = second = third = fourth = 0.0
     for i in range(len(values)):
-        total += values[i]
+        value = np.float64(values[i])
+        count, total = count + (1.0 if value == value else 0.0), total + (value if value == value else 0.0)
+    n = max(count, 1.0)
     mean = total / n
     for i in range(len(values)):
         deviation = values[i] - mean
+        deviation = deviation if deviation == deviation else 0.0
         square = deviation * deviation
         second, third, fourth = second + square, third + square * deviation, fourth + square * square
-    return second / n, third / n, fourth / n
+    return int(count), second / n, third / n, fourth / n

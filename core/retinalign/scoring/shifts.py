@@ -45,7 +45,8 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
     """What `surface` gives, for planes that are at their images' own resolution."""
     dx, dy, bins = grid.axes["dx"], grid.axes["dy"], Bins(objective.estimator.count)
     slope, offset = bins.axis
-    lanes = -(-int(np.ptp(dx) + 1) // _LANES) * _LANES
+    span = int(np.ptp(dx) + 1)
+    lanes = -(-span // _LANES) * _LANES
     padded = np.pad(objective.reference.values, ((1, 1), (lanes + 1, lanes + 1)), constant_values=np.nan)
     pixels = np.argwhere(np.isfinite(objective.floating.values))
     levels = np.minimum(
@@ -61,7 +62,7 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
     corners, levels, wanted = corners.astype(np.int64), levels[order], (dx - dx.min()).astype(int)
 
     def row(down: int) -> list[float]:
-        counts = np.zeros((bins.count, lanes, bins.count + 1), np.uint32)
+        counts = np.zeros((bins.count, span, bins.count + 1), np.uint32)
         # Half a float32's last place lifts a value on a bin's edge into the bin above, as in the histogram.
         _count_shifts(
             padded, corners, shares, levels, down, np.float32(slope * (1 + 2e-7)), counts, np.empty(lanes, np.uint32)
@@ -92,14 +93,16 @@ def _count_shifts(
             continue
         across, lower = shares[pixel, 0], shares[pixel, 1]
         # A neighbour of no weight is not read, so that a pixel on the very edge still counts.
-        at, right, below = u64(row * width + column), u64(across > 0), u64(width * (lower > 0))
+        at, right, below = row * width + column, int(across > 0), width * int(lower > 0)
+        top_left, top_right = flat[u64(at) :], flat[u64(at + right) :]
+        bottom_left, bottom_right = flat[u64(at + below) :], flat[u64(at + below + right) :]
         for lane in range(lanes):
-            here = at + u64(lane)
-            top = flat[here] + across * (flat[here + right] - flat[here])
-            bottom = flat[here + below] + across * (flat[here + below + right] - flat[here + below])
+            top = top_left[lane] + across * (top_right[lane] - top_left[lane])
+            bottom = bottom_left[lane] + across * (bottom_right[lane] - bottom_left[lane])
             position = (top + lower * (bottom - top)) * slope
-            level = i32(position if position < last else last) if position == position else i32(count)
-            cells[lane] = i32(i32(lane) * i32(count + 1)) + level
-        table = u64(levels[pixel]) * u64(lanes * (count + 1))
-        for lane in range(lanes):
+            # NaN fails both comparisons, and goes to a spare counter.
+            cells[lane] = i32(position if position < last else last if position >= last else last + f32(1))
+        table = u64(levels[pixel]) * u64(counts.shape[1] * (count + 1))
+        for lane in range(counts.shape[1]):
             tables[table + u64(cells[lane])] += np.uint32(1)
+            table += u64(count + 1)

@@ -39,7 +39,7 @@ _VIEWS = {
     "3-D": "A shaded surface: drag to turn it",
     "Cuts": "Along each axis through the result",
 }
-_REST_PER_SECOND_OF_WORK = 40
+_LEAST_REST, _REST_PER_SECOND_OF_WORK = 0.5, 8
 _PLACEHOLDER = "The score of every nearby pose appears here during a run. Point at it to preview a pose."
 
 
@@ -66,6 +66,7 @@ class LivePanel(QFrame):
         self.setMinimumWidth(290)
         self.subject: Subject | None = None
         self.panel: HeatMap | None = None
+        self._binned: tuple[Subject, Transform] | None = None
         self._truth: Transform | None = None
         self._steps: Steps | None = None
         self._surface: tuple[PoseGrid, Array] | None = None
@@ -161,7 +162,8 @@ class LivePanel(QFrame):
             self._draw_surface()
 
     def show_pose(self, pose: Transform) -> None:
-        if (subject := self.subject) is not None:
+        if (subject := self.subject) is not None and self._binned != (subject, pose):
+            self._binned = subject, pose
             self._binner.start(lambda _: JointPicture(subject.objective.joint(pose)), self._show_joint)
 
     def _show_joint(self, picture: JointPicture | None) -> None:
@@ -184,7 +186,7 @@ class LivePanel(QFrame):
                 for scores in coarse_to_fine(subject.objective, grid):
                     post((grid, scores))
                     if not subject.finished:
-                        rest(_REST_PER_SECOND_OF_WORK * time.thread_time())
+                        rest(_LEAST_REST + _REST_PER_SECOND_OF_WORK * time.thread_time())
 
         self.surfacer.start(compute, news=self._show_surface)
 
