@@ -1,8 +1,12 @@
 """One evaluation of the measure, and a whole surface, beside ITK and OpenCV. It needs the benchmark group."""
 
+import functools
+import os
+
 import cv2
 import itk
 import numpy as np
+from datasets import data_folder
 from reporting import check, describe_machine, finish, note, seconds
 
 import retinalign as ra
@@ -68,6 +72,18 @@ def main():
             target,
             "×",
         )
+    if os.environ.get("RETINALIGN_DATA"):  # the triangles' cost follows the speckle, so a real SLO is timed too
+        real = [ra.load_image(data_folder() / "fundus-slo" / f"jrcA_{kind}.jpg").pixels for kind in ("cf", "ir")]
+        pair = real[0][..., 1].copy(), np.atleast_3d(real[1])[80:340, 80:340, 0].copy()
+        for name in ("np-windows:64", "isocontour:64"):
+            ours = seconds(functools.partial(plain_objective(*pair, pose, name, "mi"), pose), 100)
+            check(
+                f"{name} on a real pair: {1000 * ours:.2f} ms",
+                seconds(mattes(*pair, matrix).GetValue, 60) / ours,
+                "≥",
+                1,
+                "×",
+            )
     for label, offsets in (("whole-pixel", np.arange(-20.0, 21)), ("fractional", np.linspace(-14, 14, 41))):
 
         def ours(offsets=offsets):

@@ -18,7 +18,9 @@ class Sample:
         self.values = values.ravel()
         count, second, third, fourth = _central_moments(self.values)
         self.n: int = count
-        self.low, self.high = (float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))) if self.n else (0.0, 0.0)
+        self.low, self.high = (
+            (float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))) if self.n else (0.0, 0.0)
+        )
         self.sigma: float = math.sqrt(second)
         self.skewness = third / (self.sigma**3 or 1)
         self.kurtosis = fourth / (second**2 or 1)

@@ -17,7 +17,8 @@ from retinalign.work import checkpoint, spread
 
 _VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
 _REFINE = (Pass(220, 28, 6, "quadratic"), Pass(300, 32, 5, "quadratic"), Pass(560, 40, 4, "auto"))
-_REFINE_STIFFLY = (Pass(128, 24, 6, "similarity"), Pass(220, 28, 6, "similarity"), Pass(300, 32, 4, "affine"))
+# It leaves out the coarse grids, on which lesions can outweigh the few thin vessels.
+_REFINE_STIFFLY = (Pass(300, 40, 8, "similarity"), Pass(300, 32, 4, "affine"), Pass(300, 32, 4, "affine"))
 _RANKING_GRID, _LAST_GRID = 200, 300
 _WORTH_BENDING = 1.15
 _SHORT_LIST = 3
