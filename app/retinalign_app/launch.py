@@ -66,6 +66,7 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
 
     sys.excepthook = report
     window.show()
+    QApplication.processEvents()  # the first paint, before any job competes with it
     window.projects.recover()
     if paths or sample:
         window.show_workspace("Register")

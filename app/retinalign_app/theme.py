@@ -68,6 +68,9 @@ def apply_theme(application: QApplication) -> None:
     font.setFamilies([*("Segoe UI", "Noto Sans", "Ubuntu", "Cantarell"), font.family()])
     font.setPixelSize(13)
     application.setFont(font)
-    icons = (retinalign_resources.FOLDER / "icons").as_posix()
-    application.setStyleSheet(Template(retinalign_resources.read("style.qss")).substitute(COLOURS, icons=icons))
     application.setWindowIcon(icon("retinalign"))
+
+
+def style_sheet() -> str:
+    icons = (retinalign_resources.FOLDER / "icons").as_posix()
+    return Template(retinalign_resources.read("style.qss")).substitute(COLOURS, icons=icons)

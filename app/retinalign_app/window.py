@@ -12,6 +12,7 @@ from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign_app.help import HelpViewer
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.project_actions import ProjectActions
+from retinalign_app.theme import style_sheet
 from retinalign_app.widgets.controls import action, column, fill_menu, frame, menu, row
 from retinalign_app.widgets.pair_picker import PairPicker
 from retinalign_app.workspaces.annotate.workspace import AnnotateWorkspace
@@ -51,6 +52,8 @@ class MainWindow(QMainWindow):
         context.refinement_wanted.connect(self._refine)
         context.menus_changed.connect(self._fill_menus)
         context.document.changed.connect(self._retitle)
+        # Last, because under a style sheet every widget is restyled each time it is put into another.
+        self.setStyleSheet(style_sheet())
         self._restore_layout()
         self._switch(0)
         self._retitle()

@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,9 @@ from PySide6.QtWidgets import QApplication
 
 import retinalign as ra
 from driving import drop, keys, open_tab, press, settle, wait_until
-from retinalign.storage.project import Project
+from retinalign.storage.project import Pair, Project
+from retinalign_app import project_actions
+from retinalign_app.jobs import autosave
 from retinalign_app.jobs.session import SIDES
 
 
@@ -183,3 +186,48 @@ def test_killing_at_50_random_moments_loses_at_most_two_seconds(tmp_path):
         lost, lasted = zip(*pool.map(edit_and_kill, range(50)), strict=True)
     print(f"Most lost: {max(lost):.2f} s")
     assert max(lost) <= 2 < max(lasted)
+
+
+def test_requests_during_a_slow_save_wait_for_it(edited, saved, monkeypatch):
+    gate, write = threading.Event(), project_actions.write_project
+    monkeypatch.setattr(project_actions, "write_project", lambda *a, **k: gate.wait(30) and write(*a, **k))
+    keys(edited, "Ctrl+S")
+    edited.annotate.editor.place("floating", (30, 40))
+    work = edited.context.document.project
+    keys(edited, "Ctrl+S")
+    keys(edited, "Ctrl+N")
+    gate.set()
+    settle(edited)
+    assert ra.read_project(saved)[0] == work
+    assert (edited.context.document.project, edited.context.document.path) == (Project(), None)
+
+
+def test_a_failed_autosave_is_reported_and_tried_again(window, monkeypatch):
+    def fail(*_):
+        monkeypatch.setattr(autosave, "write_autosave", write)
+        raise ra.RetinalignError("The disk is full.")
+
+    write = autosave.write_autosave
+    monkeypatch.setattr(autosave, "write_autosave", fail)
+    window.context.document.edit_pair("add", Pair())
+    wait_until(window.projects.autosave.path.exists)
+    assert "Autosave is not working" in window.context.notice.text
+
+
+def test_looking_at_register_keeps_what_can_be_redone(edited):
+    keys(edited, "Ctrl+Z")
+    open_tab(edited.tabs, "Register")
+    settle(edited)
+    edited.context.document.history.redo()
+    assert edited.annotate.editor.annotation.landmarks[0].reference == (10, 20)
+
+
+def test_an_image_that_comes_back_is_loaded_again(saved, new_window, files, choose_file, tmp_path):
+    files[1].rename(tmp_path / "away")
+    window = new_window()
+    drop(window, saved)
+    settle(window)
+    choose_file((tmp_path / "away").rename(files[1]))
+    press(window, "Locate…")
+    settle(window)
+    assert window.context.session.canvases is not None

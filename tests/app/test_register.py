@@ -221,7 +221,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
         settle(registered)
         assert list((tmp_path / "out").glob(f"{text}*")), registered.context.notice.text
     assert threads == {THREAD_NAME}
-    assert iio.imread(tmp_path / "out" / "Overlay at.png").shape == (1411, 1411, 3)
+    assert iio.imread(tmp_path / "out" / "Overlay at.png").shape == (1411 + 64, 1411, 3)  # with the colour bar
     assert iio.imread(tmp_path / "out" / "Fundus in.tif").shape == (384, 384, 3)
     assert np.nanmax(iio.imread(tmp_path / "out" / "Layer.tif")) == pytest.approx(2.5)
     assert ra.read_result(tmp_path / "out" / "Result.json").transform == space.run.transform
@@ -294,3 +294,20 @@ def assert_plots_match_the_run(window):
         assert any(run is space.run for run in pair.runs)
         assert (space.run.floating.sha256, space.overlay.view.scene.pose) == (pair.floating.sha256, space.run.transform)
         assert space.live.panel.values[16, 16] == pytest.approx(space.run.score, abs=1e-6)
+
+
+def test_two_quick_drops_make_one_pair(window, files):
+    for path in files:
+        drop(window, path)
+    wait_until(lambda: window.register.run is not None)
+    assert window.context.document.project.files == list(files)
+
+
+def test_a_mask_of_the_same_name_is_not_replaced_unasked(registered, choose_file, tmp_path, monkeypatch):
+    (tmp_path / "moved-mask.png").write_bytes(b"mine")
+    questions = []
+    monkeypatch.setattr(registered.context.dialogs, "ask", lambda text, *_: questions.append(text))
+    choose_file(tmp_path / "moved.tif")
+    menu_entry(registered.register.export_entries, "SLO in").trigger()
+    settle(registered)
+    assert (questions, (tmp_path / "moved-mask.png").read_bytes()) == (["This replaces moved-mask.png."], b"mine")

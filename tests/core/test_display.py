@@ -156,3 +156,12 @@ def test_a_large_image_is_drawn_at_its_full_resolution_when_close():
     assert np.array_equal(
         scene.render(Viewport(2000, 20, 1 / 9, 9, 9), Style())[..., 0], np.full((9, 9), pixels[20, 2000])
     )
+
+
+def test_the_binned_pictures_leave_out_an_information_strip(sample, result):
+    strip = np.zeros((60, 384), np.uint8)
+    strip[25:35, 20:200:6] = 255
+    bench = Bench(result.reference, PreparedImage(ra.Image(np.vstack([sample.slo.pixels, strip]))), None)
+    slo = PAPER_FIGURES[0].draw(bench, ra.Settings()).panels[2].pixels
+    assert slo[:250].any()
+    assert not slo[-35:].any()

@@ -267,3 +267,13 @@ def test_the_photograph_is_told_from_a_false_colour_slo(sample, result):
     false_colour = PreparedImage(ra.Image(matplotlib.colormaps["hot"](sample.slo.pixels, bytes=True)[..., :3].copy()))
     assert looks_swapped(false_colour, result.reference)
     assert not looks_swapped(result.reference, false_colour)
+
+
+@pytest.mark.parametrize(("ink", "size"), [(255, 12), (255, 20), (0, 14)])
+def test_a_caption_over_the_retina_is_outside_the_field(ink, size, sample):
+    picture = PIL.Image.fromarray(sample.slo.pixels)
+    PIL.ImageDraw.Draw(picture).text((70, 40), "DOE, Jane 12.03.1950", fill=ink, font_size=size)
+    lettering = np.argwhere(np.abs(np.asarray(picture) - sample.slo.pixels.astype(int)) > 20)[:, ::-1]
+    field = PreparedImage(ra.Image(np.asarray(picture))).plane(1)
+    assert not field.covers(lettering).any()
+    assert np.isfinite(field.values).mean() > 0.88

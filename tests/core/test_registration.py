@@ -150,6 +150,9 @@ def test_every_family_and_measure_settles_near_the_truth(estimator, measure, pyr
         ({"measure": "renyi:-1"}, "order above 0"),
         ({"scale": 0}, "scale"),
         ({"seed": -1}, "seed"),
+        ({"scale": "0.6"}, "scale"),
+        ({"pyramid": "off"}, "True or False"),
+        ({"angle_range": (0, 1e5)}, "-180 to 180"),
         ({"angle_range": (5, 1)}, "lower first"),
         ({"optimiser": "simplex"}, "no setting"),
     ],
@@ -233,3 +236,27 @@ def test_progress_advances_and_a_run_can_be_cancelled(result):
 def test_runs_and_settings_are_plain_values(result):
     assert pickle.loads(pickle.dumps(result.run)) == result.run
     assert len({ra.Settings.of("legg"), ra.Settings.of("legg", estimator="scott")}) == 1
+
+
+def test_two_eyes_under_one_drawn_grid_are_not_reliable():
+    pair = [texture(seed, (400, 400), 3) // 2 + 40 for seed in (1, 2)]
+    x, y = np.meshgrid(np.arange(400) - 200, np.arange(400) - 200)
+    for pixels in pair:
+        pixels[
+            (np.abs(np.hypot(x, y) % 60 - 30) < 1) & (np.hypot(x, y) < 160) | (np.abs(np.abs(x) - np.abs(y)) < 1.5)
+        ] = 255
+    found = ra.register(*pair)
+    assert (found.verdict, "grid" in found.reason) == ("check", True)
+
+
+def test_a_region_cannot_make_a_partly_wrong_pose_reliable(result):
+    pair = simulate_pair(view_transform((300, 0), 5, 25))
+    middle = (ra.Region(130, 130, 250, 250),)
+    found = ra.register(result.reference, pair.slo, model="translation", floating_regions=middle)
+    assert miss(found.transform, pair.truth) > 14
+    assert found.verdict != "reliable"
+
+
+def test_a_preset_beside_settings_fills_in_its_values():
+    changed = ra.Settings.of("rajwade", seed=3).changed(preset="legg", measure="nmi", estimator=None)
+    assert changed == ra.Settings.of("legg", seed=3, measure="nmi")

@@ -218,3 +218,14 @@ def test_damaged_input_gives_a_result_or_our_own_error(content, reader, tmp_path
             assert "input" in str(error)
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_a_name_that_json_cannot_hold_is_refused_before_it_enters_a_project():
+    with pytest.raises(ra.RetinalignError, match="rename the file"):
+        ImageLink("M\udcfcller.jpg")
+
+
+def test_a_stray_click_does_not_cost_a_dragged_ground_truth():
+    dragged = Annotation("A", STAMP, STAMP, "drag", dragged=ra.Transform.from_matrix(np.eye(3)))
+    assert dragged.with_point("reference", (5, 5)).transform == dragged.dragged
+    assert dragged.with_landmarks(MARKS).transform == ra.fit_landmarks(list(MARKS)).transform

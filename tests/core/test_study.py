@@ -201,3 +201,12 @@ def test_differences_are_paired():
     ]
     _, line = Study(ra.simulated_pairs(6), ra.cross(estimator=["scott", "doane"]), rows).differences()
     assert line[2:] == (6, 2, 2, 2, -100, -100, -100)
+
+
+def test_another_study_and_the_manifest_itself_are_not_replaced(manifest, tmp_path):
+    ra.run_study(ra.simulated_pairs(1), tmp_path / "out", workers=1)
+    with pytest.raises(ra.RetinalignError, match="exists already"):
+        ra.run_study(manifest, tmp_path / "out", workers=1)
+    before = manifest.rename(tmp_path / "summary.csv").read_bytes()
+    assert main(["study", str(tmp_path / "summary.csv"), "--out", str(tmp_path), "--force"]) == 2
+    assert (tmp_path / "summary.csv").read_bytes() == before

@@ -6,7 +6,7 @@ from retinalign.arrays import Array
 from retinalign.images.filters import blur
 
 _CONTRAST = 30
-_WHITE, _BLACK = 215, 25
+_WHITE, _BLACK = 180, 80
 _LEAST_HEIGHT = 5
 _LEAST_LETTERS = 5
 _MOST_MARKS = 1500
@@ -46,6 +46,14 @@ def _lines(strokes: Array) -> list[tuple[int, int, int, int]]:
     level = (np.abs(bottom - bottom.T) <= taller // 12) & (np.abs(top - top.T) <= 0.35 * taller)
     labels = connected_components(level & (np.maximum(left, left.T) - np.minimum(right, right.T) <= 2 * taller))[1]
     lines = [marks[labels == label] for label in np.flatnonzero(np.bincount(labels) >= _LEAST_LETTERS)]
-    return [
-        (int(line[:, 0].min()), int(line[:, 1].max()), int(line[:, 2].min()), int(line[:, 3].max())) for line in lines
-    ]
+    return [_whole_line(strokes, line) for line in lines]
+
+
+def _whole_line(strokes: Array, marks: Array) -> tuple[int, int, int, int]:
+    """Take in the rest of the line, whose letters may have run together or broken up."""
+    top, bottom = int(marks[:, 0].min()), int(marks[:, 1].max())
+    inked = np.flatnonzero(strokes[top:bottom].sum(axis=0) >= 2)
+    runs = np.split(inked, np.flatnonzero(np.diff(inked) > 3 * (bottom - top)) + 1)
+    left, right = int(marks[:, 2].min()), int(marks[:, 3].max())
+    ends = [int(end) for run in runs if len(run) and run[0] < right and run[-1] >= left for end in run[[0, -1]]]
+    return top, bottom, min([left, *ends]), max([right, *ends])

@@ -56,7 +56,7 @@ PRESETS = {
         Preset(
             "legg",
             "Legg et al.",
-            "The 2013 protocol: rigid, from the centre, within ±3°. It often fails, as the paper reports.",
+            "The paper's protocol: rigid, from the centre, within ±3°. It often fails, as the paper reports.",
             _PAPER | {"model": "rigid", "rebin": True},
             paper_frames=True,
             sweeps_angles=True,
@@ -64,7 +64,7 @@ PRESETS = {
         Preset(
             "rajwade",
             "Rajwade et al.",
-            "The 2006 protocol: isocontour MI on an exhaustive affine grid, from the centre.",
+            "The paper's protocol: isocontour MI on an exhaustive affine grid, from the centre.",
             _PAPER | {"estimator": "isocontour:128", "optimizer": "exhaustive", "model": "affine"},
             paper_frames=True,
             default_scale=1.0,

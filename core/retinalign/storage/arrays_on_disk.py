@@ -9,6 +9,7 @@ from retinalign.arrays import Array
 from retinalign.errors import InputError, OutputError
 from retinalign.images.image import Image, split_alpha
 from retinalign.images.loading import read_image
+from retinalign.reading import PathLike
 from retinalign.storage.tables import Table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes
 
@@ -16,8 +17,9 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
 
 
-def read_layer(path: Path, *, labels: bool = False, frame: int | None = None) -> Image:
+def read_layer(path: PathLike, *, labels: bool = False, frame: int | None = None) -> Image:
     """A map that goes with an image: any image format, NPY or a CSV grid. NaN is missing."""
+    path = Path(path)
     if path.suffix.lower() in TEXT_SUFFIXES:
         return Image(_grid(path.name, read_text(path)), path=path, name=path.name)
     if path.suffix.lower() != ".npy":

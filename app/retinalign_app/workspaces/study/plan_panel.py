@@ -47,11 +47,11 @@ class PlanPanel(QWidget):
         ]
         parts = {}
         for name, ticks in self.lists.items():
-            ticks.ensurePolished()
+            line_height = self.fontMetrics().height() + 4
             lines = ticks.count() if ticks.count() <= 4 else 4 if name == "measure" else _MOST_LINES
-            ticks.setMinimumHeight(lines * ticks.sizeHintForRow(0) + 4)
+            ticks.setMinimumHeight(lines * line_height + 4)
             if name != "estimator":
-                ticks.setMaximumHeight(max(lines, 3) * ticks.sizeHintForRow(0) + 4)
+                ticks.setMaximumHeight(max(lines, 3) * line_height + 4)
             ticks.itemChanged.connect(self.changed)
             parts[name] = column(label(_TITLES[name], "muted"), ticks, spacing=2)
         self.setLayout(
