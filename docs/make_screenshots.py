@@ -9,11 +9,12 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import PIL.Image
+from PySide6.QtWidgets import QApplication
 
 import retinalign as ra
 from driving import click, open_tab, press, settle, wait_until
 from retinalign.study.pairs import Pairing
-from retinalign_app.launch import make_application
+from retinalign_app.theme import apply_theme
 from retinalign_app.window import MainWindow
 
 FOLDER = Path(__file__).with_name("images")
@@ -30,7 +31,9 @@ def save(window, name):
 def main(scratch):
     os.environ["RETINALIGN_HOME"] = str(scratch)
     FOLDER.mkdir(exist_ok=True)
-    application, window = make_application(), MainWindow()
+    application = QApplication()
+    apply_theme(application)
+    window = MainWindow()
     window.showNormal()
     window.resize(1366, 768)
     press(window, "Try the sample")

@@ -1,6 +1,7 @@
 """The `retinalign` command. Each subcommand imports what it needs only when it runs, so --help is quick."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from retinalign.errors import RetinalignError, TakenError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks σ or a name's letter must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return _command(words[0], words[1:]) if words and words[0] in _COMMANDS else _window(words)

@@ -70,7 +70,10 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
     window.projects.recover()
     if paths or sample:
         window.show_workspace("Register")
-    window.context.open_sample() if sample else window.open_paths(paths)
+    if sample:
+        window.context.open_sample()
+    else:
+        window.open_paths(paths)
     _warm_up(window)
     return window
 

@@ -78,7 +78,10 @@ class ProjectActions(QObject):
             self._after_save.append(partial(self.save, then))
             return
         path = self._document.path
-        self.save_as(then) if path is None else self._write(path, False, then)
+        if path is None:
+            self.save_as(then)
+        else:
+            self._write(path, False, then)
 
     def save_as(self, then: Callable[[], object] = lambda: None) -> None:
         if target := self._context.dialogs.destination("Save the project", "project", [_FILTER], "projects"):

@@ -69,27 +69,27 @@ def test_a_study_pauses_resumes_and_opens_its_pairs(window, choose_file, tmp_pat
     space.show_pairing(Pairing(ra.simulated_pairs(6)))
     choose_file(tmp_path / "out")
     press(space, "Run")
-    wait_until(lambda: space.results.model().rowCount() > 0)
+    wait_until(lambda: space.tabs.results.model().rowCount() > 0)
     press(space, "Pause")
-    assert space.study is None
+    assert space.tabs.study is None
     press(space, "Resume")
     settle(window)
-    assert dict(zip(*space.summary.lines, strict=True))["Aligned"] == 6
+    assert dict(zip(*space.tabs.summary.lines, strict=True))["Aligned"] == 6
     with (tmp_path / "out" / "results.csv").open(encoding="utf-8") as lines:
-        assert len(list(csv.DictReader(lines))) == space.results.model().rowCount() == 6
+        assert len(list(csv.DictReader(lines))) == space.tabs.results.model().rowCount() == 6
     open_tab(space.tabs.tabBar(), "Box plot")
     choose_file(tmp_path / "boxes.svg")
     keys(window, "Ctrl+E")
     settle(window)
     assert "Regerr (px)" in (tmp_path / "boxes.svg").read_text("utf-8")
     open_tab(space.tabs.tabBar(), "Contact sheet")
-    first = space.sheet.model().index(0)
+    first = space.tabs.sheet.model().index(0)
     for act in (QTest.mouseClick, QTest.mouseDClick):
-        act(space.sheet.viewport(), LEFT, pos=space.sheet.visualRect(first).center())
+        act(space.tabs.sheet.viewport(), LEFT, pos=space.tabs.sheet.visualRect(first).center())
     settle(window)
     assert window.workspace.name == "Register"
     assert [run.assessment.evidence for run in window.context.document.pair.runs] == [
-        min(row.evidence for row in space.study.rows)
+        min(row.evidence for row in space.tabs.study.rows)
     ]
 
 
@@ -98,7 +98,7 @@ def test_a_dropped_folder_shows_its_pairing_and_leads_into_annotate(window, file
         (tmp_path / name).write_bytes(files["slo" in name].read_bytes())
     drop(window, tmp_path)
     settle(window)
-    assert [line[1] for line in window.study.pair_table.lines[1:]] == ["eye", "second", "Unmatched"]
+    assert [line[1] for line in window.study.tabs.pair_table.lines[1:]] == ["eye", "second", "Unmatched"]
     press(window, "Annotate these pairs")
     settle(window)
     editor, document = window.annotate.editor, window.context.document

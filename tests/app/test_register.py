@@ -37,7 +37,7 @@ def test_two_files_dropped_in_any_order_are_aligned(window, files, result):
 def test_the_sample_is_one_click_away_and_shows_its_errors(window):
     press(window, "Try the sample")
     settle(window)
-    assert "simulated" in window.context.document.pair.floating.name
+    assert "Simulated" in window.context.document.pair.floating.name
     assert "Landmark error 0." in window.register.verdict.details.text()
     assert window.register.live.panel.truth == pytest.approx((0, 0), abs=0.5)
 
@@ -263,9 +263,10 @@ def test_200_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window
     chance, window = random.Random(0), new_window()
     for _ in range(200):
         space = window.register
-        drop(
-            window, paths[0], chance.choice(paths[1:])
-        ) if not window.context.document.pair or chance.random() < 0.3 else space.start()
+        if not window.context.document.pair or chance.random() < 0.3:
+            drop(window, paths[0], chance.choice(paths[1:]))
+        else:
+            space.start()
         QTest.qWait(chance.randrange(120))
         match chance.choices(["cancel", "settings", "undo", "close"], [8, 8, 3, 1])[0]:
             case "cancel":

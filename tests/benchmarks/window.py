@@ -154,7 +154,7 @@ def measure_study_table(window):
     space = window.study
     open_tab(window.tabs, "Study")
     space.pairs = ra.simulated_pairs(100)
-    space.results.show_lines([("Pair", "Name", "Setting", "Verdict", *"abcde", "Reason")])
+    space.tabs.results.show_lines([("Pair", "Name", "Setting", "Verdict", *"abcde", "Reason")])
     space.tabs.setCurrentIndex(1)
     events = [
         StudyProgress(Row(index % 100, 0, "reliable", "Why", seconds=index % 77 / 7), index, 10_000, 1)
@@ -169,11 +169,11 @@ def measure_study_table(window):
             timed(
                 window,
                 lambda column=column: (
-                    space.results.sortByColumn(column, Qt.SortOrder.DescendingOrder),
-                    space.results.scrollToBottom(),
+                    space.tabs.results.sortByColumn(column, Qt.SortOrder.DescendingOrder),
+                    space.tabs.results.scrollToBottom(),
                 ),
             )
-    assert space.results.model().rowCount() == 10_000
+    assert space.tabs.results.model().rowCount() == 10_000
 
 
 def write_pairs(folder):

@@ -67,7 +67,10 @@ class Autosave(QObject):
         path = self.path
 
         def write(_: Post) -> None:
-            path.unlink(missing_ok=True) if project is None else write_autosave(path, project, origin)
+            if project is None:
+                path.unlink(missing_ok=True)
+            else:
+                write_autosave(path, project, origin)
 
         def written(_: None) -> None:
             self._written, self._failing = project, False

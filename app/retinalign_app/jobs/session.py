@@ -156,7 +156,10 @@ class Session(QObject):
         def load(_: Post) -> list[Loaded | Trouble]:
             return spread(_load_link, missing)
 
-        self.loader.start(load, self._loaded) if missing else self.loader.cancel()
+        if missing:
+            self.loader.start(load, self._loaded)
+        else:
+            self.loader.cancel()
         self._loaded([])
 
     def _loaded(self, outcomes: list[Loaded | Trouble]) -> None:

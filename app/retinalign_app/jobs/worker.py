@@ -151,4 +151,7 @@ class Worker(QObject):
             self._launch()
         if not job.stop.is_set():
             self.busy_changed.emit(self.busy)
-            job.done(job.value) if job.error is None else self._complain(job.error)
+            if job.error is None:
+                job.done(job.value)
+            else:
+                self._complain(job.error)

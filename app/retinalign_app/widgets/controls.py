@@ -82,9 +82,10 @@ def fill_menu(target: QMenu, entries: Iterable[QAction | QMenu | None]) -> None:
     """None is a separator."""
     target.clear()
     for entry in entries:
-        target.addSeparator() if entry is None else target.addAction(
-            entry.menuAction() if isinstance(entry, QMenu) else entry
-        )
+        if entry is None:
+            target.addSeparator()
+        else:
+            target.addAction(entry.menuAction() if isinstance(entry, QMenu) else entry)
 
 
 def button(source: QAction, text: str = "", *, primary: bool = False) -> QPushButton:

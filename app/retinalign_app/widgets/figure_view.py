@@ -49,9 +49,10 @@ class FigureView(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             area = QRectF(self.rect())
-            draw_placeholder(painter, area, self._text) if self.image is None else draw_fitted(
-                painter, area, self.image
-            )
+            if self.image is None:
+                draw_placeholder(painter, area, self._text)
+            else:
+                draw_fitted(painter, area, self.image)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._settle.start()

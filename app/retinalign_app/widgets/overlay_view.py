@@ -196,7 +196,10 @@ class OverlayView(QWidget):
             return
         at = self.view.to_view(point)
         self._pointer = at.x() / self.view.width(), at.y() / self.view.height()
-        self.amount.setValue(round(100 * self._pointer[0])) if self.mode == "swipe" else self._restyle()
+        if self.mode == "swipe":
+            self.amount.setValue(round(100 * self._pointer[0]))
+        else:
+            self._restyle()
 
     def _flip(self) -> None:
         self._phase = not self._phase
@@ -207,7 +210,10 @@ class OverlayView(QWidget):
         flickers = self.mode == "flicker" and scene is not None and scene.pose is not None
         # At most three flashes a second, the limit for photosensitive viewers.
         self._flicker.setInterval(round(900 - 730 * amount))
-        self._flicker.start() if flickers else self._flicker.stop()
+        if flickers:
+            self._flicker.start()
+        else:
+            self._flicker.stop()
         if draw:
             fundus, slo = self.look_menu.looks
             self.view.show_scene(scene, Style(self.mode, amount, self._pointer, self._phase, fundus, slo))

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QAbstractItemView, QWidget
 
 from retinalign.arrays import Array
 from retinalign_app.theme import colour
@@ -31,6 +31,12 @@ def haloed_pens(tone: str, width: float = 1.5, *, dashed: bool = False) -> tuple
 def draw_placeholder(painter: QPainter, area: QRectF, text: str) -> None:
     painter.setPen(colour("muted"))
     painter.drawText(area.adjusted(20, 8, -20, -8), CENTRED, text)
+
+
+def draw_if_empty(view: QAbstractItemView, text: str) -> None:
+    if not view.model().rowCount():
+        with QPainter(view.viewport()) as painter:
+            draw_placeholder(painter, QRectF(view.viewport().rect()), text)
 
 
 def draw_tag(painter: QPainter, corner: QPointF, text: str, tone: str = "white") -> None:

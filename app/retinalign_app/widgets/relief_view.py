@@ -93,7 +93,10 @@ class ReliefView(QWidget):
                 for at in _points(relief.on_surface(camera, [place])) if place else []:
                     for stroke in haloed_pens(tone, 1.8):
                         painter.setPen(stroke)
-                        painter.drawEllipse(at, 6, 6) if tone == RESULT_COLOUR else draw_cross(painter, at, 3)
+                        if tone == RESULT_COLOUR:
+                            painter.drawEllipse(at, 6, 6)
+                        else:
+                            draw_cross(painter, at, 3)
 
     def _paint_axis_names(self, painter: QPainter, floor: list[QPointF], panel: HeatMap) -> None:
         """Beside the two edges of the floor that are nearer."""
@@ -130,7 +133,10 @@ class ReliefView(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         arrow = ARROWS.get(Qt.Key(event.key()))
-        super().keyPressEvent(event) if arrow is None else self.turn(6 * arrow[0], 5 * arrow[1])
+        if arrow is None:
+            super().keyPressEvent(event)
+        else:
+            self.turn(6 * arrow[0], 5 * arrow[1])
 
     def leaveEvent(self, event: QEvent) -> None:
         self.pointed.emit(None)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QTableView
 
 from retinalign.study.report import cell_text
 from retinalign.study.rows import DOUBT_ORDER
 from retinalign_app.theme import colour, icon
 from retinalign_app.widgets.controls import named, tooltip
-from retinalign_app.widgets.painting import draw_placeholder
+from retinalign_app.widgets.painting import draw_if_empty
 
 Index = QModelIndex | QPersistentModelIndex
 Line = Sequence[object]
@@ -157,9 +157,7 @@ class DataTable(QTableView):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if not self._model.lines:
-            with QPainter(self.viewport()) as painter:
-                draw_placeholder(painter, QRectF(self.viewport().rect()), self.placeholder)
+        draw_if_empty(self, self.placeholder)
 
 
 class TickList(QListWidget):

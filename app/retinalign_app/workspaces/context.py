@@ -69,7 +69,10 @@ class Context(QObject):
 
     def open_sample(self) -> None:
         known = next((pair for pair in self.document.project.pairs if pair.floating == ImageLink(SAMPLE_SLO)), None)
-        self.document.select(known.id) if known else self.document.edit_pair("open the sample", sample_project_pair())
+        if known:
+            self.document.select(known.id)
+        else:
+            self.document.edit_pair("open the sample", sample_project_pair())
 
     def write_in_background(self, write: Callable[[], Sequence[Path]]) -> None:
         """Each export has a worker of its own, so one never cancels another, and closing waits for it."""

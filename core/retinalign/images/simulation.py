@@ -32,7 +32,7 @@ class SimulatedPair:
 @functools.cache
 def sample_photograph() -> Image:
     photograph = load_image(Path(str(resources.files("skimage") / "data" / "retina.jpg")))
-    return Image(photograph.pixels, name="Sample photograph")
+    return Image(photograph.pixels, name="Sample photo")
 
 
 def sample_pair(seed: int | None = None) -> SimulatedPair:
@@ -86,4 +86,4 @@ def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0) -> Simula
     reflectance = ndimage.gaussian_filter(np.tanh(0.9 * contrast**2) * (1 - 0.72 * disc) * vignette, 0.9)
     speckle = 1 + 0.16 * ndimage.gaussian_filter(random.standard_normal((size, size)), 0.7)
     pixels = np.clip(255 * reflectance * speckle * inside, 0, 255).round().astype(np.uint8)
-    return SimulatedPair(fundus, Image(pixels, name="Sample SLO (simulated)"), truth)
+    return SimulatedPair(fundus, Image(pixels, name="Simulated SLO"), truth)

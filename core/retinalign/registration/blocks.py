@@ -105,7 +105,10 @@ class Comparison:
         def correlate(row: int) -> None:
             _correlate_cells(floating, reference, row * cell, cell, cross[row], np.empty(columns * cell, np.float32))
 
-        spread(correlate, range(rows)) if cover.size > 200 else list(map(correlate, range(rows)))
+        if cover.size > 200:
+            spread(correlate, range(rows))
+        else:
+            list(map(correlate, range(rows)))
         blocks = np.argwhere(cover >= _LEAST_COVER * block**2)
         found = np.zeros((len(blocks), 4))
         energy = _block_sums(floating[0] ** 2 + floating[1] ** 2, cell)

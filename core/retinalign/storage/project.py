@@ -49,7 +49,7 @@ class ImageLink:
     @property
     def name(self) -> str:
         if self.is_built_in:
-            return "Sample photograph" if self.path == SAMPLE_FUNDUS else "Sample SLO (simulated)"
+            return "Sample photo" if self.path == SAMPLE_FUNDUS else "Simulated SLO"
         return Path(self.path).name
 
     @property

@@ -202,6 +202,8 @@ class AnnotateWorkspace(Workspace):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
+        # Not the name field, where the first key would rename the annotator.
+        (self.overlay.view if self.by_dragging.isChecked() else self.views.views["reference"]).setFocus()
 
     @property
     def _automatic(self) -> Transform | None:
@@ -300,7 +302,10 @@ class AnnotateWorkspace(Workspace):
     def _zoom(self, factor: float | None) -> None:
         views = list(self.views.views.values())
         for view in views if factor is None else [next((view for view in views if view.hasFocus()), views[0])]:
-            view.fit() if factor is None else view.zoom_by(factor)
+            if factor is None:
+                view.fit()
+            else:
+                view.zoom_by(factor)
 
     def _start_from_automatic(self) -> None:
         self.by_dragging.setChecked(True)

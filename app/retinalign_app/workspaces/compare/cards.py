@@ -54,9 +54,10 @@ class CardView(QWidget):
             font.setBold(False)
             font.setPixelSize(11)
             painter.setFont(font)
-            draw_placeholder(painter, QRectF(self.rect()), self.waiting) if self.card is None else self._paint_card(
-                painter, self.card
-            )
+            if self.card is None:
+                draw_placeholder(painter, QRectF(self.rect()), self.waiting)
+            else:
+                self._paint_card(painter, self.card)
 
     def _paint_card(self, painter: QPainter, card: Card) -> None:
         verdict = str(card.run.assessment.verdict)
@@ -89,7 +90,10 @@ class CardView(QWidget):
                     area.width() * (place[0] - left) / (right - left), area.height() * (place[1] - top) / (bottom - top)
                 )
                 painter.setPen(pen(tone, 1.2))
-                painter.drawEllipse(at, 7, 7) if tone == RESULT_COLOUR else draw_cross(painter, at, 2)
+                if tone == RESULT_COLOUR:
+                    painter.drawEllipse(at, 7, 7)
+                else:
+                    draw_cross(painter, at, 2)
 
 
 class CardGrid(QWidget):

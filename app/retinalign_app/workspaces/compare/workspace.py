@@ -148,8 +148,8 @@ class CompareWorkspace(Workspace):
         left.setMinimumWidth(270)
         top = splitter(
             "compare-top",
-            (frame(column(self.plot, margin=6), "panel"), 370, 1),
-            (frame(column(self.table, margin=6), "panel"), 720, 1),
+            (frame(column(self.plot, margin=6), "panel"), 325, 1),
+            (frame(column(self.table, margin=6), "panel"), 765, 1),
         )
         self._scale.setFixedWidth(260)
         banner = row((self.heading, 1), self._scale, self.shared, margin=8, spacing=12)

@@ -1,7 +1,7 @@
 """The runs of the current pair, newest first."""
 
-from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from retinalign.display.report import describe_errors
@@ -9,7 +9,7 @@ from retinalign.geometry.accuracy import GroundTruth
 from retinalign.registration.result import Run
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import tooltip
-from retinalign_app.widgets.painting import draw_placeholder
+from retinalign_app.widgets.painting import draw_if_empty
 
 
 class RunList(QListWidget):
@@ -49,8 +49,4 @@ class RunList(QListWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if not self.count():
-            with QPainter(self.viewport()) as painter:
-                draw_placeholder(
-                    painter, QRectF(self.viewport().rect()), "Every run stays here; a click brings it back."
-                )
+        draw_if_empty(self, "Every run stays here; a click brings it back.")

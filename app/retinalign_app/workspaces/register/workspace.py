@@ -337,4 +337,7 @@ class RegisterWorkspace(Workspace):
         shown = self._show_live.isChecked()
         self.live.setVisible(shown)
         self.context.preferences.store("live", "shown" if shown else "hidden")
-        self._show_result(self.result) if shown and self.result and not self.runner.busy else self.live.clear()
+        if shown and self.result and (not self.runner.busy):
+            self._show_result(self.result)
+        else:
+            self.live.clear()

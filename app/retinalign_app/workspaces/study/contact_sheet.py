@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QSize, Qt
-from PySide6.QtGui import QIcon, QPixmap, QPixmapCache
+from PySide6.QtGui import QIcon, QPaintEvent, QPixmap, QPixmapCache
 from PySide6.QtWidgets import QListView
 
 from retinalign.study.rows import Row
@@ -11,6 +11,7 @@ from retinalign.study.store import open_store
 from retinalign.study.summary import Study
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import tooltip
+from retinalign_app.widgets.painting import draw_if_empty
 from retinalign_app.widgets.tables import Index
 
 _ROOT = QModelIndex()
@@ -55,6 +56,10 @@ class ContactSheet(QListView):
         self.setUniformItemSizes(True)
         self.setIconSize(QSize(190, 170))
         self.setGridSize(QSize(205, 225))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        draw_if_empty(self, "A checkerboard of every pair appears here when the study ends.")
 
     def row_at(self, index: QModelIndex) -> Row:
         return self._sheet.rows[index.row()]

@@ -1,21 +1,19 @@
-"""The Study workspace."""
+"""The Study workspace: choosing the pairs, and running, pausing and resuming."""
 
-import math
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QModelIndex, QUrl
+from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QInputDialog, QTabWidget
+from PySide6.QtWidgets import QInputDialog
 
 from retinalign.errors import SettingsError
 from retinalign.registration.settings import Settings
 from retinalign.storage.project import Project
 from retinalign.study.adoption import adopted
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
-from retinalign.study.rows import Row
 from retinalign.study.runner import StudyProgress, run_study
 from retinalign.study.store import open_store
 from retinalign.study.summary import Study, Table
@@ -24,7 +22,6 @@ from retinalign_app.widgets.controls import (
     action,
     button,
     column,
-    combo,
     frame,
     label,
     menu,
@@ -34,25 +31,9 @@ from retinalign_app.widgets.controls import (
     scrolling,
     splitter,
 )
-from retinalign_app.widgets.figure_view import FigureView
-from retinalign_app.widgets.tables import DataTable
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
-from retinalign_app.workspaces.study.contact_sheet import ContactSheet
 from retinalign_app.workspaces.study.plan_panel import PlanPanel
-
-_RESULT_HEADER = (
-    "Pair",
-    "Name",
-    "Setting",
-    "Verdict",
-    "Error (px)",
-    "T (px)",
-    "R (°)",
-    "Regerr (px)",
-    "Time (s)",
-    "Reason",
-)
-_NEEDS_TRUTH = "This needs a finished study whose pairs have ground truth."
+from retinalign_app.workspaces.study.result_tabs import ResultTabs
 
 
 class StudyWorkspace(Workspace):
@@ -61,41 +42,21 @@ class StudyWorkspace(Workspace):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.pairs: Sequence[StudyPair] = ()
-        self.study: Study | None = None
         self.folder: Path | None = None
-        self._rows: list[Row] = []
         self._paused = self._from_project = False
         self._settings: Sequence[Settings] = ()
         self.runner, self._finder, self._summariser = (Worker(self, context.complain) for _ in range(3))
         context.watch("Reading the pairs…", self._finder)
         self.plan = PlanPanel()
-        self.pair_table = DataTable(
-            "Pairs",
-            "Choose the pairs on the left, or drop a folder or a manifest here. The "
-            "pairing is shown before anything runs.",
-        )
-        self.results = DataTable("Results", "A line for each pair and setting appears here as it finishes.")
-        self.summary = DataTable("Summary", "The paper's table appears here when the study ends.")
-        self.differences = DataTable(
-            "Paired differences", f"Each setting against the best, with bootstrap intervals. {_NEEDS_TRUTH}"
-        )
-        self.box_plot = FigureView("Box plot", _NEEDS_TRUTH, context.complain)
-        self.curves = FigureView("Success curves", _NEEDS_TRUTH, context.complain)
-        self.sheet, self._sheet_setting = ContactSheet(), combo("Setting shown", [])
-        self.status, self.bar, self.unmatched = (
-            label(wrap=True),
-            progress_bar("Progress of the study"),
-            label(role="warning", wrap=True),
-        )
+        self.status, self.bar = label(wrap=True), progress_bar("Progress of the study")
         self._make_actions()
+        self.tabs = ResultTabs(context, button(self.annotate))
         self._lay_out()
         self.runner.busy_changed.connect(self._refresh)
         self.plan.changed.connect(self._refresh)
         self.tabs.currentChanged.connect(self._refresh)
-        self._sheet_setting.currentIndexChanged.connect(self._show_sheet)
-        self.pair_table.activated.connect(lambda index: self._open([self.pair_table.source_row(index)], "Annotate"))
-        self.results.activated.connect(lambda index: self._open_row(self._rows[self.results.source_row(index)]))
-        self.sheet.activated.connect(self._open_tile)
+        self.tabs.pair_chosen.connect(lambda index: self._open([index], "Annotate"))
+        self.tabs.row_chosen.connect(lambda chosen: self._open([chosen.pair], "Register", chosen.key))
         self._refresh()
 
     def _make_actions(self) -> None:
@@ -137,7 +98,7 @@ class StudyWorkspace(Workspace):
             tip="Add them to the project, and walk through them",
         )
         self._report = action(self, "Open the &HTML report", self._open_report)
-        self._export = action(self, "The table or plot &in view…", self._export_view, "Ctrl+E")
+        self._export = action(self, "The table or plot &in view…", lambda: self.tabs.export_view(), "Ctrl+E")
 
     def _lay_out(self) -> None:
         self.start_button, self.pause_button = (
@@ -152,33 +113,8 @@ class StudyWorkspace(Workspace):
             "panel",
         )
         left.setMinimumWidth(300)
-        self.tabs = QTabWidget(documentMode=True)
-        self.tabs.setAccessibleName("Study views")
-        self.tabs.tabBar().setDrawBase(False)
-        self._sheet_setting.setMinimumWidth(380)
-        pages = {
-            "Pairs": column(self.pair_table, row((self.unmatched, 1), button(self.annotate)), margin=8),
-            "Results": column(self.results, margin=8),
-            "Summary": column(self.summary, margin=8),
-            "Box plot": column(self.box_plot),
-            "Success": column(self.curves),
-            "Differences": column(self.differences, margin=8),
-            "Contact sheet": column(
-                row(self._sheet_setting, label("Doubtful pairs first; a double click opens one.", "muted"), None),
-                self.sheet,
-                margin=8,
-            ),
-        }
-        for title, page in pages.items():
-            self.tabs.addTab(frame(page), title)
-        self.tabs.setCornerWidget(
-            frame(
-                row(
-                    menu_button(menu(self, "Export", self.export_entries), "export", "Tables, plots and the report"),
-                    margin=3,
-                )
-            )
-        )
+        exports = menu_button(menu(self, "Export", self.export_entries), "export", "Tables, plots and the report")
+        self.tabs.setCornerWidget(frame(row(exports, margin=3)))
         footer = frame(
             row((column(self.status, self.bar, spacing=3), 1), button(self._choose_folder), margin=10, spacing=16),
             "footer",
@@ -235,28 +171,8 @@ class StudyWorkspace(Workspace):
     def show_pairing(self, pairing: Pairing) -> None:
         self.runner.cancel()
         self.pairs, self._paused, self._from_project = pairing.pairs, False, False
-        lines = [
-            (
-                number,
-                pair.name,
-                pair.reference.name,
-                pair.floating.name,
-                pair.landmarks.name if pair.landmarks else pair.annotation.annotator if pair.annotation else "none",
-            )
-            for number, pair in enumerate(self.pairs, 1)
-        ]
-        self.pair_table.show_lines(
-            [
-                ("Pair", "Name", "Fundus", "SLO", "Ground truth"),
-                *lines,
-                *((math.nan, "Unmatched", path.name, "", "") for path in pairing.unmatched),
-            ]
-        )
-        self.unmatched.setText(
-            f"{len(pairing.unmatched)} files have no partner; they are listed last." if pairing.unmatched else ""
-        )
-        self._clear_results()
-        self.tabs.setCurrentIndex(0)
+        self._summariser.cancel()
+        self.tabs.show_pairing(pairing)
         self._refresh()
 
     def _ask_folder(self) -> None:
@@ -280,64 +196,37 @@ class StudyWorkspace(Workspace):
         pairs, folder = self.pairs, self.folder
         if folder is None or not pairs:
             return
-        options = {"save_images": self.plan.save_images.isChecked(), "names": self.plan.names.isChecked()}
+        save_images, names = self.plan.save_images.isChecked(), self.plan.names.isChecked()
 
         def run(post: Post) -> tuple[Study, Table, Table]:
-            study = run_study(
-                pairs, folder, settings, save_images=options["save_images"], names=options["names"], progress=post
-            )
+            study = run_study(pairs, folder, settings, save_images=save_images, names=names, progress=post)
             return study, study.table(), study.differences()
 
-        self._clear_results()
-        self.results.show_lines([_RESULT_HEADER])
+        def finish(outcome: tuple[Study, Table, Table]) -> None:
+            self.tabs.show_study(*outcome, folder)
+            self._refresh()
+
+        self._summariser.cancel()
+        self.tabs.expect_rows()
         self._paused, self._settings = False, settings
-        self.runner.start(run, self._finish, partial(self._follow, [setting.label for setting in settings]))
+        self.runner.start(run, finish, partial(self._follow, [setting.label for setting in settings]))
         self.status.setText("Starting the workers…")
         self.bar.setValue(0)
-        self.tabs.setCurrentIndex(1)
 
     def _pause(self) -> None:
         self._paused = True
         self.runner.cancel()
-        so_far = Study(self.pairs, self._settings, list(self._rows))
-        self._summariser.start(lambda _: so_far.table(), self.summary.show_lines)
+        so_far = Study(self.pairs, self._settings, list(self.tabs.rows))
+        self._summariser.start(lambda _: so_far.table(), self.tabs.summary.show_lines)
 
     def _follow(self, labels: list[str], events: list[StudyProgress]) -> None:
-        self._rows += [event.row for event in events]
-        self.results.append_lines(
-            [_result_line(event.row, self.pairs[event.row.pair].name, labels[event.row.setting]) for event in events]
-        )
+        self.tabs.add_rows([event.row for event in events], self.pairs, labels)
         last = events[-1]
         left = "" if last.seconds_left is None else f", about {timedelta(seconds=round(last.seconds_left))} left"
         self.status.setText(
             "Writing the report…" if last.done == last.total else f"{last.done:,} of {last.total:,} runs{left}"
         )
         self.bar.setValue(1000 * last.done // last.total)
-
-    def _finish(self, outcome: tuple[Study, Table, Table]) -> None:
-        study, table, differences = outcome
-        self.study = study
-        self.summary.show_lines(table)
-        self.differences.show_lines(differences)
-        self.box_plot.show_figure(study.box_plot() if study.has_truth else None)
-        self.curves.show_figure(study.success_curves() if study.has_truth else None)
-        self._sheet_setting.addItems(study.labels)
-        self._sheet_setting.setCurrentIndex(study.best_setting)
-        self.tabs.setCurrentIndex(2)
-        self._refresh()
-
-    def _clear_results(self) -> None:
-        self.study, self._rows = None, []
-        self._summariser.cancel()
-        for table in (self.results, self.summary, self.differences):
-            table.show_lines([])
-        for view in (self.box_plot, self.curves):
-            view.show_figure(None)
-        self._sheet_setting.clear()
-        self._show_sheet()
-
-    def _show_sheet(self) -> None:
-        self.sheet.show_study(self.study, self.folder or Path(), max(0, self._sheet_setting.currentIndex()))
 
     def _refresh(self) -> None:
         busy = self.runner.busy
@@ -351,39 +240,19 @@ class StudyWorkspace(Workspace):
         self.source_button.setEnabled(not busy)
         self._choose_folder.setEnabled(not busy)
         self.annotate.setEnabled(bool(self.pairs))
-        self._report.setEnabled(self.study is not None)
-        self._export.setEnabled(self._view_to_export() is not None)
+        self._report.setEnabled(self.tabs.study is not None)
+        self._export.setEnabled(self.tabs.can_export)
         if not busy:
-            plan = (
-                f"Pairs × settings: {len(self.pairs):,} × {self.plan.count:,} = "
-                f"{len(self.pairs) * self.plan.count:,} runs."
-            )
-            state = (
-                f"Paused after {len(self._rows):,} of {len(self.pairs) * len(self._settings):,} runs."
-                if self._paused
-                else f"Finished {len(self._rows):,} runs."
-                if self.study
-                else plan
-            )
             where = f"Results are in {self.folder}." if self.folder else "Run asks for a folder for the results."
-            self.status.setText(f"{state} {where}" if self.pairs else "No pairs are chosen yet.")
+            self.status.setText(f"{self._state()} {where}" if self.pairs else "No pairs are chosen yet.")
 
-    def _view_to_export(self) -> DataTable | FigureView | None:
-        view = (self.pair_table, self.results, self.summary, self.box_plot, self.curves, self.differences, None)[
-            self.tabs.currentIndex()
-        ]
-        return (
-            view
-            if view is not None and (view.figure if isinstance(view, FigureView) else view.model().rowCount())
-            else None
-        )
-
-    def _export_view(self) -> None:
-        view, stem = self._view_to_export(), self.tabs.tabText(self.tabs.currentIndex()).lower().replace(" ", "-")
-        if view is not None:
-            self.context.export_figure(stem, view.figure) if isinstance(
-                view, FigureView
-            ) else self.context.export_table(stem, view.lines)
+    def _state(self) -> str:
+        pairs, done = len(self.pairs), len(self.tabs.rows)
+        if self._paused:
+            return f"Paused after {done:,} of {pairs * len(self._settings):,} runs."
+        if self.tabs.study is not None:
+            return f"Finished {done:,} runs."
+        return f"Pairs × settings: {pairs:,} × {self.plan.count:,} = {pairs * self.plan.count:,} runs."
 
     def _open_report(self) -> None:
         if self.folder is not None and not QDesktopServices.openUrl(
@@ -392,12 +261,6 @@ class StudyWorkspace(Workspace):
             self.context.notice.tell(
                 f"No browser could be started. The report is {self.folder / 'report.html'}.", mark="info"
             )
-
-    def _open_tile(self, index: QModelIndex) -> None:
-        self._open_row(self.sheet.row_at(index))
-
-    def _open_row(self, chosen: Row) -> None:
-        self._open([chosen.pair], "Register", chosen.key)
 
     def _open(self, indices: Sequence[int], workspace: str, key: str = "") -> None:
         """Add pairs of the study to the project, with the stored run of a row, and go to the first."""
@@ -417,18 +280,3 @@ class StudyWorkspace(Workspace):
 
         if pairs:
             self._finder.start(read, add)
-
-
-def _result_line(row: Row, name: str, setting: str) -> tuple[object, ...]:
-    errors = row.errors if row.key else None
-    measured = (
-        (errors.landmark_mean, errors.translation, errors.rotation, errors.corners) if errors else (math.nan,) * 4
-    )
-    return (
-        row.pair + 1,
-        name,
-        setting,
-        row.verdict,
-        *(round(value, 2) for value in (*measured, row.seconds)),
-        row.reason,
-    )
