@@ -83,7 +83,7 @@ def test_precision_dragging_recovers_a_planted_transform(zoom, space, sample):
 
 @pytest.mark.skipif("QT_SCALE_FACTOR" in os.environ, reason="this is that run")
 def test_the_same_at_a_device_pixel_ratio_of_2():
-    command = [sys.executable, "-m", "pytest", __file__, "-q", "-p", "no:cacheprovider", "-k", "precision"]
+    command = [sys.executable, "-m", "pytest", __file__, "-q", "-n0", "-p", "no:cacheprovider", "-k", "precision"]
     done = subprocess.run(
         command, env=os.environ | {"QT_SCALE_FACTOR": "2"}, capture_output=True, text=True, check=False
     )
