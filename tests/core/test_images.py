@@ -277,3 +277,7 @@ def test_a_caption_over_the_retina_is_outside_the_field(ink, size, sample):
     field = PreparedImage(ra.Image(np.asarray(picture))).plane(1)
     assert not field.covers(lettering).any()
     assert np.isfinite(field.values).mean() > 0.88
+
+
+def test_an_even_retina_with_alike_corners_is_not_taken_for_a_surround():
+    assert PreparedImage(ra.sample_pair(463).slo).field.mean() > 0.95

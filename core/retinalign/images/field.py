@@ -7,7 +7,7 @@ from retinalign.arrays import Array
 FIELD_SIZE = 320
 _DARK = 8.0
 _FLAT = 2.0
-_LEAST_SHARE = 0.04
+_LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
 
 
 def find_field(colour: Array, visible: Array) -> Array:
@@ -15,24 +15,39 @@ def find_field(colour: Array, visible: Array) -> Array:
 
     `visible` is false where the file is transparent or has no value.
     """
-    from scipy import ndimage
-
     channels = np.ascontiguousarray(np.moveaxis(colour, 2, 0))
     brightest = channels.max(axis=0)
     black, bright = np.percentile(brightest[::3, ::3], (1, 85))
     # In an underexposed photograph much of the retina is darker than the usual limit.
-    plain = ~visible | (brightest <= min(_DARK, black + 0.12 * (bright - black)))
+    plain = dark = ~visible | (brightest <= min(_DARK, black + 0.12 * (bright - black)))
     for level, tolerance in _surround_levels(colour):
-        plain |= np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance
-    # Closing swallows lettering, and the thin blend between two kinds of surround.
-    plain = _eroded(~_eroded(~plain, 2), 2)
-    labels, _ = ndimage.label(plain)
-    corner_labels = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
-    field = _without_inlets(_main_parts(~np.isin(labels, corner_labels[corner_labels > 0]) & visible)) & visible
+        plain = plain | (np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance)
+    field = _within(plain) & visible
+    # An even retina can pass for a plain surround, but what is then left is scraps and not a camera's field.
+    if plain is not dark and not _is_one_solid_shape(field):
+        field = _within(dark) & visible
     if field.mean() < _LEAST_SHARE:
         field = visible
     # The rim is often brighter or darker than the retina, and two rims would match each other.
     return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
+
+
+def _within(plain: Array) -> Array:
+    """What is left when the plain regions that touch a corner are taken away."""
+    from scipy import ndimage
+
+    # Closing swallows lettering, and the thin blend between two kinds of surround.
+    labels, _ = ndimage.label(_eroded(~_eroded(~plain, 2), 2))
+    corner_labels = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    return _without_inlets(_main_parts(~np.isin(labels, corner_labels[corner_labels > 0])))
+
+
+def _is_one_solid_shape(field: Array) -> bool:
+    """A disc fills 79% of the box around it."""
+    if field.mean() < _LEAST_SOLID_SHARE:
+        return False
+    height, width = (np.ptp(np.flatnonzero(field.any(axis=axis))) + 1 for axis in (1, 0))
+    return bool(field.sum() > 0.68 * height * width)
 
 
 def _surround_levels(colour: Array) -> list[tuple[Array, float]]:
