@@ -58,6 +58,13 @@ def start_up(folder):
     note("A later start, until the sample is registered", median(sys.executable, "-c", SHOW_WINDOW, "sample"), "s")
 
 
+def widening(_):
+    pair = ra.sample_pair()
+    usual = seconds(lambda: ra.register(pair.fundus, pair.slo), 5)
+    mirrored = seconds(lambda: ra.register(pair.fundus, pair.slo.pixels[::-1]), 5)
+    note(f"A mirrored, upside-down sample: {mirrored:.2f} s against the usual {usual:.2f} s", mirrored / usual, "×")
+
+
 def large_images(folder):
     pair, costs = ra.sample_pair(), {}
     for side in (1000, 3163, 10_000):
@@ -111,7 +118,20 @@ def large_studies(folder):
         )
 
     alone, together, large = study(100, 1), study(100, 2), study(1000, 2)
-    check(f"100 pairs: {alone[0]:.1f} s on one core, {together[0]:.1f} s on two", alone[0] / together[0], "≥", 1.7, "×")
+    note(
+        f"100 pairs, start-up and report included: {alone[0]:.1f} s on one core, {together[0]:.1f} s on two",
+        alone[0] / together[0],
+        "×",
+    )
+    # The difference between two sizes leaves out what a study costs once.
+    per_pair = (study(300, 1)[0] - alone[0]) / 200, (large[0] - together[0]) / 900
+    check(
+        f"Throughput: {1 / per_pair[0]:.1f} pairs a second on one core, {1 / per_pair[1]:.1f} on two",
+        per_pair[0] / per_pair[1],
+        "≥",
+        1.7,
+        "×",
+    )
     check(
         f"1,000 pairs in {large[0]:.0f} s: {large[1]:.0f} MB against {together[1]:.0f} MB for 100",
         large[1] / together[1],
@@ -129,7 +149,7 @@ if __name__ == "__main__":
         if not os.environ.get("DISPLAY"):
             os.environ["QT_QPA_PLATFORM"] = "offscreen"
         # Studies come before images, because a child's peak memory starts at its parent's.
-        for part in (start_up, large_studies, large_projects, large_images):
+        for part in (start_up, large_studies, widening, large_projects, large_images):
             if len(sys.argv) == 1 or part.__name__ in sys.argv:
                 part(Path(scratch))
     finish()
