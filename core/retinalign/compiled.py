@@ -21,7 +21,7 @@ _dispatchers: dict[Callable[..., Any], Any] = {}
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Let kernels call `function`, which must not allocate arrays."""
+    """Let kernels call `function`, which must neither allocate arrays nor return them."""
     _unregistered_helpers.append(function)
     return function
 

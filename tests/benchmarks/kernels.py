@@ -97,10 +97,7 @@ def main():
             f"41×41 surface, {label} steps, {CORES} cores: {1000 * times[0]:.0f} ms "
             f"against OpenCV's {1000 * times[1]:.0f} ms"
         )
-        if label == "whole-pixel":
-            check(what, times[1] / times[0], "≥", 2, "×")
-        else:
-            note(what, times[1] / times[0], "×")
+        check(what, times[1] / times[0], "≥", 2, "×")
         note("  correlation of the two surfaces", np.corrcoef(ours().ravel(), theirs().ravel())[0, 1])
     finish()
 

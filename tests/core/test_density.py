@@ -156,6 +156,22 @@ def test_exact_areas_agree_with_dense_sampling(kind, images):
     assert np.abs(ra.joint_distribution(*pictures, estimator=f"{kind}:12") - expected / expected.sum()).sum() < 0.006
 
 
+@pytest.mark.parametrize("images", [2, 3])
+def test_the_areas_of_a_long_noisy_strip_with_holes_are_those_of_its_parts(images):
+    random, estimator = np.random.default_rng(0), find_estimator("np-windows:100")
+    strips = random.uniform(-20, 275, (images, 3, 1201))
+    strips[random.random(strips.shape) < 0.05] = np.nan
+
+    def areas(columns):
+        parts = [np.ascontiguousarray(strip[:, columns]) for strip in strips]
+        return estimator.triple(*parts, Bins(100)) if images == 3 else estimator.joint(*parts, Bins(100), Bins(100))
+
+    whole, known = areas(slice(None)), np.isfinite(strips).all(axis=0)
+    diagonals = known[1:, :-1] & known[:-1, 1:]
+    assert whole.sum() == pytest.approx(((diagonals & known[:-1, :-1]).sum() + (diagonals & known[1:, 1:]).sum()) / 2)
+    assert np.abs(whole - sum(areas(slice(left, left + 101)) for left in range(0, 1200, 100))).max() < 1e-9
+
+
 @pytest.mark.parametrize(("kind", "area"), [("np-windows", 47 * 55), ("isocontour", 48 * 56)])
 @given(seed=seeds, sigma=st.sampled_from([0.1, 2.0]))
 def test_exact_areas_conserve_mass(kind, area, seed, sigma):
@@ -251,14 +267,15 @@ def test_a_surface_peaks_at_the_planted_shift_with_rows_along_y(name):
     assert surface[0, 1] == pytest.approx(ra.similarity(reference[21:61, 23:73], floating, estimator=name), abs=1e-6)
 
 
-def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap():
+@pytest.mark.parametrize("measure", ["mi", "ccre"])
+@pytest.mark.parametrize(("step", "dy"), [(2, [-30, 0, 33]), (1, [1, 2, 2, 0]), (1.7, np.arange(9) * 0.6)])
+def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap(step, dy, measure):
     reference, floating = texture(0, (90, 100)), texture(1, (40, 50))
     pose = ra.Transform.from_matrix([[1.1, -0.1, 30.3], [0.1, 1.1, 25.6], [0, 0, 1]])
-    dx, dy = np.arange(-95, 80, 2) + 0.25, [-30, 0, 33]
-    whole = ra.similarity_surface(reference, floating, pose, dx=dx, dy=dy, estimator="fixed:16")
+    dx, options = np.arange(-95, 80, step) + 0.25, {"estimator": "fixed:16", "measure": measure}
+    whole = ra.similarity_surface(reference, floating, pose, dx=dx, dy=dy, **options)
     cells = [
-        [ra.similarity_surface(reference, floating, pose, dx=[x], dy=[y], estimator="fixed:16").item() for x in dx]
-        for y in dy
+        [ra.similarity_surface(reference, floating, pose, dx=[x], dy=[y], **options).item() for x in dx] for y in dy
     ]
     assert np.isnan(whole[:, 0]).all()
     # In float32 a rare sample falls on the other side of a bin's edge.

@@ -3,26 +3,34 @@
 A level line of one image cuts a corner off a triangle, and that corner is a triangle too. The strip between two level
 lines is therefore a difference of corners, and the same cut serves the second image and the third. Nothing divides
 by a gradient, so flat patches and parallel gradients need no special case.
+
+Triangles go through in batches, one short loop for each step: the arithmetic then vectorises, and the loops that
+branch on noisy values have nothing else to wait for.
 """
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
-from retinalign.density.estimator import Bins
+from retinalign.density.estimator import MOST_BINS, Bins
 
 Axis = tuple[float, float]
 Triple = tuple[float, float, float]
 
 # Differences of corners leave rounding noise of about this size, in pixels, in cells that are truly empty.
 _NOISE = 1e-12
+_BATCH = 512
+# One more triangle may add two pieces for every bin to a batch that is almost full.
+_ROOM = _BATCH + 2 * MOST_BINS + 8
+# A batch has a column for each triangle: both images' values at its vertices, its area, and its first row in the table.
+_A, _B, _AREA, _ROW, _FIELDS = 0, 3, 6, 7, 8
 
 
 def np_windows(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
     """Dowson et al.: the triangles join the centres of four neighbouring pixels."""
-    areas = np.zeros((1, bins_a.count, bins_b.count))
-    _add_pairs(np.ascontiguousarray(a), np.ascontiguousarray(b), bins_a.axis, bins_b.axis, areas)
-    return _without_noise(areas[0])
+    table = np.zeros((1, 2, bins_a.count, bins_b.count))
+    _add_pairs(np.ascontiguousarray(a), np.ascontiguousarray(b), bins_a.axis, bins_b.axis, table)
+    return _areas(table[0])
 
 
 def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
@@ -31,9 +39,9 @@ def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
 
 
 def np_windows_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
-    areas = np.zeros((bins.count,) * 3)
-    _add_triples(a, b, c, bins.axis, areas)
-    return _without_noise(areas)
+    table = np.zeros((bins.count, 2, bins.count, bins.count))
+    _add_triples(a, b, c, bins.axis, table)
+    return _areas(table)
 
 
 def isocontour_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
@@ -51,7 +59,11 @@ def _corners(values: Array) -> Array:
     return corners
 
 
-def _without_noise(areas: Array) -> Array:
+def _areas(table: Array) -> Array:
+    """A table holds whole triangles in the row of their middle vertex, and the corners that cross each level line."""
+    whole, crossing = np.moveaxis(table, -3, 0)
+    areas: Array = whole + crossing
+    areas[..., 1:, :] -= crossing[..., :-1, :]
     areas[areas < _NOISE] = 0
     return areas
 
@@ -64,16 +76,30 @@ def _sorted(first: float, second: float) -> tuple[float, float]:
 
 @helper
 def _bin(position: float, count: int) -> int:
-    return int(_sorted(_sorted(position, 0.0)[1], count - 0.5)[0])
+    return np.int32(_sorted(_sorted(position, 0.0)[1], count - 0.5)[0])  # type: ignore[return-value]
 
 
 @helper
-def _halves(values: Array, y: int, x: int, axis: Axis) -> tuple[Triple, Triple]:
-    """The upper-left and the lower-right triangle of a square, with their vertices' positions in bins."""
-    slope, offset = axis
-    top, bottom, left, right = np.uint64(y), np.uint64(y + 1), np.uint64(x), np.uint64(x + 1)
-    across, below = values[top, right] * slope + offset, values[bottom, left] * slope + offset
-    return (values[top, left] * slope + offset, across, below), (values[bottom, right] * slope + offset, across, below)
+def _half(values: Array, y: int, x: int, half: int, axis: Axis) -> Triple:
+    """The upper-left or the lower-right triangle of a square, with its vertices' positions in bins."""
+    (slope, offset), u64 = axis, np.uint64
+    tip, across, below = values[y + half, u64(x + half)], values[y, u64(x + 1)], values[y + 1, u64(x)]
+    return tip * slope + offset, across * slope + offset, below * slope + offset
+
+
+@helper
+def _get(batch: Array, field: int, k: int) -> Triple:
+    return batch[field, k], batch[field + 1, k], batch[field + 2, k]
+
+
+@helper
+def _set(batch: Array, field: int, k: int, values: Triple) -> None:
+    batch[field, k], batch[field + 1, k], batch[field + 2, k] = values
+
+
+@helper
+def _or_zero(values: Triple, present: bool) -> Triple:
+    return values[0] if present else 0.0, values[1] if present else 0.0, values[2] if present else 0.0
 
 
 @helper
@@ -103,68 +129,104 @@ def _corner(key: Triple, level: float, other: Triple) -> tuple[float, Triple]:
 
 
 @helper
-def _add_line(areas: Array, plane: int, row: int, moved: bool, area: float, b: Triple) -> None:
-    """Spread a triangle's area along a row by its values of `b`; if `moved`, take the same from the next row."""
-    lesser, greater = _sorted(b[0], b[1])
-    inner, high = _sorted(greater, b[2])
-    low, middle = _sorted(lesser, inner)
-    count, u64 = areas.shape[2], np.uint64
-    first, last = _bin(low, count), _bin(high, count)
-    # The area below a level rises as one parabola up to the middle vertex, and as another from there on.
-    rising, falling = area / ((middle - low) * (high - low)), area / ((high - middle) * (high - low))
-    here, cells = u64((plane * areas.shape[1] + row) * count), areas.flat
-    so_far = 0.0
-    column = first
-    while column < last:  # too short to be worth the vector code that `for` would get
-        level = column + 1.0
-        below, above = rising * (level - low) ** 2, area - falling * (high - level) ** 2
-        up_to = below if level <= middle else above
-        cells[here + u64(column)] += up_to - so_far
-        if moved:
-            cells[here + u64(count + column)] -= up_to - so_far
-        so_far, column = up_to, column + 1
-    cells[here + u64(last)] += area - so_far
-    if moved:
-        cells[here + u64(count + last)] -= area - so_far
+def _spread_along_rows(batch: Array, count: int, table: Array, spans: Array) -> None:
+    """Spread each triangle's area along its row by its values of `b`."""
+    columns, cells, u64 = table.shape[3], table.flat, np.uint64
+    for k in range(count):
+        b = _get(batch, _B, k)
+        lesser, greater = _sorted(b[0], b[1])
+        inner, high = _sorted(greater, b[2])
+        low, middle = _sorted(lesser, inner)
+        first = _bin(low, columns)
+        _set(batch, _B, k, (low - first, middle - first, high - first))
+        spans[0, k], spans[1, k] = np.int32(batch[_ROW, k] * columns) + first, _bin(high, columns) - first
+    for k in range(count):
+        (low, middle, high), area = _get(batch, _B, k), batch[_AREA, k]
+        # The area below a level rises as one parabola up to the middle vertex, and as another from there on.
+        rising, falling = area / ((middle - low) * (high - low)), area / ((high - middle) * (high - low))
+        cell, last, level, so_far = u64(spans[0, k]), u64(spans[0, k] + spans[1, k]), 1.0, 0.0
+        while cell < last:  # too short to be worth the vector code that `for` would get
+            below, above = rising * (level - low) ** 2, area - falling * (high - level) ** 2
+            up_to = below if level <= middle else above
+            cells[cell] += up_to - so_far
+            cell, level, so_far = cell + u64(1), level + 1, up_to
+        cells[last] += area - so_far
 
 
 @helper
-def _add_triangle(areas: Array, plane: int, area: float, a: Triple, b: Triple) -> None:
-    # All of it goes to the row of the middle vertex; each level line then moves its corner one row outwards.
-    a, b, count = _ordered(a, a), _ordered(a, b), areas.shape[1]
-    _add_line(areas, plane, _bin(a[1], count), False, area, b)
-    for row in range(_bin(a[0], count), _bin(a[2], count)):
-        share, corner = _corner(a, row + 1.0, b)
-        _add_line(areas, plane, row, True, area * share, corner)
+def _add_batch(batch: Array, count: int, table: Array, corners: Array, spans: Array) -> None:
+    rows, u64 = table.shape[2], np.uint64
+    for k in range(count):
+        a, b = _get(batch, _A, k), _get(batch, _B, k)
+        present = not np.isnan(a[0] + a[1] + a[2] + b[0] + b[1] + b[2])
+        a, b = _or_zero(a, present), _or_zero(b, present)
+        a, b = _ordered(a, a), _ordered(a, b)
+        _set(batch, _A, k, a)
+        _set(batch, _B, k, b)
+        batch[_AREA, k] *= present
+        spans[2, k], spans[3, k] = _bin(a[0], rows), _bin(a[2], rows)
+    k = u64(0)
+    while k < count:
+        cuts = u64(0)
+        while k < count and cuts < _BATCH:
+            row = spans[2, k]
+            while row < spans[3, k]:
+                for field in range(_FIELDS):
+                    corners[field, cuts] = batch[field, k]
+                corners[_FIELDS, cuts] = row
+                row, cuts = row + 1, cuts + u64(1)
+            k += u64(1)
+        for cut in range(cuts):
+            share, corner = _corner(_get(corners, _A, cut), corners[_FIELDS, cut] + 1, _get(corners, _B, cut))
+            _set(corners, _B, cut, corner)
+            corners[_AREA, cut] *= share
+            corners[_ROW, cut] += rows + corners[_FIELDS, cut]
+        _spread_along_rows(corners, cuts, table, spans)
+    for whole in range(count):
+        batch[_ROW, whole] += _bin(batch[_A + 1, whole], rows)
+    _spread_along_rows(batch, count, table, spans)
 
 
 @kernel
-def _add_pairs(a: Array, b: Array, axis_a: Axis, axis_b: Axis, areas: Array) -> None:
+def _add_pairs(a: Array, b: Array, axis_a: Axis, axis_b: Axis, table: Array) -> None:
+    # Made here, because loops vectorise only if the compiler knows how far apart the fields lie.
+    batch, corners, spans = np.empty((_FIELDS, _ROOM)), np.empty((_FIELDS + 1, _ROOM)), np.empty((4, _ROOM), np.int32)
     for y in range(a.shape[0] - 1):
-        for x in range(a.shape[1] - 1):
-            (upper_a, lower_a), (upper_b, lower_b) = _halves(a, y, x, axis_a), _halves(b, y, x, axis_b)
-            # Written out twice, so that the processor can work on both triangles at once.
-            shared = upper_a[1] + upper_a[2] + upper_b[1] + upper_b[2]
-            if not np.isnan(shared + upper_a[0] + upper_b[0]):
-                _add_triangle(areas, 0, 0.5, upper_a, upper_b)
-            if not np.isnan(shared + lower_a[0] + lower_b[0]):
-                _add_triangle(areas, 0, 0.5, lower_a, lower_b)
-
-
-@kernel
-def _add_triples(a: Array, b: Array, c: Array, axis: Axis, areas: Array) -> None:
-    count = areas.shape[0]
-    for y in range(a.shape[0] - 1):
-        for x in range(a.shape[1] - 1):
-            halves = _halves(a, y, x, axis), _halves(b, y, x, axis), _halves(c, y, x, axis)
+        for x in range(0, a.shape[1] - 1, _BATCH):
             for half in range(2):
-                key, second, third = halves[0][half], halves[1][half], halves[2][half]
-                if np.isnan(sum(key) + sum(second) + sum(third)):
-                    continue
-                key, second, third = _ordered(key, key), _ordered(key, second), _ordered(key, third)
-                _add_triangle(areas, _bin(key[1], count), 0.5, second, third)
-                for plane in range(_bin(key[0], count), _bin(key[2], count)):
-                    share, corner = _corner(key, plane + 1.0, second)
-                    for side in range(2):
-                        area = share * (0.5 - side)
-                        _add_triangle(areas, plane + side, area, corner, _corner(key, plane + 1.0, third)[1])
+                count = min(_BATCH, a.shape[1] - 1 - x)
+                for k in range(count):
+                    _set(batch, _A, k, _half(a, y, x + k, half, axis_a))
+                for k in range(count):
+                    _set(batch, _B, k, _half(b, y, x + k, half, axis_b))
+                    batch[_AREA, k], batch[_ROW, k] = 0.5, 0
+                _add_batch(batch, count, table, corners, spans)
+
+
+@helper
+def _queue(batch: Array, k: int, a: Triple, b: Triple, area: float, row: int) -> int:
+    _set(batch, _A, k, a)
+    _set(batch, _B, k, b)
+    batch[_AREA, k], batch[_ROW, k] = area, row
+    return k + 1
+
+
+@kernel
+def _add_triples(a: Array, b: Array, c: Array, axis: Axis, table: Array) -> None:
+    batch, corners, spans = np.empty((_FIELDS, _ROOM)), np.empty((_FIELDS + 1, _ROOM)), np.empty((4, _ROOM), np.int32)
+    planes, rows, count = table.shape[0], 2 * table.shape[2], 0
+    for y in range(a.shape[0] - 1):
+        for half in range(2):
+            for x in range(a.shape[1] - 1):
+                key, second, third = _half(a, y, x, half, axis), _half(b, y, x, half, axis), _half(c, y, x, half, axis)
+                if not np.isnan(sum(key)):
+                    key, second, third = _ordered(key, key), _ordered(key, second), _ordered(key, third)
+                    count = _queue(batch, count, second, third, 0.5, rows * _bin(key[1], planes))
+                    for plane in range(_bin(key[0], planes), _bin(key[2], planes)):
+                        share, corner = _corner(key, plane + 1.0, second)
+                        other = _corner(key, plane + 1.0, third)[1]
+                        count = _queue(batch, count, corner, other, share / 2, rows * plane)
+                        count = _queue(batch, count, corner, other, -share / 2, rows * (plane + 1))
+                if count >= _BATCH or x == a.shape[1] - 2:
+                    _add_batch(batch, count, table, corners, spans)
+                    count = 0

@@ -9,11 +9,14 @@ from retinalign.compiled import kernel
 def warp_plane(source: Array, coefficients: Array, shape: tuple[int, ...]) -> Array:
     """Sample `source` where a transform's (3, 10) coefficients put each pixel of a new grid; NaN outside."""
     warped = np.empty(shape, np.float32)
-    # Each pixel with its right-hand neighbour, as one 64-bit word: half as many scattered reads.
-    pairs = np.ndarray(source.size - 1, np.uint64, source, strides=4)
     scratch = np.empty((3, shape[1]), np.float32), np.empty((2, shape[1]), np.uint64)
-    _warp(pairs, source.shape[0], source.shape[1], coefficients, warped, *scratch)
+    _warp(neighbour_pairs(source), source.shape[0], source.shape[1], coefficients, warped, *scratch)
     return warped
+
+
+def neighbour_pairs(plane: Array) -> Array:
+    """Each float32 pixel with its right-hand neighbour, as one 64-bit word: half as many scattered reads."""
+    return np.ndarray(plane.size - 1, np.uint64, plane, strides=4)
 
 
 @kernel

@@ -1,108 +1,146 @@
-"""A surface over shifts by whole pixels, for histograms with fixed bins.
+"""A surface over shifts, for histograms with fixed bins.
 
-Such shifts share their interpolation weights and read neighbouring pixels, so one pass over the floating image fills
-the histograms of a whole row of the surface, with no scattered reads.
+Under all the shifts of a tile of the surface, one floating pixel lands in one small patch of the reference. A single
+pass therefore fills the histograms of the whole tile, and shares each interpolated row between the shifts that need it.
 """
+
+import itertools
+import math
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.compiled import kernel
+from retinalign.compiled import helper, kernel
 from retinalign.density.estimator import Bins
+from retinalign.geometry.warp import neighbour_pairs
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid
-from retinalign.work import spread
+from retinalign.work import checkpoint, spread
 
-_LANES = 8
+_TILE_WIDTH, _TILE_HEIGHT = 48, 7
 _LEAST_SHIFTS = 8
-_MOST_COUNTERS = 2**24
-_SNAP = 1e-3
+_PIXELS_A_CALL = 200_000
 
 
 def suits(objective: Objective, grid: PoseGrid) -> bool:
-    estimator = objective.estimator
-    if (
-        list(grid.axes) != ["dx", "dy"]
-        or not estimator.is_histogram
-        or estimator.rule
-        or len(grid.axes["dx"]) < _LEAST_SHIFTS
-    ):
-        return False
-    whole = all(
-        np.array_equal(steps, steps.round())
-        for steps in (values - values.min() for values in grid.axes.values() if len(values))
-    )
-    span = np.ptp(grid.axes["dx"]) + 1
-    return bool(
-        whole
-        and len(grid.axes["dy"])
-        and span <= 3 * len(grid.axes["dx"])
-        and span * estimator.count**2 <= _MOST_COUNTERS
-    )
+    fixed_histogram = objective.estimator.is_histogram and objective.estimator.rule is None
+    return fixed_histogram and list(grid.axes) == ["dx", "dy"] and grid.shape[0] > 0 and grid.shape[1] >= _LEAST_SHIFTS
 
 
 def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
     """What `surface` gives, for planes that are at their images' own resolution."""
-    dx, dy, bins = grid.axes["dx"], grid.axes["dy"], Bins(objective.estimator.count)
+    bins, reference, floating = Bins(objective.estimator.count), objective.reference.values, objective.floating.values
     slope, offset = bins.axis
-    span = int(np.ptp(dx) + 1)
-    lanes = -(-span // _LANES) * _LANES
-    padded = np.pad(objective.reference.values, ((1, 1), (lanes + 1, lanes + 1)), constant_values=np.nan)
-    pixels = np.argwhere(np.isfinite(objective.floating.values))
-    levels = np.minimum(
-        objective.floating.values[tuple(pixels.T)].astype(float) * slope + offset, bins.count - 1
-    ).astype(np.uint8)
+    pixels = np.flatnonzero(np.isfinite(floating))
+    levels = np.minimum(floating.flat[pixels].astype(float) * slope + offset, bins.count - 1).astype(np.uint8)
     # In the order of their bins, the pixels touch one small table of counts at a time.
     order = np.argsort(levels, kind="stable")
-    places = np.clip(np.nan_to_num(grid.pose(dx.min(), dy.min())(pixels[order, ::-1]), nan=-1e9), -1e9, 1e9) + np.array(
-        [lanes + 1, 1]
+    places = grid.origin(np.column_stack(np.divmod(pixels[order], floating.shape[1])[::-1]))
+    places, levels = np.ascontiguousarray(places, np.float32), levels[order]
+    pairs, scores = neighbour_pairs(reference), np.empty(grid.shape)
+    # Half a float32's last place lifts a value on a bin's edge into the bin above, as in the histogram.
+    to_bin = np.float32(slope * (1 + 2e-7))
+
+    def fill(tile: tuple[Array, Array]) -> None:
+        dy, dx = (grid.axes[name][part].astype(np.float32) for name, part in zip(("dy", "dx"), tile, strict=True))
+        counts = np.zeros((bins.count, len(dy), len(dx), bins.count + 1), np.int32)
+        for first in range(0, len(levels), _PIXELS_A_CALL):
+            checkpoint()
+            some = slice(first, first + _PIXELS_A_CALL)
+            _count_shifts(reference, pairs, places[some], levels[some], dx, dy, to_bin, counts)
+        for (down, row), (along, column) in itertools.product(*map(enumerate, tile)):
+            joint = np.empty((bins.count, bins.count))
+            overlaps = _copy_joint(counts, down, along, joint) > 0
+            scores[row, column] = objective.measure.score(joint) if overlaps else np.nan
+
+    parts = (
+        np.array_split(np.arange(side), math.ceil(side / most))
+        for side, most in zip(grid.shape, (_TILE_HEIGHT, _TILE_WIDTH), strict=True)
     )
-    corners = np.floor(places + _SNAP)
-    shares = np.where(places - corners < _SNAP, 0, places - corners).astype(np.float32)
-    corners, levels, wanted = corners.astype(np.int64), levels[order], (dx - dx.min()).astype(int)
+    spread(fill, itertools.product(*parts))
+    return scores
 
-    def row(down: int) -> list[float]:
-        counts = np.zeros((bins.count, span, bins.count + 1), np.uint32)
-        # Half a float32's last place lifts a value on a bin's edge into the bin above, as in the histogram.
-        _count_shifts(
-            padded, corners, shares, levels, down, np.float32(slope * (1 + 2e-7)), counts, np.empty(lanes, np.uint32)
-        )
-        joints = np.ascontiguousarray(counts[:, wanted, :-1].transpose(1, 2, 0), float)
-        return [objective.measure.score(joint) if joint.any() else np.nan for joint in joints]
 
-    return np.array(spread(row, (dy - dy.min()).astype(int).tolist()))
+@helper
+def _split(place: np.float32, size: int) -> tuple[np.int32, np.float32]:
+    """The pixel before a place, and how far beyond it the place lies: NaN outside the image."""
+    last, slack = np.float32(size - 1), np.float32(1e-3)
+    inside = (place >= -slack) & (place <= last + slack)
+    before = np.int32(place if place < last else last - np.float32(1)) if inside else np.int32(0)
+    return before, place - np.float32(before) if inside else np.float32(np.nan)
 
 
 @kernel
 def _count_shifts(
-    padded: Array,
-    corners: Array,
-    shares: Array,
+    reference: Array,
+    pairs: Array,
+    places: Array,
     levels: Array,
-    down: int,
-    slope: np.float32,
+    dx: Array,
+    dy: Array,
+    to_bin: np.float32,
     counts: Array,
-    cells: Array,
 ) -> None:
-    flat, tables, u64, f32, i32 = padded.ravel(), counts.ravel(), np.uint64, np.float32, np.int32
-    lanes, count, width = len(cells), counts.shape[0], padded.shape[1]
-    last = f32(count - 1)
+    u64, f32, i32 = np.uint64, np.float32, np.int32
+    # One block of a size that the compiler knows, so that each short loop becomes a few vector instructions.
+    block = np.zeros((4 + 7 * _TILE_HEIGHT, _TILE_WIDTH), np.float32)
+    shifts, across, columns, tables = block[0], block[1], block[2].view(np.uint32), block[3].view(np.uint32)
+    cells, lines = block[4 : 4 + _TILE_HEIGHT].view(np.uint32), block[4 + _TILE_HEIGHT : 4 + 3 * _TILE_HEIGHT]
+    ends = block[4 + 3 * _TILE_HEIGHT :].reshape(2 * _TILE_HEIGHT, 2 * _TILE_WIDTH)
+    words, flat = ends.view(np.uint64), counts.ravel()
+    rows, upper, down = np.empty(2 * _TILE_HEIGHT, np.uint64), np.empty(len(dy), np.uint64), np.empty_like(dy)
+    lanes, steps, count = len(dx), len(dy), counts.shape[0]
+    (height, width), plane = reference.shape, reference.ravel()
+    in_a_row = True  # shifts by one pixel each read neighbours, with no scattered reads
+    for lane in range(lanes):
+        shifts[lane], tables[lane] = dx[lane], lane * (count + 1)
+        in_a_row &= abs(dx[lane] - dx[0] - lane) < 1e-5
+    last_bin = f32(count - 1)
     for pixel in range(len(levels)):
-        column, row = corners[pixel, 0], corners[pixel, 1] + down
-        if row < 0 or row >= padded.shape[0] - 1 or column < 0 or column + lanes >= width:
-            continue
-        across, lower = shares[pixel, 0], shares[pixel, 1]
-        # A neighbour of no weight is not read, so that a pixel on the very edge still counts.
-        at, right, below = row * width + column, int(across > 0), width * int(lower > 0)
-        top_left, top_right = flat[u64(at) :], flat[u64(at + right) :]
-        bottom_left, bottom_right = flat[u64(at + below) :], flat[u64(at + below + right) :]
-        for lane in range(lanes):
-            top = top_left[lane] + across * (top_right[lane] - top_left[lane])
-            bottom = bottom_left[lane] + across * (bottom_right[lane] - bottom_left[lane])
-            position = (top + lower * (bottom - top)) * slope
-            # NaN fails both comparisons, and goes to a spare counter.
-            cells[lane] = i32(position if position < last else last if position >= last else last + f32(1))
-        table = u64(levels[pixel]) * u64(counts.shape[1] * (count + 1))
-        for lane in range(counts.shape[1]):
-            tables[table + u64(cells[lane])] += np.uint32(1)
-            table += u64(count + 1)
+        x, y = places[pixel, 0], places[pixel, 1]
+        for lane in range(_TILE_WIDTH):
+            columns[lane], across[lane] = _split(x + shifts[lane], width)
+        needed, previous = 0, -2
+        for step in range(steps):
+            row, down[step] = _split(y + dy[step], height)
+            needed += 0 if row == previous else 1 if row == previous + 1 else 2
+            upper[step], rows[needed - 2], rows[needed - 1], previous = needed - 2, row * width, (row + 1) * width, row
+        first = u64(columns[0])
+        if in_a_row and across[0] >= 0 and first + u64(_TILE_WIDTH) < u64(width):
+            for line in range(needed):
+                start, share = rows[line] + first, across[0]
+                for lane in range(_TILE_WIDTH):
+                    left = plane[start + u64(lane)]
+                    lines[line, lane] = left + share * (plane[start + u64(lane + 1)] - left)
+        else:
+            for line in range(needed):
+                start = rows[line]
+                for lane in range(lanes):
+                    words[line, lane] = pairs[start + u64(columns[lane])]
+            for line in range(needed):
+                for lane in range(_TILE_WIDTH):
+                    left = ends[line, 2 * lane]
+                    lines[line, lane] = left + across[lane] * (ends[line, 2 * lane + 1] - left)
+        for step in range(steps):
+            top, bottom, share = upper[step], upper[step] + u64(1), down[step]
+            for lane in range(_TILE_WIDTH):
+                position = (lines[top, lane] + share * (lines[bottom, lane] - lines[top, lane])) * to_bin
+                # NaN fails both comparisons, and goes to a spare counter.
+                level = position if position < last_bin else last_bin if position >= last_bin else last_bin + f32(1)
+                cells[step, lane] = tables[lane] + i32(level)
+        for step in range(steps):
+            table = u64((levels[pixel] * steps + step) * lanes * (count + 1))
+            for lane in range(lanes):
+                flat[table + u64(cells[step, lane])] += i32(1)
+
+
+@kernel
+def _copy_joint(counts: Array, down: int, along: int, joint: Array) -> int:
+    """The histogram of one shift, with rows that follow the reference, and its sum."""
+    total = 0
+    for level in range(len(joint)):
+        of_level = counts[level, down, along]
+        for row in range(len(joint)):
+            joint[row, level] = of_level[row]
+            total += of_level[row]
+    return total
