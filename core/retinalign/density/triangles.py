@@ -165,17 +165,17 @@ def _add_batch(batch: Array, count: int, table: Array, corners: Array, spans: Ar
         _set(batch, _B, k, b)
         batch[_AREA, k] *= present
         spans[2, k], spans[3, k] = _bin(a[0], rows), _bin(a[2], rows)
-    k = u64(0)
+    k = 0
     while k < count:
-        cuts = u64(0)
+        cuts = 0
         while k < count and cuts < _BATCH:
-            row = spans[2, k]
-            while row < spans[3, k]:
+            row, end = spans[2, k], spans[3, k]
+            while row < end:
                 for field in range(_FIELDS):
-                    corners[field, cuts] = batch[field, k]
-                corners[_FIELDS, cuts] = row
-                row, cuts = row + 1, cuts + u64(1)
-            k += u64(1)
+                    corners[field, u64(cuts)] = batch[field, u64(k)]
+                corners[_FIELDS, u64(cuts)] = row
+                row, cuts = row + 1, cuts + 1
+            k += 1
         for cut in range(cuts):
             share, corner = _corner(_get(corners, _A, cut), corners[_FIELDS, cut] + 1, _get(corners, _B, cut))
             _set(corners, _B, cut, corner)

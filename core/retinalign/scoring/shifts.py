@@ -41,7 +41,7 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
     # Half a float32's last place lifts a value on a bin's edge into the bin above, as in the histogram.
     to_bin = np.float32(slope * (1 + 2e-7))
 
-    def fill(tile: tuple[Array, Array]) -> None:
+    def fill(tile: tuple[Array, ...]) -> None:
         dy, dx = (grid.axes[name][part].astype(np.float32) for name, part in zip(("dy", "dx"), tile, strict=True))
         counts = np.zeros((bins.count, len(dy), len(dx), bins.count + 1), np.int32)
         for first in range(0, len(levels), _PIXELS_A_CALL):
@@ -100,7 +100,7 @@ def _count_shifts(
         x, y = places[pixel, 0], places[pixel, 1]
         for lane in range(_TILE_WIDTH):
             columns[lane], across[lane] = _split(x + shifts[lane], width)
-        needed, previous = 0, -2
+        needed, previous = 0, i32(-2)
         for step in range(steps):
             row, down[step] = _split(y + dy[step], height)
             needed += 0 if row == previous else 1 if row == previous + 1 else 2
