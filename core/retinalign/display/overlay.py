@@ -13,10 +13,10 @@ from retinalign.display.picture import Picture, Viewport, mix, packed, unpacked
 from retinalign.errors import SettingsError
 from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
-from retinalign.work import checkpoint
+from retinalign.work import checkpoint, spread
 
 _LINE = packed(255, 255, 255)
-_BAND_ROWS = 256
+_BAND_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,14 @@ class Scene:
         view = Viewport.whole(self.reference.shape, longest)
         view = dataclasses.replace(view, width=view.width * style.panes)
         whole = np.empty((view.height, view.width, 3), np.uint8)
-        for top in range(0, view.height, _BAND_ROWS):  # a mode holds several frames at once
+
+        def fill(top: int) -> None:
             band = range(top, min(top + _BAND_ROWS, view.height))
-            whole[top : band.stop] = self.render(dataclasses.replace(view, band=band), style)[..., :3]
+            frame = self.render(dataclasses.replace(view, band=band), style)
+            for channel in range(3):  # several times faster than copying three bytes at a time
+                whole[top : band.stop, :, channel] = frame[..., channel]
+
+        spread(fill, range(0, view.height, _BAND_ROWS))  # in bands, since a mode holds several frames at once
         return whole
 
 

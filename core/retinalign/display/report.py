@@ -4,6 +4,7 @@ import textwrap
 from datetime import date
 from typing import Any
 
+from retinalign.arrays import Array
 from retinalign.density.table import find_estimator
 from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import Scene, Style, overlay_image
@@ -81,9 +82,9 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
         _text(areas["h"], 0.17, 0.54, textwrap.fill(result.reason, 85), size=10)
         for key, role, image in (("a", "Fundus", result.reference), ("b", "SLO", result.floating)):
             view = Viewport.whole(image.image.shape, 700)
-            areas[key].imshow(Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
+            _picture(areas[key], Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
             areas[key].set_title(f"{role}\n{describe_image(image.image.facts)}")
-        areas["c"].imshow(overlay_image(result.reference, result.floating, run.transform, longest=1400))
+        _picture(areas["c"], overlay_image(result.reference, result.floating, run.transform, longest=1400))
         areas["c"].set_title("Checkerboard: vessels should run on unbroken from tile to tile")
         for index, (label, text) in enumerate(lines):
             _text(areas["t"], 0, 0.95 - index / 10, label, weight="bold")
@@ -97,6 +98,10 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
             color="#555555",
         )
         return encoded(page, "pdf", 200)
+
+
+def _picture(area: Any, pixels: Array) -> None:
+    area.imshow(pixels, interpolation="none")  # embedded as it is: resampling takes a second and 100 MB
 
 
 def _text(area: Any, x: float, y: float, text: str, **look: Any) -> None:

@@ -15,6 +15,7 @@ from retinalign.images.image import PIXEL_FRAME, Affine, Laterality, check_size
 
 _EXIF_ORIENTATION = 274
 _VOL_HEADER_BYTES = 2048
+_BAND_PIXELS = 100_000
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
 # Ophthalmic photography and multi-frame secondary capture, whose Pixel Spacing ITK does not read.
 _UNSPACED_IN_ITK = (
@@ -58,9 +59,9 @@ def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> D
     elif picture.format == "JPEG2000":
         pixels = imagecodecs.jpeg2k_decode(data)
     elif picture.mode in ("L", "LA", "RGB", "RGBA", "I", "I;16", "F") or (labels and picture.mode == "P"):
-        pixels = np.asarray(picture)
+        pixels = _pixels_of(picture)
     else:
-        pixels = np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
+        pixels = _pixels_of(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
     upright, to_stored = _upright(pixels, picture.getexif().get(_EXIF_ORIENTATION, 1))
     unit = _MM_A_JFIF_UNIT.get(picture.info.get("jfif_unit", 0))
     return Decoded(upright, itk_frame=_itk_frame(to_stored, unit, picture.info.get("jfif_density", ())))
@@ -136,6 +137,18 @@ def decode_vol(name: str, data: bytes, frame: int | None, labels: bool) -> Decod
         _laterality(data[84:86].decode("latin-1")),
         _patient_key(data[140:161].split(b"\0")[0].decode("latin-1")),
     )
+
+
+def _pixels_of(picture: Any) -> Array:
+    """Band by band: `np.asarray` on the whole goes through two more copies, and takes longer than the decoding."""
+    width, height = picture.size
+    rows = max(1, _BAND_PIXELS // width)
+    for top in range(0, height, rows):
+        band = np.asarray(picture.crop((0, top, width, min(top + rows, height))))
+        if top == 0:
+            pixels = np.empty((height, *band.shape[1:]), band.dtype)
+        pixels[top : top + rows] = band
+    return pixels
 
 
 def _shared_pixel_spacing(dataset: Any) -> Any:

@@ -1,7 +1,7 @@
 """Carrying images, maps and points through a result, and writing them out."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from retinalign.arrays import Array
@@ -21,7 +21,6 @@ from retinalign.storage.landmark_files import find_points
 from retinalign.storage.result_file import result_bytes
 from retinalign.storage.tables import read_text
 from retinalign.storage.writing import csv_bytes, require_free, write_files
-from retinalign.work import spread
 
 _RESULT_FILES = (
     "result.json",
@@ -135,17 +134,12 @@ def export_result(
     files = {
         folder / "result.json": result_bytes(run),
         folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
+        # One large image after the other, each on all cores: side by side they would double the peak of memory.
+        **warped_files(run, result.floating.image, folder / "registered.tif"),
+        folder / "overlay.png": array_bytes(
+            overlay_image(result.reference, result.floating, run.transform, overlay), ".png"
+        ),
     }
-    slow_parts: tuple[Callable[[], dict[Path, bytes]], ...] = (
-        lambda: warped_files(run, result.floating.image, folder / "registered.tif"),
-        lambda: {
-            folder / "overlay.png": array_bytes(
-                overlay_image(result.reference, result.floating, run.transform, overlay), ".png"
-            )
-        },
-    )
-    for part in spread(lambda make: make(), slow_parts):
-        files |= part
     if report:
         files[folder / "report.pdf"] = pair_report(result)
     earlier = [path for path in affected if path.exists()]
