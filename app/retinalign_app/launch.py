@@ -1,11 +1,9 @@
 """Starting the application: its log, its theme, its window, and compiling the kernels behind it."""
 
 import contextlib
-import ctypes
 import gc
 import logging
 import logging.handlers
-import platform
 import signal
 import sys
 from pathlib import Path
@@ -18,11 +16,11 @@ from retinalign.version import __version__
 from retinalign.warming import warm_up
 from retinalign.work import foreground_busy
 from retinalign_app.document.preferences import log_path
+from retinalign_app.jobs.memory import use_one_heap
 from retinalign_app.jobs.worker import UNEXPECTED, Worker
 from retinalign_app.theme import apply_theme
 from retinalign_app.window import MainWindow
 
-_M_ARENA_MAX = -8
 _log = logging.getLogger(__name__)
 
 
@@ -44,9 +42,7 @@ def make_application() -> QApplication:
     _log.info("Retinalign %s started on %s with Python %s", __version__, sys.platform, sys.version.split()[0])
     # Jobs hand the interpreter back and forth with the window's thread; the default wait of 5 ms starves both.
     sys.setswitchinterval(0.0004)
-    if platform.libc_ver()[0] == "glibc":
-        # Each job's thread would get a heap of its own, and each heap would keep the images that passed through it.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    use_one_heap()
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Retinalign")
     application.setDesktopFileName("retinalign")

@@ -37,11 +37,6 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def compilations() -> int:
-    """How many kernels this process has compiled, as opposed to loaded from the cache."""
-    return sum(sum(dispatcher.stats.cache_misses.values()) for dispatcher in list(_dispatchers.values()))
-
-
 def _make_dispatcher(function: Callable[..., Any]) -> Any:
     with _lock:
         import numba

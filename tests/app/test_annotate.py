@@ -151,6 +151,18 @@ def test_an_outlier_is_flagged_and_the_fit_follows_every_edit(space, sample, win
     assert space.editor.annotation == good
 
 
+def test_a_drag_overrides_the_landmarks_until_they_are_chosen_again(space, sample):
+    place_pairs(space, sample.truth, POINTS[:3], 8)
+    fitted = space.editor.annotation.transform
+    press(space, "Drag")
+    QTest.keyClick(space.overlay.view, Qt.Key.Key_Right)
+    press(space, "Landmarks")
+    assert miss(space.editor.annotation.transform, fitted) == pytest.approx(1)
+    assert "not these landmarks" in space.fit_text.text()
+    press(space, "Use the landmarks instead")
+    assert space.editor.annotation.transform == fitted
+
+
 def test_the_views_follow_each_other(space, sample):
     place_pairs(space, sample.truth, POINTS[:3], 8)
     fundus, slo = space.views.views.values()

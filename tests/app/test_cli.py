@@ -99,8 +99,10 @@ def test_missing_qt_libraries_are_named(monkeypatch, capsys):
 
 def test_once_warm_a_start_compiles_nothing():
     script = (
-        "import retinalign as ra; from retinalign import compiled; from retinalign.warming import warm_up\n"
-        "warm_up(); pair = ra.sample_pair(); ra.register(pair.fundus, pair.slo); print(compiled.compilations())"
+        "import retinalign as ra; from retinalign.warming import warm_up\n"
+        "warm_up(); pair = ra.sample_pair(); ra.register(pair.fundus, pair.slo)"
     )
-    counts = [subprocess.check_output([sys.executable, "-c", script], text=True).strip() for _ in range(2)]
-    assert counts[1] == "0"
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    logs = [subprocess.check_output([sys.executable, "-c", script], text=True, env=environment) for _ in range(2)]
+    assert "data loaded from" in logs[1]
+    assert "data saved to" not in logs[1]

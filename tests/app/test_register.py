@@ -100,7 +100,7 @@ def test_settings_run_and_a_click_brings_a_run_back(registered):
 def test_an_impossible_combination_says_why_and_cannot_start(registered):
     pick(registered.register.form.lists["optimizer"], "exhaustive")
     pick(registered.register.form.lists["model"], "quadratic")
-    assert not registered.register.start_button.isEnabled()
+    assert not registered.register.run_button.isEnabled()
     assert "12 parameters" in registered.register.form._problem.text()
 
 
@@ -190,6 +190,29 @@ def test_a_region_drawn_on_the_overlay_reaches_the_run(registered):
     settle(registered)
     (region,) = space.run.settings.reference_regions
     assert (region.left, region.bottom, region.exclude) == pytest.approx((150, 720, True), abs=3)
+
+
+def test_a_region_of_the_slo_is_kept_in_the_slos_own_pixels(registered, sample):
+    space, view = registered.register, registered.register.overlay.view
+    menu_entry(space.regions.menu.actions(), "Leave out a rectangle of the SLO").trigger()
+    x, y = sample.truth((100, 120))
+    drag(view, view.to_view((x - 30, y - 30)), view.to_view((x + 30, y + 30)))
+    keys(registered, "Ctrl+R")
+    settle(registered)
+    (region,) = space.run.settings.floating_regions
+    assert ((region.left + region.right) / 2, (region.top + region.bottom) / 2) == pytest.approx((100, 120), abs=3)
+    assert not space.result.floating.plane(1).covers(np.array([[100.0, 120.0]]))[0]
+    assert not space.run.settings.reference_regions
+
+
+def test_one_button_starts_and_cancels_and_keeps_the_focus(registered):
+    space = registered.register
+    keys(registered, "Ctrl+0")
+    space.run_button.setFocus()
+    QTest.keyClick(space.run_button, Qt.Key.Key_Space)
+    assert (space.runner.busy, space.run_button.text()) == (True, "Cancel")
+    QTest.keyClick(space.run_button, Qt.Key.Key_Space)
+    assert (space.runner.busy, space.run_button.text(), space.run_button.hasFocus()) == (False, "Register", True)
 
 
 def test_every_export_is_written_off_the_windows_thread(registered, choose_file, tmp_path, monkeypatch):

@@ -134,8 +134,6 @@ def measure(window, name, paths, folder):
         settle(window)
         check(f"{name}: turning the 3-D surface", dragging_rate(space.live.relief), "≥", 30, "fps")
         press(window, "Map")
-        if name != "Sample":
-            check(f"{name}: peak memory so far", peak_memory(), "≤", 700, "MB")
         result = space.result
         export = lambda: ra.export_result(result, folder / name, report=True)  # noqa: E731
         note(f"{name}: exporting everything", timed(window, lambda: window.context.write_in_background(export)), "s")
@@ -146,7 +144,8 @@ def measure(window, name, paths, folder):
             spent = timed(window, window.compare.start)
             assert len(window.compare.cards) == 8
             check(f"{name}, {preset}: comparing all the binning rules", spent, "≤", 5, "s")
-        note(f"{name}: peak memory after exporting and comparing too", peak_memory(), "MB")
+        if name != "Sample":  # which comes second, under the same peak
+            check(f"{name}: peak memory through all of that", peak_memory(), "≤", 700, "MB")
         window.context.document.reset(type(window.context.document.project)())
 
 

@@ -90,20 +90,32 @@ def fill_menu(target: QMenu, entries: Iterable[QAction | QMenu | None]) -> None:
 
 def button(source: QAction, text: str = "", *, primary: bool = False) -> QPushButton:
     """A push button that follows an action."""
+    made = _following(lambda: source, [source], text, primary)
+    if not primary:
+        made.setIcon(source.icon())
+    return made
+
+
+def run_button(start: QAction, stop: QAction) -> QPushButton:
+    """The main button of a workspace, which is `stop` while that is enabled. Being one widget, it keeps the focus."""
+    return _following(lambda: stop if stop.isEnabled() else start, [start, stop], "", primary=True)
+
+
+def _following(current: Callable[[], QAction], sources: list[QAction], text: str, primary: bool) -> QPushButton:
     made = QPushButton()
     made.setProperty("role", "primary" if primary else "")
 
     def follow() -> None:
+        source = current()
         gap = "" if primary or source.icon().isNull() else " "
         made.setText(gap + (text or source.text().replace("&", "")))
         made.setEnabled(source.isEnabled())
         made.setToolTip(source.toolTip())
 
     follow()
-    if not primary:
-        made.setIcon(source.icon())
-    source.changed.connect(follow)
-    made.clicked.connect(source.trigger)
+    for source in sources:
+        source.changed.connect(follow)
+    made.clicked.connect(lambda: current().trigger())
     return made
 
 

@@ -14,6 +14,7 @@ from retinalign.storage.project import SAMPLE_SLO, ImageLink, sample_project_pai
 from retinalign.storage.writing import csv_bytes, write_files
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import Preferences
+from retinalign_app.jobs.memory import return_free_memory
 from retinalign_app.jobs.session import SIDE_NAMES, Session
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.activity import Activity
@@ -76,6 +77,7 @@ class Context(QObject):
 
     def write_in_background(self, write: Callable[[], Sequence[Path]]) -> None:
         """Each export has a worker of its own, so one never cancels another, and closing waits for it."""
+        return_free_memory()
         worker = Worker(self, self.complain, finish_each=True)
         activity = self.watch("Exporting…", worker)
         worker.start(

@@ -115,6 +115,10 @@ class LandmarkTool(Tool):
         painter.setClipPath(lens)
         painter.fillRect(box, colour("black"))
         painter.drawImage(box, to_image(pixels))
+        for other in self._points().values():
+            for stroke in haloed_pens("reliable"):
+                painter.setPen(stroke)
+                painter.drawEllipse(box.center() + (view.to_view(other) - view.to_view(point)) * _MAGNIFICATION, 4, 4)
         painter.restore()
         painter.setPen(pen("white", 1.5))
         painter.drawEllipse(box)

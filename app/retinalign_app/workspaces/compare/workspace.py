@@ -17,7 +17,6 @@ from retinalign.registration.settings import PRESETS, Settings
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
-    button,
     check_box,
     choose,
     column,
@@ -28,6 +27,7 @@ from retinalign_app.widgets.controls import (
     menu_button,
     progress_bar,
     row,
+    run_button,
     scrolling,
     slider,
     splitter,
@@ -131,15 +131,10 @@ class CompareWorkspace(Workspace):
             tool_button(action(self, name, partial(self.estimators.tick, names), tip=f"Tick: {name}"))
             for name, names in _SETS.items()
         ]
-        self.start_button, self.cancel_button = (
-            button(self.start_action, primary=True),
-            button(self.cancel_action, primary=True),
-        )
         side = column(
             row(label("Estimators", "heading"), None, *sets, spacing=0),
             (self.estimators, 1),
-            self.start_button,
-            self.cancel_button,
+            run_button(self.start_action, self.cancel_action),
             margin=10,
         )
         side.insertLayout(0, form)
@@ -239,6 +234,7 @@ class CompareWorkspace(Workspace):
 
     def _show_cards(self) -> None:
         cards = self.cards
+        self.bar.setValue(len(cards))  # first, because it repaints all that has changed at once
         limits = shared_limits(cards) if cards and self.shared.isChecked() else None
         for card in cards:
             self.grid.views[card.label].show_card(card, limits)
@@ -257,7 +253,6 @@ class CompareWorkspace(Workspace):
         middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
         reach = f"Surfaces span ±{cards[0].surface.x[-1]:.0f} px in x and y around {middle}" if cards else ""
         self._key.setText(reach and f"{reach}; ○ is where the run ended. Histograms: the fundus above, the SLO below.")
-        self.bar.setValue(len(cards))
         self._refresh()
 
     def _apply_preset(self) -> None:
@@ -298,8 +293,6 @@ class CompareWorkspace(Workspace):
         ready, busy, preset = self.session.canvases is not None, self.comparer.busy, self.lists["preset"].currentData()
         self.start_action.setEnabled(ready and bool(self.estimators.ticked))
         self.cancel_action.setEnabled(busy)
-        self.start_button.setVisible(not busy)
-        self.cancel_button.setVisible(busy)
         self.bar.setVisible(busy)
         for view in self.grid.views.values():
             view.waiting = "Waiting…" if busy or self._settle.isActive() else "Not run"

@@ -25,6 +25,7 @@ from retinalign_app.widgets.controls import (
     menu,
     menu_button,
     row,
+    run_button,
     scrolling,
     splitter,
     tool_button,
@@ -85,10 +86,7 @@ class RegisterWorkspace(Workspace):
         self._follow_images()
 
     def _lay_out(self) -> None:
-        self.start_button, self.cancel_button = (
-            button(self.start_action, primary=True),
-            button(self.cancel_action, primary=True),
-        )
+        self.run_button = run_button(self.start_action, self.cancel_action)
         self._hand_button = button(self._by_hand)
         self.export_menu = menu(self, "Export", self.export_entries)
         self.export_button = menu_button(
@@ -100,7 +98,7 @@ class RegisterWorkspace(Workspace):
         self.form.more_toggled.connect(
             lambda: QTimer.singleShot(30, area, lambda: area.verticalScrollBar().setValue(self.form.more_button.y()))
         )
-        settings = column(self.slots, (area, 1), self.start_button, self.cancel_button, margin=10)
+        settings = column(self.slots, (area, 1), self.run_button, margin=10)
         runs = column(row(label("Runs", "heading"), None, tool_button(self._remove)), self.runs, margin=10, spacing=2)
         left = splitter(
             "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
@@ -291,11 +289,6 @@ class RegisterWorkspace(Workspace):
         busy, run, truth = self.runner.busy, self.run, self.session.truth
         self.start_action.setEnabled(self.session.canvases is not None and self.form.settings is not None)
         self.cancel_action.setEnabled(busy)
-        had_focus = self.start_button.hasFocus() or self.cancel_button.hasFocus()
-        self.start_button.setVisible(not busy)
-        self.cancel_button.setVisible(busy)
-        if had_focus:
-            (self.cancel_button if busy else self.start_button).setFocus()
         self._remove.setEnabled(run is not None and not busy)
         self._exports.enable(self.result is not None and not busy)
         self.export_button.setEnabled(self.result is not None and not busy)

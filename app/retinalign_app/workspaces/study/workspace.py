@@ -28,6 +28,7 @@ from retinalign_app.widgets.controls import (
     menu_button,
     progress_bar,
     row,
+    run_button,
     scrolling,
     splitter,
 )
@@ -101,17 +102,11 @@ class StudyWorkspace(Workspace):
         self._export = action(self, "The table or plot &in view…", lambda: self.tabs.export_view(), "Ctrl+E")
 
     def _lay_out(self) -> None:
-        self.start_button, self.pause_button = (
-            button(self.start_action, primary=True),
-            button(self.pause_action, primary=True),
-        )
+        run = run_button(self.start_action, self.pause_action)
         self.source_button = menu_button(
             self._source_menu, "open", "From a manifest, folders, the project or the simulator"
         )
-        left = frame(
-            column(self.source_button, (scrolling(self.plan), 1), self.start_button, self.pause_button, margin=10),
-            "panel",
-        )
+        left = frame(column(self.source_button, (scrolling(self.plan), 1), run, margin=10), "panel")
         left.setMinimumWidth(300)
         exports = menu_button(menu(self, "Export", self.export_entries), "export", "Tables, plots and the report")
         self.tabs.setCornerWidget(frame(row(exports, margin=3)))
@@ -230,11 +225,11 @@ class StudyWorkspace(Workspace):
 
     def _refresh(self) -> None:
         busy = self.runner.busy
-        self.start_action.setEnabled(bool(self.pairs) and not busy)
         self.start_action.setText("&Resume" if self._paused else "&Run")
+        # The button would lose the focus if both were disabled for a moment.
+        self.start_action.setEnabled(bool(self.pairs))
         self.pause_action.setEnabled(busy)
-        self.start_button.setVisible(not busy)
-        self.pause_button.setVisible(busy)
+        self.start_action.setEnabled(bool(self.pairs) and not busy)
         self.bar.setVisible(busy)
         self.plan.setEnabled(not busy)
         self.source_button.setEnabled(not busy)
