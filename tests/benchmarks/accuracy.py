@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
-from datasets import LABELLED_SETS, different_eyes, hard_case, labelled
+from datasets import LABELLED_SETS, different_eyes, hard_case, labelled, view_of_another_eye
 from reporting import check, describe_machine, finish, note
 
 import retinalign as ra
@@ -23,8 +23,9 @@ def outcome(case):
     return np.median(errors) / case.tolerance, errors.mean(), result.verdict == "reliable"
 
 
-def assessment(paths):
-    return ra.register(*paths, threads=1).run.assessment
+def assessment(pair):
+    pair = view_of_another_eye(pair) if isinstance(pair, int) else pair
+    return ra.register(*pair, threads=1).run.assessment
 
 
 def main():
@@ -32,6 +33,7 @@ def main():
     parser.add_argument("--hard", type=int, default=300, help="how many hard cases")
     parser.add_argument("--first-seed", type=int, default=1000, help="seeds under 240 were used in development")
     parser.add_argument("--different", type=int, default=1000, help="how many pairings of different eyes")
+    parser.add_argument("--views", type=int, default=500, help="how many more, between a hard view and another eye")
     options = parser.parse_args()
     describe_machine()
     sets = {name: list(labelled(name)) for name in LABELLED_SETS}
@@ -51,11 +53,15 @@ def main():
         misses, _, reliable = np.concatenate(everything).T
         check("Falsely reliable", (reliable * (misses > 2)).sum(), "≤", 0)
         check("Aligned pairs called reliable", 100 * reliable[misses <= 1].mean(), "≥", 95, "%")
-        if options.different:
-            verdicts = list(pool.map(assessment, different_eyes(options.different, seed=1)))
+        mismatched = {
+            "Different eyes": different_eyes(options.different, seed=1),
+            "Views of different eyes": range(options.first_seed, options.first_seed + options.views),
+        }
+        for name, pairs in filter(lambda item: item[1], mismatched.items()):
+            verdicts = list(pool.map(assessment, pairs))
             counts = Counter(str(each.verdict) for each in verdicts)
-            check(f"Different eyes called reliable, of {dict(counts)}", counts["reliable"], "≤", 0)
-            note("Highest evidence between different eyes", max(each.evidence for each in verdicts))
+            check(f"{name} called reliable, of {dict(counts)}", counts["reliable"], "≤", 0)
+            note(f"{name}: highest evidence", max(each.evidence for each in verdicts))
     finish()
 
 

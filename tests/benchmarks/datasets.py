@@ -31,6 +31,12 @@ class Case:
         return np.nan_to_num(np.hypot(*(transform(self.floating_points) - self.reference_points).T), nan=np.inf)
 
 
+@dataclass(frozen=True)
+class HardCase(Case):
+    view: np.ndarray
+    source: Path
+
+
 def data_folder():
     return Path(os.environ["RETINALIGN_DATA"])
 
@@ -49,17 +55,29 @@ def labelled(name):
         yield Case(row["name"], reference, folder / row["floating"], marks[:, :2], marks[:, 2:], tolerance)
 
 
-def different_eyes(count, seed=0):
-    """Pairs of paths from two different sets; eyes recur only within a set."""
-    groups = [
+def _images_by_set():
+    """Eyes recur only within a set."""
+    return [
         sorted(path for path in (data_folder() / name).iterdir() if path.suffix != ".csv")
         for name in ("fundus-slo", "fundus-angiogram", "fire-p", "unlabelled")
     ]
-    random, crossings = np.random.default_rng(seed), list(itertools.permutations(groups, 2))
+
+
+def different_eyes(count, seed=0):
+    """Pairs of paths from two different sets."""
+    random, crossings = np.random.default_rng(seed), list(itertools.permutations(_images_by_set(), 2))
     pairings = {}
     while len(pairings) < count:
         pairings[tuple(group[random.integers(len(group))] for group in crossings[random.integers(len(crossings))])] = 1
     return list(pairings)
+
+
+def view_of_another_eye(seed):
+    """A hard case's view and a whole image from another set, in either role: a few vessels fit anywhere more easily."""
+    case, random = hard_case(seed), np.random.default_rng([seed, 1])
+    others = [group for group in _images_by_set() if case.source not in group]
+    group = others[random.integers(len(others))]
+    return (case.view, group[random.integers(len(group))])[:: random.choice((1, -1))]
 
 
 @functools.cache
@@ -106,8 +124,8 @@ def hard_case(seed):
     name = (
         f"{seed}: {whole.floating.image.name} view {share:.2f}, {angle:.0f}°, overlap {shared.sum() / seen.sum():.2f}"
     )
-    images, points = images[::order], points[::order]
-    return Case(f"{name}, {fault}", *images, *points, max(3, max(images[0].shape[:2]) / 100))
+    tolerance = max(3, max(images[::order][0].shape[:2]) / 100)
+    return HardCase(f"{name}, {fault}", *images[::order], *points[::order], tolerance, images[1], source.image.path)
 
 
 def _resampled(source: PreparedImage, view, size):

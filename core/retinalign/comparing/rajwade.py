@@ -149,5 +149,5 @@ def affine_experiment(first: Image, second: Image, seeds: int, step: Callable[[]
 
 
 def _grey(image: Image) -> Plane:
-    plane = PreparedImage(image).grey("luminance", field_only=False)
+    plane = PreparedImage(image).grey(field_only=False)
     return Plane(plane.shrunk(max(plane.values.shape) / _LONGEST_SIDE).values, np.eye(3))

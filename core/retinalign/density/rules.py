@@ -16,11 +16,14 @@ class Sample:
 
     def __init__(self, values: Array) -> None:
         self.values = values.ravel()
-        count, second, third, fourth = _central_moments(self.values)
-        self.n: int = count
         self.low, self.high = (
-            (float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))) if self.n else (0.0, 0.0)
+            float(extreme.reduce(self.values, initial=None if self.values.size else 0))
+            for extreme in (np.fmin, np.fmax)
         )
+        count, second, third, fourth = _central_moments(self.values, (self.low + self.high) / 2)
+        self.n: int = count
+        if not count:
+            self.low = self.high = 0.0
         self.sigma: float = math.sqrt(second)
         self.skewness = third / (self.sigma**3 or 1)
         self.kurtosis = fourth / (second**2 or 1)
@@ -120,17 +123,23 @@ RULES = {
 
 
 @kernel
-def _central_moments(values: Array) -> tuple[int, float, float, float]:
-    """The number of values that are not NaN, and their second, third and fourth moments."""
-    count = total = second = third = fourth = 0.0
+def _central_moments(values: Array, middle: float) -> tuple[int, float, float, float]:
+    """The number of values that are not NaN, and their second, third and fourth moments.
+
+    One pass is enough, because sums taken about the `middle` of the range lose few digits.
+    """
+    count = first = second = third = fourth = 0.0
     for i in range(len(values)):
-        value = np.float64(values[i])
-        count, total = count + (1.0 if value == value else 0.0), total + (value if value == value else 0.0)
+        offset = values[i] - middle
+        count += 1.0 if offset == offset else 0.0
+        offset = offset if offset == offset else 0.0
+        square = offset * offset
+        first, second, third, fourth = first + offset, second + square, third + square * offset, fourth + square**2
     n = max(count, 1.0)
-    mean = total / n
-    for i in range(len(values)):
-        deviation = values[i] - mean
-        deviation = deviation if deviation == deviation else 0.0
-        square = deviation * deviation
-        second, third, fourth = second + square, third + square * deviation, fourth + square * square
-    return int(count), second / n, third / n, fourth / n
+    mean, second, third, fourth = first / n, second / n, third / n, fourth / n
+    return (
+        int(count),
+        max(second - mean**2, 0.0),
+        third - 3 * mean * second + 2 * mean**3,
+        fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4,
+    )

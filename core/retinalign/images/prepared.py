@@ -114,6 +114,7 @@ class PreparedImage:
         self._measure()
 
     def _measure(self) -> None:
+        self._greys: dict[bool, Plane] = {}
         self._levels: dict[int, Plane] = {0: self._vessel_plane()}
         self.points = self.plane(self.finest * max(self.colour.shape) / 256).points(600)
         if len(self.points) < 100:
@@ -142,8 +143,13 @@ class PreparedImage:
         lost = np.mean((colours[:, 1] < 4) & (colours[:, 0] > 40))
         return bool(scatter > _FALSE_COLOUR_SCATTER and brightest - darkest < 190 and lost < 0.05)
 
-    def grey(self, channel: Channel, *, field_only: bool) -> Plane:
-        """One channel on the 0-255 scale, at the working size, with the user's regions applied."""
+    def grey(self, *, field_only: bool) -> Plane:
+        """The chosen channel, or else the luminance, on the 0-255 scale, with the user's regions applied."""
+        if field_only not in self._greys:
+            self._greys[field_only] = self._channel_plane(self.channel, field_only)
+        return self._greys[field_only]
+
+    def _channel_plane(self, channel: Channel, field_only: bool) -> Plane:
         if self.colour.shape[2] == 1 or channel == "green":
             values = self.colour[..., self.colour.shape[2] // 2].copy()
         else:
@@ -173,7 +179,7 @@ class PreparedImage:
 
     def _vessel_plane(self) -> Plane:
         best: Channel = "green" if self.has_natural_colour else "luminance"
-        return self.grey(best if self.channel == "auto" else self.channel, field_only=True)
+        return self._channel_plane(best if self.channel == "auto" else self.channel, field_only=True)
 
     def _level(self, level: int) -> Plane:
         if level not in self._levels:

@@ -46,7 +46,7 @@ def make_objective(
         image, magnification = job
         size = min(pixel_size * magnification, min(image.image.shape) / _SMALLEST_SIDE)
         if paper or settings.values == "raw":
-            plane = image.grey(image.channel, field_only=not paper)
+            plane = image.grey(field_only=not paper)
             plane = plane.shrunk(size / plane.pixel_size)
         else:
             plane = image.plane(size)
