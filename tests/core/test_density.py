@@ -267,12 +267,13 @@ def test_a_surface_peaks_at_the_planted_shift_with_rows_along_y(name):
     assert surface[0, 1] == pytest.approx(ra.similarity(reference[21:61, 23:73], floating, estimator=name), abs=1e-6)
 
 
-@pytest.mark.parametrize("measure", ["mi", "ccre"])
+@pytest.mark.parametrize(("estimator", "measure"), [("fixed:16", "mi"), ("fixed:16", "ccre"), ("fixed:256", "mi")])
 @pytest.mark.parametrize(("step", "dy"), [(2, [-30, 0, 33]), (1, [1, 2, 2, 0]), (1.7, np.arange(9) * 0.6)])
-def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap(step, dy, measure):
-    reference, floating = texture(0, (90, 100)), texture(1, (40, 50))
+def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap(step, dy, estimator, measure):
+    reference, floating = texture(0, (90, 100)).astype(float), texture(1, (40, 50))
+    reference[40:43, 50:55] = np.nan
     pose = ra.Transform.from_matrix([[1.1, -0.1, 30.3], [0.1, 1.1, 25.6], [0, 0, 1]])
-    dx, options = np.arange(-95, 80, step) + 0.25, {"estimator": "fixed:16", "measure": measure}
+    dx, options = np.arange(-95, 80, step) + 0.25, {"estimator": estimator, "measure": measure}
     whole = ra.similarity_surface(reference, floating, pose, dx=dx, dy=dy, **options)
     cells = [
         [ra.similarity_surface(reference, floating, pose, dx=[x], dy=[y], **options).item() for x in dx] for y in dy

@@ -28,9 +28,11 @@ _A, _B, _AREA, _ROW, _FIELDS = 0, 3, 6, 7, 8
 
 def np_windows(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
     """Dowson et al.: the triangles join the centres of four neighbouring pixels."""
+    assert bins_a.count <= MOST_BINS
     table = np.zeros((1, 2, bins_a.count, bins_b.count))
     _add_pairs(np.ascontiguousarray(a), np.ascontiguousarray(b), bins_a.axis, bins_b.axis, table)
-    return _areas(table[0])
+    areas: Array = _areas(table)[0]
+    return areas
 
 
 def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
@@ -39,6 +41,7 @@ def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
 
 
 def np_windows_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
+    assert bins.count <= MOST_BINS
     table = np.zeros((bins.count, 2, bins.count, bins.count))
     _add_triples(a, b, c, bins.axis, table)
     return _areas(table)
@@ -61,11 +64,11 @@ def _corners(values: Array) -> Array:
 
 def _areas(table: Array) -> Array:
     """A table holds whole triangles in the row of their middle vertex, and the corners that cross each level line."""
-    whole, crossing = np.moveaxis(table, -3, 0)
-    areas: Array = whole + crossing
-    areas[..., 1:, :] -= crossing[..., :-1, :]
-    areas[areas < _NOISE] = 0
-    return areas
+    for whole, crossing in table:  # in place, since three images at 256 bins already take 270 MB
+        whole += crossing
+        whole[1:] -= crossing[:-1]
+        whole[whole < _NOISE] = 0
+    return table[:, 0]
 
 
 @helper

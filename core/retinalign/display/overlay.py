@@ -70,7 +70,9 @@ class Scene:
             for channel in range(3):  # several times faster than copying three bytes at a time
                 whole[top : band.stop, :, channel] = frame[..., channel]
 
-        spread(fill, range(0, view.height, _BAND_ROWS))  # in bands, since a mode holds several frames at once
+        # In bands, since a mode holds several frames at once. The first goes alone, and makes what all of them share.
+        fill(0)
+        spread(fill, range(_BAND_ROWS, view.height, _BAND_ROWS))
         return whole
 
 

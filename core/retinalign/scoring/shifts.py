@@ -19,6 +19,7 @@ from retinalign.work import checkpoint, spread
 
 _TILE_WIDTH, _TILE_HEIGHT = 48, 7
 _LEAST_SHIFTS = 8
+_MOST_COUNTERS = 6_500_000
 _PIXELS_A_CALL = 200_000
 
 
@@ -53,9 +54,10 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
             overlaps = _copy_joint(counts, down, along, joint) > 0
             scores[row, column] = objective.measure.score(joint) if overlaps else np.nan
 
+    rows = min(_TILE_HEIGHT, _MOST_COUNTERS // (_TILE_WIDTH * bins.count**2))
     parts = (
         np.array_split(np.arange(side), math.ceil(side / most))
-        for side, most in zip(grid.shape, (_TILE_HEIGHT, _TILE_WIDTH), strict=True)
+        for side, most in zip(grid.shape, (rows, _TILE_WIDTH), strict=True)
     )
     spread(fill, itertools.product(*parts))
     return scores
@@ -63,7 +65,7 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
 
 @helper
 def _split(place: np.float32, size: int) -> tuple[np.int32, np.float32]:
-    """The pixel before a place, and how far beyond it the place lies: NaN outside the image."""
+    """The pixel before a place, and how far beyond it the place lies: NaN outside the image, as in `warp_plane`."""
     last, slack = np.float32(size - 1), np.float32(1e-3)
     inside = (place >= -slack) & (place <= last + slack)
     before = np.int32(place if place < last else last - np.float32(1)) if inside else np.int32(0)

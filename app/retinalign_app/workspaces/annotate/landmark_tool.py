@@ -82,8 +82,7 @@ class LandmarkTool(Tool):
             mark, at = annotation.landmarks[index], self._view.to_view(point)
             if not self._view.pane.contains(at):
                 continue
-            flagged = index in annotation.fit.outliers
-            tone = "muted" if not mark.enabled else "check" if flagged else "reliable" if mark.is_usable else "white"
+            flagged, tone = index in annotation.fit.outliers, self._tone(index)
             radius = 9 if index == self._editor.selected else 6
             for stroke in haloed_pens(tone, 2.2 if index == self._editor.selected else 1.4, dashed=not mark.is_usable):
                 painter.setPen(stroke)
@@ -100,6 +99,10 @@ class LandmarkTool(Tool):
         if self.magnifies and focus is not None and self._inside(focus):
             self._paint_magnifier(painter, focus)
 
+    def _tone(self, index: int) -> str:
+        mark, flagged = self._editor.annotation.landmarks[index], index in self._editor.annotation.fit.outliers
+        return "muted" if not mark.enabled else "check" if flagged else "reliable" if mark.is_usable else "white"
+
     def _paint_magnifier(self, painter: QPainter, point: Point) -> None:
         view, size = self._view, _MAGNIFIER_SIZE
         assert view.scene is not None
@@ -115,8 +118,8 @@ class LandmarkTool(Tool):
         painter.setClipPath(lens)
         painter.fillRect(box, colour("black"))
         painter.drawImage(box, to_image(pixels))
-        for other in self._points().values():
-            for stroke in haloed_pens("reliable"):
+        for index, other in self._points().items():
+            for stroke in haloed_pens(self._tone(index)):
                 painter.setPen(stroke)
                 painter.drawEllipse(box.center() + (view.to_view(other) - view.to_view(point)) * _MAGNIFICATION, 4, 4)
         painter.restore()
