@@ -34,13 +34,16 @@ def test_cards_fill_in_on_shared_axes_and_the_table_sorts(compare, window, choos
     assert np.array_equal(compare.plot.curves[1].yData, sturges.cut.y, equal_nan=True)
     assert max(card.errors.landmark_mean for card in compare.cards) < 0.5
     header = compare.table.horizontalHeader()
-    QTest.mouseClick(header.viewport(), LEFT, pos=QPoint(header.sectionViewportPosition(1) + 15, 5))
+    QTest.mouseClick(header.viewport(), LEFT, pos=QPoint(header.sectionViewportPosition(3) + 15, 5))
     assert [line[0] for line in compare.table.lines[1:]] == ["Sturges", "Scott"]
-    for text in ("All cuts", "All surfaces", "Table"):
+    wait_until(lambda: compare.grid.views["Sturges"].x() < compare.grid.views["Scott"].x())
+    QTest.mouseClick(compare.grid.views["Sturges"], LEFT)
+    wait_until(lambda: compare.card_view.image is not None)
+    for text in ("All cuts", "All surfaces", "Table", "The enlarged card"):
         choose_file(tmp_path / f"{text}.csv")
         menu_entry(compare.export_entries, text).trigger()
         settle(window)
-        assert "Sturges" in (tmp_path / f"{text}.csv").read_text("utf-8")
+        assert all(word in (tmp_path / f"{text}.csv").read_text("utf-8") for word in ("Sturges", "Automatic preset"))
 
 
 def test_the_noise_slider_clears_the_cards_and_runs_them_again(compare):
@@ -51,6 +54,7 @@ def test_the_noise_slider_clears_the_cards_and_runs_them_again(compare):
     assert compare.cards == []
     wait_until(lambda: len(compare.cards) == 2)
     assert np.nanmax(compare.cards[0].surface.values) < clean / 2
+    assert "noise of variance 0.8" in compare.cards[0].conditions
 
 
 def test_one_click_draws_a_papers_figure_and_another_pair_clears_it(compare, window, files):

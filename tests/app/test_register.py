@@ -170,12 +170,33 @@ def test_the_relief_turns_and_the_cuts_pass_through_the_result(registered):
     assert live.relief.grab().toImage() != before
     press(registered, "Cuts")
     assert np.array_equal(live.cuts[1].curves[0].yData, live.panel.values[:, 16])
+    space, cut = registered.register, live.cuts[1]
+    settle(registered)
+    cut.grab()  # the axes take their range when they are painted
+    hover(cut.canvas.viewport(), cut.axes.vb.mapViewToScene(QPointF(10, cut.curves[0].yData.mean())))
+    assert space.overlay.view.scene.pose((0, 0)) - space.run.transform((0, 0)) == pytest.approx((0, 10), abs=0.3)
+    assert "MI (bits) 0." in space.overlay.view.caption
+
+
+def test_the_exported_convergence_has_every_evaluation(registered, choose_file, tmp_path):
+    space = registered.register
+    pick(space.form.lists["preset"], "legg")
+    keys(registered, "Ctrl+R")
+    settle(registered)
+    choose_file(tmp_path / "curve.csv")
+    menu_entry(space.live.exports, "Convergence").trigger()
+    settle(registered)
+    exported = (tmp_path / "curve.csv").read_text("utf-8").count("Each evaluation")
+    assert exported == np.isfinite(space.run.trace.steps.scores).sum() > len(space.live.convergence.curves[0].xData)
 
 
 def test_a_run_can_be_scrubbed_and_replayed(registered):
     space = registered.register
     QTest.keyClick(space.replay.position, Qt.Key.Key_Home)
     assert space.overlay.view.scene.pose == space.run.trace.steps.up_to(1).best(True)
+    track = space.replay.position
+    click(track, QPointF(track.width() / 2, track.height() / 2))
+    assert track.value() == pytest.approx(track.maximum() / 2, abs=1.5)
     pick(space.replay.speed, 3.0)
     keys(registered, "Ctrl+P")
     wait_until(lambda: space.replay.position.value() == space.replay.position.maximum())

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 from xml.etree import ElementTree
 
@@ -114,8 +115,20 @@ def test_a_figure_exports_on_white_with_its_labels_and_numbers(hill):
         ElementTree.fromstring(figure_bytes(figure, ".svg")).itertext()
     )
     rows = list(csv.reader(io.StringIO(figure_bytes(figure, ".csv").decode())))
-    assert ["$1 <b>", "MI (bits)", "4.0", "-6.0", "1.0"] in rows
+    assert ["$1 <b>", "MI (bits)", "4.0", "-6.0", "1.0", "x shift (px)", "y shift (px)", ""] in rows
     assert rows[-1][1:4] == ["'=Scott", "2", "7.0"]
+
+
+@pytest.mark.parametrize("relief", [None, (35, 30)])
+def test_a_result_off_the_map_is_still_marked(hill, relief):
+    figure = Figure("", (dataclasses.replace(hill, result=(500, 2), truth=(4, -6), relief=relief),))
+    texts = set(ElementTree.fromstring(figure_bytes(figure, ".svg")).itertext())
+    assert {"Result, beyond the edge", "Ground truth"} <= texts
+
+
+def test_a_figure_of_a_degraded_pair_says_so(result):
+    bench = Bench(result.reference, result.floating, None, noise=0.05, blur=1.5)
+    assert "noise of variance 0.05 and a blur of σ 1.5 px" in PAPER_FIGURES[0].draw(bench, ra.Settings()).title
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from PySide6.QtCore import QEvent, QObject, QSize, Qt
-from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtGui import QAction, QKeySequence, QMouseEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
     QScrollArea,
     QSlider,
     QSplitter,
+    QStyle,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -31,6 +32,8 @@ W = TypeVar("W", bound=QWidget)
 B = TypeVar("B", bound=QBoxLayout)
 # A widget or a layout, alone or with its stretch; None is empty space that stretches.
 Item = QWidget | QBoxLayout | tuple[QWidget | QBoxLayout, int] | None
+
+_HANDLE_WIDTH = 14  # as in the style sheet
 
 
 def tooltip(text: str) -> str:
@@ -119,10 +122,10 @@ def _following(current: Callable[[], QAction], sources: list[QAction], text: str
     return made
 
 
-def tool_button(source: QAction, *, text: bool = False) -> QToolButton:
+def tool_button(source: QAction, *, text: bool = False, flat: bool = True) -> QToolButton:
     made = QToolButton()
     made.setDefaultAction(source)
-    made.setProperty("role", "flat")
+    made.setProperty("role", "flat" if flat else "")
     made.setAccessibleName(source.iconText())
     made.setIconSize(QSize(17, 17))
     if text and not source.icon().isNull():
@@ -165,7 +168,7 @@ def number(
 
 
 def slider(name: str, low: int, high: int, value: int, tip: str = "") -> QSlider:
-    made = named(QSlider(Qt.Orientation.Horizontal), name, tip)
+    made = named(_JumpingSlider(Qt.Orientation.Horizontal), name, tip)
     made.setRange(low, high)
     made.setValue(value)
     return made
@@ -229,6 +232,18 @@ def _filled(layout: B, items: Iterable[Item], margin: int, spacing: int) -> B:
         else:
             layout.addLayout(part, stretch)
     return layout
+
+
+class _JumpingSlider(QSlider):
+    """A click on the track goes there, where Qt's own slider would move by one page."""
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        span = self.width() - _HANDLE_WIDTH
+        pointed = round(event.position().x()) - _HANDLE_WIDTH // 2
+        handle = QStyle.sliderPositionFromValue(self.minimum(), self.maximum(), self.value(), span)
+        if event.button() == Qt.MouseButton.LeftButton and abs(pointed - handle) > _HANDLE_WIDTH / 2:
+            self.setValue(QStyle.sliderValueFromPosition(self.minimum(), self.maximum(), pointed, span))
+        super().mousePressEvent(event)
 
 
 class _WheelGuard(QObject):

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QTransform
+from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from retinalign.display.figures import RESULT_COLOUR, SERIES_COLOURS, TRAIL_COLOUR, TRUTH_COLOUR, Curves, HeatMap
@@ -19,8 +19,30 @@ from retinalign_app.widgets.painting import draw_placeholder, to_image
 _LINE_STYLES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine, Qt.PenStyle.DashDotLine)
 
 
+def series_pen(index: int, width: int = 1) -> QPen:
+    turn, place = divmod(index, len(SERIES_COLOURS))
+    stroke: QPen = pg.mkPen(SERIES_COLOURS[place], width=width, style=_LINE_STYLES[turn % len(_LINE_STYLES)])
+    return stroke
+
+
+def series_swatch(index: int) -> QPixmap:
+    """A short piece of a series' line, for a legend."""
+    swatch = QPixmap(22, 12)
+    swatch.fill(Qt.GlobalColor.transparent)
+    with QPainter(swatch) as painter:
+        painter.setPen(series_pen(index, 2))
+        painter.drawLine(0, 6, 22, 6)
+    return swatch
+
+
 class _Plot(QWidget):
-    """Axes, or while there is nothing to plot, a line that says what will appear."""
+    """Axes, or while there is nothing to plot, a line that says what will appear.
+
+    `pointed` and `chosen` carry a place in the axes' units; `pointed` None on leaving.
+    """
+
+    pointed = Signal(object)
+    chosen = Signal(object)
 
     def __init__(self, name: str, placeholder: str) -> None:
         super().__init__()
@@ -49,6 +71,24 @@ class _Plot(QWidget):
         self._pages.addWidget(label(placeholder, "muted", wrap=True, centred=True))
         self._pages.addWidget(self.canvas)
 
+    def follow_pointer(self) -> None:
+        self.canvas.viewport().installEventFilter(self)
+        self.canvas.setCursor(Qt.CursorShape.CrossCursor)
+
+    def eventFilter(self, watched: Any, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Leave:
+            self.pointed.emit(None)
+        elif isinstance(event, QMouseEvent):
+            at = self.canvas.mapToScene(event.position().toPoint())
+            place = self.axes.vb.mapSceneToView(at).toTuple() if self.axes.vb.sceneBoundingRect().contains(at) else None
+            if event.type() == QEvent.Type.MouseMove:
+                self.pointed.emit(place)
+            elif (
+                event.type() == QEvent.Type.MouseButtonRelease and event.button() == Qt.MouseButton.LeftButton and place
+            ):
+                self.chosen.emit(place)
+        return False
+
     def _label_axes(self, panel: Curves | HeatMap | None) -> None:
         self._pages.setCurrentIndex(int(panel is not None))
         if panel is not None and self._labels != (panel.x_label, panel.y_label):
@@ -70,23 +110,22 @@ class CurvePlot(_Plot):
         for index, (item, each) in enumerate(
             zip(self._pool(self.curves, len(series), pg.PlotDataItem), series, strict=False)
         ):
-            turn, place = divmod(index, len(SERIES_COLOURS))
             if each.kind == "dots":
                 item.setData(each.x, each.y, pen=pg.mkPen(COLOURS["faint"]), connect="finite")
             else:
-                tone = COLOURS["accent"] if each.kind == "steps" else SERIES_COLOURS[place]
-                stroke = pg.mkPen(tone, width=1, style=_LINE_STYLES[turn % len(_LINE_STYLES)])
+                stroke = pg.mkPen(COLOURS["accent"]) if each.kind == "steps" else series_pen(index)
                 steps = "right" if each.kind == "steps" else None
                 item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
-        lines = self._pool(
-            self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts={"anchors": [(0, 0.5), (0, 0.5)]})
-        )
+        tag = {"anchors": [(0, 0.5), (0, 0.5)], "fill": COLOURS["panel"] + "d0"}
+        lines = self._pool(self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts=tag))
         for index, (line, rule) in enumerate(zip(lines, rules, strict=False)):
             line.setPen(pg.mkPen(rule.colour, style=Qt.PenStyle.DashLine))
             line.setValue(rule.x)
             line.label.setColor(rule.colour)
             line.label.setFormat(rule.label)
-            line.label.setPosition(0.12 + 0.22 * (index % 3))
+            line.label.setPosition(0.93 if len(series) > 2 else 0.12 + 0.22 * (index % 3))
+            line.label.setFont(self.axes.getAxis("left").label.font())
+            line.setZValue(1)
 
     def _pool(self, items: list[Any], count: int, make: Callable[[], Any]) -> list[Any]:
         while len(items) < count:
@@ -98,10 +137,7 @@ class CurvePlot(_Plot):
 
 
 class SurfaceMap(_Plot):
-    """A contoured heat map. `pointed` and `chosen` carry a place in the axes' units; `pointed` None on leaving."""
-
-    pointed = Signal(object)
-    chosen = Signal(object)
+    """A contoured heat map."""
 
     def __init__(self, placeholder: str) -> None:
         super().__init__("Surface map", placeholder)
@@ -114,8 +150,6 @@ class SurfaceMap(_Plot):
         for item in (self.image, self._contours, self._trail, self.result, self._truth):
             self.axes.addItem(item)
         self.canvas.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        self.canvas.viewport().installEventFilter(self)
-        self.canvas.setCursor(Qt.CursorShape.CrossCursor)
 
     def show_panel(self, panel: HeatMap | None) -> None:
         old, self.panel = self.panel, panel
@@ -133,20 +167,6 @@ class SurfaceMap(_Plot):
         self._trail.setData(*(([], []) if panel.trail is None else panel.trail.T))
         for item, place in ((self.result, panel.result), (self._truth, panel.truth)):
             item.setData(pos=[place] if place else [])
-
-    def eventFilter(self, watched: Any, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Leave:
-            self.pointed.emit(None)
-        elif isinstance(event, QMouseEvent) and self.panel is not None:
-            at = self.canvas.mapToScene(event.position().toPoint())
-            place = self.axes.vb.mapSceneToView(at).toTuple() if self.axes.vb.sceneBoundingRect().contains(at) else None
-            if event.type() == QEvent.Type.MouseMove:
-                self.pointed.emit(place)
-            elif (
-                event.type() == QEvent.Type.MouseButtonRelease and event.button() == Qt.MouseButton.LeftButton and place
-            ):
-                self.chosen.emit(place)
-        return False
 
 
 class JointPicture:

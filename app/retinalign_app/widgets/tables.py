@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QPaintEvent
+from PySide6.QtGui import QPaintEvent, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QTableView
 
 from retinalign.study.report import cell_text
 from retinalign.study.rows import DOUBT_ORDER
-from retinalign_app.theme import colour, icon
+from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import named, tooltip
 from retinalign_app.widgets.painting import draw_if_empty
 
@@ -25,7 +25,7 @@ class _Model(QAbstractTableModel):
         self.lines: list[Line] = []
         self.order: list[int] = []
         self.decimals: dict[int, int] = {}
-        self.swatches: dict[object, str] = {}
+        self.swatches: dict[object, QPixmap] = {}
 
     def rowCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.order)
@@ -52,7 +52,7 @@ class _Model(QAbstractTableModel):
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(value) if isinstance(value, str) else None
         if value in self.swatches:
-            return colour(self.swatches[value])
+            return self.swatches[value]
         return icon(str(value)) if self.header[index.column()] == "Verdict" and value in DOUBT_ORDER else None
 
     def text(self, value: object, column: int) -> str:
@@ -120,8 +120,8 @@ class DataTable(QTableView):
     def source_row(self, index: QModelIndex) -> int:
         return self._model.order[index.row()]
 
-    def show_lines(self, lines: Sequence[Line], swatches: dict[object, str] | None = None) -> None:
-        """`swatches` gives cells a colour by their value, so that the table is also a plot's legend."""
+    def show_lines(self, lines: Sequence[Line], swatches: dict[object, QPixmap] | None = None) -> None:
+        """`swatches` gives cells a picture by their value, so that the table is also a plot's legend."""
         self._model.swatches = swatches or {}
         self._model.header, self._model.lines = lines[0] if lines else (), list(lines[1:])
         self._model.sort(self.horizontalHeader().sortIndicatorSection(), self.horizontalHeader().sortIndicatorOrder())
@@ -148,7 +148,7 @@ class DataTable(QTableView):
             self.setColumnWidth(
                 index,
                 min(
-                    widest + (46 if heading == "Verdict" or (self._model.swatches and not index) else 12),
+                    widest + (38 if heading == "Verdict" or (self._model.swatches and not index) else 12),
                     _WIDEST_COLUMN,
                 ),
             )

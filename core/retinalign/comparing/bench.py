@@ -10,10 +10,16 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import Canvas
-from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series, value_range
+from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Photo, Rule, Series, value_range
 from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
-from retinalign.display.panels import joint_caption, joint_panel, marginal_pictures, rebinned, surface_panel
+from retinalign.display.panels import (
+    joint_caption,
+    joint_panel,
+    marginal_pictures,
+    rebinned,
+    surface_panel,
+)
 from retinalign.geometry.accuracy import Errors, GroundTruth
 from retinalign.geometry.lattice import lattice
 from retinalign.geometry.transform import Transform, apply_matrix, centre_of
@@ -37,6 +43,7 @@ class Card:
     """`pictures` are the fundus and the SLO as these bins render them, the joint, the overlay, and the histograms."""
 
     label: str
+    conditions: str
     run: Run
     errors: Errors | None
     joint: Joint
@@ -60,6 +67,8 @@ class Bench:
     ) -> None:
         self.reference, self.truth, self._clean = reference, truth, floating
         self.floating = floating.varied(colour=degraded(floating.colour, noise, blur)) if noise or blur else floating
+        harms = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
+        self.damage = f"\nThe SLO has {' and '.join(harms)} added" if harms else ""
         self.centre = centre_of(floating.image.shape)
         self._canvases = Canvas(reference, full_detail=False), Canvas(self.floating, full_detail=False)
         self._starts: dict[Settings, Located] = {}
@@ -128,6 +137,7 @@ class Bench:
         truth = self.origin if self.has_truth else None
         return Card(
             label,
+            f"{settings.protocol.label} preset, {settings.optimizer}{self.damage}",
             run,
             None if self.truth is None else self.truth.errors(run.transform, run.floating.shape),
             joint,
@@ -135,7 +145,7 @@ class Bench:
             (
                 *self.binned(objective, joint),
                 heat_pixels(joint_panel(joint))[::-1],
-                self.overlay(run.transform, 320),
+                self.overlay(run.transform, 560),
                 *marginal_pictures(joint),
             ),
             surface_panel(grid, scores, objective.measure, result=run.transform, truth=truth, title=label),
@@ -150,10 +160,22 @@ class Bench:
 
 
 def cuts_panel(cards: Sequence[Card]) -> Curves:
+    """Over the shifts that are allowed."""
     value_label, origin_label = cards[0].surface.value_label, _origin_label(cards[0].surface.truth is not None)
-    return Curves(
-        "", AXES["dx"], value_label, tuple(card.cut for card in cards), (Rule(origin_label, 0, TRUTH_COLOUR),)
-    )
+    allowed = np.isfinite([card.cut.y for card in cards]).any(axis=0)
+    cuts = tuple(Series(card.label, card.cut.x[allowed], card.cut.y[allowed]) for card in cards)
+    return Curves("", AXES["dx"], value_label, cuts, (Rule(origin_label, 0, TRUTH_COLOUR),))
+
+
+def cuts_figure(cards: Sequence[Card]) -> Figure:
+    return Figure(cards[0].conditions, (cuts_panel(cards),))
+
+
+def card_figure(card: Card) -> Figure:
+    fundus, slo, _, overlay, *_ = card.pictures
+    pictures = {"Fundus, binned": fundus, "SLO, binned": slo, f"Its overlay: {card.run.assessment.verdict}": overlay}
+    plots = joint_panel(card.joint), dataclasses.replace(card.surface, title="Surface"), cuts_panel([card])
+    return Figure(f"{card.label}. {card.conditions}", (*map(Photo, pictures, pictures.values()), *plots), 3)
 
 
 def _origin_label(has_truth: bool) -> str:
@@ -166,31 +188,20 @@ def shared_limits(cards: Sequence[Card]) -> tuple[float, float]:
 
 def surfaces_figure(cards: Sequence[Card], shared: bool) -> Figure:
     limits = shared_limits(cards) if shared else None
-    return Figure("", tuple(dataclasses.replace(card.surface, limits=limits) for card in cards), min(3, len(cards)))
+    panels = tuple(dataclasses.replace(card.surface, limits=limits) for card in cards)
+    return Figure(cards[0].conditions, panels, min(3, len(cards)))
 
 
 def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
-    header = (
-        "Estimator",
-        "Bins",
-        "SLO bins",
-        "Score",
-        "Error (px)",
-        "Peaks",
-        "Evaluations",
-        "Time (s)",
-        "Verdict",
-    )
-    return [header] + [
-        (
-            card.label,
-            *card.joint.weights.shape,
-            np.nan if card.run.score is None else round(card.run.score, 4),
-            round(card.errors.landmark_mean, 2) if card.errors else np.nan,
-            card.local_optima,
-            card.run.evaluations,
-            round(card.run.seconds, 2),
-            str(card.run.assessment.verdict),
-        )
-        for card in cards
-    ]
+    columns: dict[str, Callable[[Card], object]] = {
+        "Estimator": lambda card: card.label,
+        "Verdict": lambda card: str(card.run.assessment.verdict),
+        "Error (px)": lambda card: round(card.errors.landmark_mean, 2) if card.errors else np.nan,
+        "Bins": lambda card: card.joint.reference_bins.count,
+        "SLO bins": lambda card: card.joint.floating_bins.count,
+        "Score": lambda card: np.nan if card.run.score is None else round(card.run.score, 4),
+        "Peaks": lambda card: card.local_optima,
+        "Evaluations": lambda card: card.run.evaluations,
+        "Time (s)": lambda card: round(card.run.seconds, 2),
+    }
+    return [tuple(columns), *(tuple(cell(card) for cell in columns.values()) for card in cards)]

@@ -45,7 +45,7 @@ def _rebinned_images(bench: Bench, _: Settings) -> Figure:
     rows: list[list[Panel]] = []
     for name in ("fixed:256", "sturges", "scott"):
         joint, label = _joint(bench, name), find_estimator(name).label
-        histograms = marginal_panels(joint, f"{label}: ")
+        histograms = marginal_panels(joint)
         pictures = bench.binned(objective, joint)
         fundus, slo = Photo(f"{label}: fundus", pictures[0]), Photo(f"{label}: SLO", pictures[1])
         rows.append([fundus, histograms[0], slo, histograms[1]])
@@ -72,7 +72,9 @@ def _result_beside_truth(bench: Bench, settings: Settings) -> Figure:
     objective = bench.objective(settings)
     true_score, measure = objective(bench.origin), objective.measure
     if error <= tolerance(bench.reference.image.shape):
-        finding = "The two agree"
+        finding = (
+            "The two agree" if bench.has_truth else "It agrees with the automatic result, which is no ground truth"
+        )
     elif (score > true_score) == measure.maximised and np.isfinite(score):
         finding = f"The measure misleads: {measure.label} is better at the wrong pose"
     else:
@@ -121,7 +123,11 @@ def _rotation_under_noise(variance: float, bench: Bench, _: Settings) -> Figure:
 class PaperFigure:
     label: str
     summary: str
-    draw: Callable[[Bench, Settings], Figure]
+    make: Callable[[Bench, Settings], Figure]
+
+    def draw(self, bench: Bench, settings: Settings) -> Figure:
+        figure = self.make(bench, settings)
+        return dataclasses.replace(figure, title=figure.title + bench.damage)
 
 
 PAPER_FIGURES = (

@@ -49,7 +49,10 @@ class Curves:
 
 @dataclass(frozen=True, eq=False)
 class HeatMap:
-    """`values[row, column]` lies at `x[column]`, `y[row]`; y runs down, as in the images, unless `y_up`."""
+    """`values[row, column]` lies at `x[column]`, `y[row]`; y runs down, as in the images, unless `y_up`.
+
+    With `relief`, an azimuth and an elevation in degrees, it is drawn in 3-D.
+    """
 
     title: str
     x_label: str
@@ -65,7 +68,7 @@ class HeatMap:
     contours: bool = True
     y_up: bool = False
     colour_map: str = "viridis"
-    relief: bool = False
+    relief: tuple[float, float] | None = None
 
     @property
     def levels(self) -> tuple[float, float]:
@@ -76,6 +79,18 @@ class HeatMap:
         """The outer edges of the cells: left, right, and the first and the last row's."""
         half_x, half_y = ((axis[-1] - axis[0]) / max(len(axis) - 1, 1) / 2 or 0.5 for axis in (self.x, self.y))
         return self.x[0] - half_x, self.x[-1] + half_x, self.y[0] - half_y, self.y[-1] + half_y
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values).any())
+
+    def pinned(self, place: tuple[float, float]) -> tuple[float, float]:
+        """A place on the map, or for one beyond it the nearest on its edge."""
+        left, right, first, last = self.extent
+        return min(max(place[0], left), right), min(max(place[1], first), last)
+
+    def value_at(self, x: float, y: float) -> float:
+        return float(self.values[np.abs(self.y - y).argmin(), np.abs(self.x - x).argmin()])
 
     def contour_lines(self, count: int = 9) -> Array:
         """(N, 2) points along all the contours, with NaN between one line and the next."""
@@ -145,8 +160,12 @@ class Figure:
         share = 0.68 if len(self.panels) > 1 else 0.9
         return self.inches[0] * share, self.inches[1] * share
 
-    def table(self) -> list[Row]:
-        return [("panel", "series", "x", "y", "value"), *(row for panel in self.panels for row in panel.rows())]
+    def table(self) -> list[tuple[object, ...]]:
+        lines: list[tuple[object, ...]] = [("panel", "series", "x", "y", "value", "x axis", "y axis", "figure")]
+        for panel in self.panels:
+            axes = (panel.x_label, panel.y_label) if isinstance(panel, Curves | HeatMap) else ("", "")
+            lines += [(*row, *axes, self.title) for row in panel.rows()]
+        return lines
 
 
 def value_range(*arrays: Array) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from retinalign.scoring.surface import AXES, PoseGrid
 _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
 _MOST_DOTS = 400
+_SHORT_SIZES = {"quarter size": "¼ size", "half size": "½ size", "full size": "full size"}
 _BAR_COLOUR = (130, 139, 157, 255)
 
 
@@ -78,9 +79,13 @@ def surface_panel(
     )
 
 
-def cut_panels(surface: HeatMap, through: tuple[float, float] | None = None) -> tuple[Curves, Curves]:
-    """The row and the column of a surface that pass nearest to a place, by default its result."""
-    x, y = through or surface.result or (surface.x.mean(), surface.y.mean())
+def cut_crossing(surface: HeatMap) -> tuple[float, float]:
+    return surface.result or (surface.x.mean(), surface.y.mean())
+
+
+def cut_panels(surface: HeatMap) -> tuple[Curves, Curves]:
+    """The row and the column of a surface that pass nearest to its result."""
+    x, y = cut_crossing(surface)
     cuts = (
         (surface.x_label, surface.x, surface.values[np.abs(surface.y - y).argmin()]),
         (surface.y_label, surface.y, surface.values[:, np.abs(surface.x - x).argmin()]),
@@ -106,19 +111,24 @@ def improvements(steps: Steps, measure: Measure) -> Array:
     return np.flatnonzero(np.concatenate([np.fmax.accumulate(part) == part for part in parts]))
 
 
-def convergence_panel(steps: Steps, measure: Measure) -> Curves | None:
+def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) -> Curves | None:
+    """`thinned` keeps only as many evaluations as a small plot can show."""
     scored = np.flatnonzero(np.isfinite(steps.scores))
     if not len(scored):
         return None
     first = int(scored[0])
-    best, dots = improvements(steps, measure), scored[:: 1 + len(scored) // _MOST_DOTS]
+    best, dots = improvements(steps, measure), scored[:: 1 + thinned * len(scored) // _MOST_DOTS]
     held = np.append(best, best[-1:])
     series = (
         Series("Each evaluation", dots - first + 1, steps.scores[dots], "dots"),
         Series("Best so far", np.append(best, scored[-1:]) - first + 1, steps.scores[held], "steps"),
     )
-    levels = [stage for stage in steps.stages if " size" in stage.name]
-    rules = tuple(Rule(stage.name.split(", ")[1].removesuffix(" size"), stage.first - first + 1) for stage in levels)
+    rules = tuple(
+        Rule(short, stage.first - first + 1)
+        for stage in steps.stages
+        for size, short in _SHORT_SIZES.items()
+        if size in stage.name
+    )
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 
 
@@ -155,11 +165,11 @@ def empty_share(joint: Joint) -> float:
     return float(np.mean(joint.weights == 0))
 
 
-def marginal_panels(joint: Joint, prefix: str = "") -> tuple[Curves, Curves]:
+def marginal_panels(joint: Joint) -> tuple[Curves, Curves]:
     probabilities = joint.weights / (joint.weights.sum() or 1)
     fundus, slo = (
         Curves(
-            f"{prefix}{name}, {bins.count} bins",
+            f"{name}, {bins.count} bins",
             f"{name} value",
             "Probability",
             (Series("", bin_centres(bins), probabilities.sum(axis=axis), "bars"),),

@@ -73,28 +73,58 @@ def draw_figure(
     with sheet(inches or figure.inches, dark=dark) as drawn:
         if figure.title:
             drawn.suptitle(figure.title, fontweight="bold")
+        scales: dict[Any, tuple[Any, str]] = {}
+        # Pictures above plots are laid out apart, or they would give up the width that the plots' labels take.
+        is_photo = [isinstance(panel, Photo) for panel in figure.panels]
+        strips = drawn.subfigures(figure.rows) if all(is_photo[: figure.columns]) and not all(is_photo) else None
         for index, panel in enumerate(figure.panels):
             checkpoint()
-            relief = isinstance(panel, HeatMap) and panel.relief
-            axes = drawn.add_subplot(figure.rows, figure.columns, index + 1, projection="3d" if relief else None)
+            relief = isinstance(panel, HeatMap) and panel.relief is not None
+            row, column = divmod(index, figure.columns)
+            area, rows, place = (drawn, figure.rows, index) if strips is None else (strips[row], 1, column)
+            axes = area.add_subplot(rows, figure.columns, place + 1, projection="3d" if relief else None)
             axes.set_title(panel.title)
             match panel:
                 case Curves():
                     _curves(axes, panel)
                 case HeatMap():
-                    (_relief if relief else _heat_map)(axes, panel)
+                    scales[axes] = (_relief if relief else _heat_map)(axes, panel), panel.value_label
                 case Boxes():
                     _boxes(axes, panel)
                 case Photo():
                     axes.imshow(panel.pixels, cmap="gray", vmin=0, vmax=255)
                     axes.set_axis_off()
+        _legend(drawn, on_maps=bool(scales))
+        _colour_bars(scales)
         return encoded(drawn, kind, dpi)
+
+
+def _legend(drawn: Any, on_maps: bool) -> None:
+    """One for all panels, and outside them, where it covers no data."""
+    handles = {
+        label: handle for axes in drawn.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if handles:
+        # A map's white trail needs a dark plate.
+        plate = {"frameon": True, "facecolor": "#333333", "edgecolor": "none", "labelcolor": "white"} if on_maps else {}
+        place = {"loc": "outside right center"} if len(handles) > 5 else {"loc": "outside lower center", "ncols": 5}
+        drawn.legend(handles.values(), handles.keys(), **place, **plate)
+
+
+def _colour_bars(scales: dict[Any, tuple[Any, str]]) -> None:
+    """Maps on the same scale share one."""
+    groups: dict[object, list[Any]] = {}
+    for axes, (shown, label) in scales.items():
+        groups.setdefault((label, shown.get_clim()), []).append(axes)
+    for group in groups.values():
+        shown, label = scales[group[0]]
+        group[0].figure.colorbar(shown, ax=group, label=label, shrink=0.85)
 
 
 def _curves(axes: Any, panel: Curves) -> None:
     for index, series in enumerate(panel.series):
         turn, place = divmod(index, len(SERIES_COLOURS))
-        look = {"color": SERIES_COLOURS[place], "label": series.label}
+        look = {"color": SERIES_COLOURS[place], "label": "" if panel.y_label.startswith(series.label) else series.label}
         if series.kind == "bars":
             axes.fill_between(series.x, series.y, step="mid", linewidth=0, **look)
         elif series.kind == "dots":
@@ -105,13 +135,9 @@ def _curves(axes: Any, panel: Curves) -> None:
     for index, rule in enumerate(panel.rules):
         axes.axvline(rule.x, color=rule.colour, linewidth=1, linestyle=LINE_STYLES[1 + index % 3], label=rule.label)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
-    if len(panel.series) > 4:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    elif any(item.label for item in panel.series) or any(rule.label for rule in panel.rules):
-        axes.legend()
 
 
-def _heat_map(axes: Any, panel: HeatMap) -> None:
+def _heat_map(axes: Any, panel: HeatMap) -> Any:
     left, right, first, last = panel.extent
     low, high = panel.levels
     shown = axes.imshow(
@@ -119,28 +145,42 @@ def _heat_map(axes: Any, panel: HeatMap) -> None:
     )
     if panel.contours:
         axes.plot(*panel.contour_lines().T, color="black", alpha=0.35, linewidth=0.5)
+    _marks(axes, panel)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(left, right))
+    axes.set_ylim((first, last) if panel.y_up else (last, first))
+    return shown
+
+
+def _relief(axes: Any, panel: HeatMap) -> Any:
+    (low, high), (azimuth, elevation) = panel.levels, panel.relief or (0, 0)
+    x, y = np.meshgrid(panel.x, panel.y)
+    axes.computed_zorder = False  # or the surface would hide the marks that lie on it
+    shown = axes.plot_surface(x, y, panel.values, cmap=panel.colour_map, vmin=low, vmax=high, linewidth=0)
+    _marks(axes, panel)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.invert_yaxis()
+    axes.view_init(elevation, azimuth - 90)
+    axes.set_box_aspect(None, zoom=0.88)
+    return shown
+
+
+def _marks(axes: Any, panel: HeatMap) -> None:
+    def plot(places: Any, *style: str, **look: Any) -> None:
+        if panel.relief is not None:
+            places = [(*panel.pinned(place), panel.value_at(*place)) for place in places]
+        axes.plot(*np.transpose(places), *style, **look)
+
     if panel.trail is not None and len(panel.trail):
-        axes.plot(*panel.trail.T, color=TRAIL_COLOUR, linewidth=0.8, label="Optimizer's trail")
+        plot(panel.trail, color=TRAIL_COLOUR, linewidth=0.8, label="Optimizer's trail")
     for label, place, marker, colour in (
         ("Result", panel.result, "o", RESULT_COLOUR),
         ("Ground truth", panel.truth, "x", TRUTH_COLOUR),
     ):
         if place is not None:
-            axes.plot(*place, marker, color=colour, fillstyle="none", markersize=8, markeredgewidth=1.8, label=label)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(left, right))
-    axes.set_ylim((first, last) if panel.y_up else (last, first))
-    axes.figure.colorbar(shown, ax=axes, label=panel.value_label)
-    if axes.get_legend_handles_labels()[1]:
-        axes.legend(frameon=True, facecolor="#333333", edgecolor="none", labelcolor="white", loc="upper right")
-
-
-def _relief(axes: Any, panel: HeatMap) -> None:
-    low, high = panel.levels
-    x, y = np.meshgrid(panel.x, panel.y)
-    shown = axes.plot_surface(x, y, panel.values, cmap=panel.colour_map, vmin=low, vmax=high, linewidth=0)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
-    axes.invert_yaxis()
-    axes.figure.colorbar(shown, ax=axes, label=panel.value_label, shrink=0.7)
+            look = {"color": colour, "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.8, "clip_on": False}
+            if panel.pinned(place) != place:
+                label, marker = f"{label}, beyond the edge", "D"
+            plot([panel.pinned(place)], marker, label=label, in_layout=False, **look)
 
 
 def _boxes(axes: Any, panel: Boxes) -> None:

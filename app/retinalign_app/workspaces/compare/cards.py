@@ -1,10 +1,11 @@
 """A card for each estimator, in as many columns as fit."""
 
 import dataclasses
+from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QAbstractButton, QGridLayout, QWidget
 
 from retinalign.comparing.bench import Card
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR
@@ -14,14 +15,15 @@ from retinalign_app.widgets.controls import tooltip
 from retinalign_app.widgets.painting import draw_cross, draw_fitted, draw_placeholder, pen, to_image
 
 _CARD_WIDTH, _CARD_HEIGHT, _GAP = 320, 292, 10
-_CAPTIONS = ("Fundus, binned", "SLO, binned", "Histograms", "Joint", "Surface", "Its overlay")
+_CAPTIONS = ("Fundus, binned", "SLO, binned", "Their histograms", "Joint", "Surface", "Its overlay")
 
 
-class CardView(QWidget):
+class CardView(QAbstractButton):
     def __init__(self, title: str) -> None:
         super().__init__()
         self.setAccessibleName(f"Card of {title}")
         self.setFixedHeight(_CARD_HEIGHT)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.title, self.waiting = title, "Waiting…"
         self.card: Card | None = None
         self._pictures: list[QImage] = []
@@ -42,7 +44,7 @@ class CardView(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
-            painter.setPen(pen("line", 1))
+            painter.setPen(pen("accent" if self.hasFocus() else "line", 1))
             painter.setBrush(colour("panel"))
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
             painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -85,11 +87,12 @@ class CardView(QWidget):
     def _paint_surface(self, painter: QPainter, card: Card, area: QRectF) -> None:
         left, right, top, bottom = card.surface.extent
         for place, tone in ((card.surface.result, RESULT_COLOUR), (card.surface.truth, TRUTH_COLOUR)):
-            if place is not None and left <= place[0] <= right and top <= place[1] <= bottom:
+            if place is not None:
+                x, y = card.surface.pinned(place)
                 at = area.topLeft() + QPointF(
-                    area.width() * (place[0] - left) / (right - left), area.height() * (place[1] - top) / (bottom - top)
+                    area.width() * (x - left) / (right - left), area.height() * (y - top) / (bottom - top)
                 )
-                painter.setPen(pen(tone, 1.2))
+                painter.setPen(pen(tone, 1.2, dashed=(x, y) != place))
                 if tone == RESULT_COLOUR:
                     painter.drawEllipse(at, 7, 7)
                 else:
@@ -97,9 +100,12 @@ class CardView(QWidget):
 
 
 class CardGrid(QWidget):
+    opened = Signal(Card)
+
     def __init__(self) -> None:
         super().__init__()
         self.views: dict[str, CardView] = {}
+        self._order: list[str] = []
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(_GAP, _GAP, _GAP, _GAP)
         self._grid.setSpacing(_GAP)
@@ -111,16 +117,28 @@ class CardGrid(QWidget):
             view.hide()
             view.deleteLater()
         self.views = {title: CardView(title) for title in titles}
+        for view in self.views.values():
+            view.clicked.connect(partial(self._open, view))
+        self._order = titles
         self._arrange()
         self.update()
+
+    def _open(self, view: CardView) -> None:
+        if view.card is not None:
+            self.opened.emit(view.card)
+
+    def put_first(self, titles: list[str]) -> None:
+        if (order := list(dict.fromkeys([*titles, *self.views]))) != self._order:
+            self._order = order
+            self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
 
     def _arrange(self) -> None:
         columns = max(1, self.width() // (_CARD_WIDTH + _GAP))
-        for index, view in enumerate(self.views.values()):
-            self._grid.addWidget(view, *divmod(index, columns))
+        for index, title in enumerate(self._order):
+            self._grid.addWidget(self.views[title], *divmod(index, columns))
         for index in range(max(columns, self._grid.columnCount())):
             self._grid.setColumnStretch(index, int(index < columns))
 

@@ -2,14 +2,24 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QFormLayout, QGridLayout, QTabWidget, QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QFormLayout, QGridLayout, QSizePolicy, QTabWidget, QWidget
 
-from retinalign.comparing.bench import Bench, Card, comparison_table, cuts_panel, shared_limits, surfaces_figure
+from retinalign.comparing.bench import (
+    Bench,
+    Card,
+    card_figure,
+    comparison_table,
+    cuts_figure,
+    cuts_panel,
+    shared_limits,
+    surfaces_figure,
+)
 from retinalign.comparing.paper_figures import PAPER_FIGURES, PaperFigure
 from retinalign.density.rules import RULES
 from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
-from retinalign.display.figures import SERIES_COLOURS, Figure
+from retinalign.display.figures import Figure
 from retinalign.display.layers import colour_table
 from retinalign.errors import SettingsError
 from retinalign.registration.choices import CHOICES
@@ -35,12 +45,13 @@ from retinalign_app.widgets.controls import (
 )
 from retinalign_app.widgets.figure_view import FigureView
 from retinalign_app.widgets.painting import ColourBar
-from retinalign_app.widgets.plots import CurvePlot
+from retinalign_app.widgets.plots import CurvePlot, series_swatch
 from retinalign_app.widgets.tables import DataTable, TickList
 from retinalign_app.workspaces.compare.cards import CardGrid
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 
 _SETS = {"Rules": list(RULES), "Legg's 22": list(LEGG_ESTIMATORS), "None": []}
+_ERROR_COLUMN = 2
 _FIRST_TICKS = ("scott", "freedman-diaconis", "sturges", "fixed:256", "fixed:32", "fixed:8")
 _EXPECTATIONS = {
     "automatic": "the vessels give the start, so estimators hardly differ",
@@ -77,6 +88,7 @@ class CompareWorkspace(Workspace):
         self.figure_view = FigureView(
             "Figure", "Choose one of the papers' figures above to see it for this pair.", context.complain
         )
+        self.card_view = FigureView("Enlarged card", "Click a card to see it enlarged here.", context.complain)
         self.start_action = action(
             self, "&Compare", self.start, "Ctrl+R", "play", "Run each ticked estimator on the open pair"
         )
@@ -86,19 +98,15 @@ class CompareWorkspace(Workspace):
         ]
         self._figure_menu = menu(self, "The papers' &figures", self.figure_actions)
         self._exports = [
-            action(
-                self,
-                "All &cuts…",
-                lambda: context.export_figure("cuts", self.plot.panel and Figure("", (self.plot.panel,))),
-                "Ctrl+E",
-            ),
+            action(self, "All &cuts…", lambda: context.export_figure("cuts", cuts_figure(self.cards)), "Ctrl+E"),
             action(
                 self,
                 "All &surfaces…",
                 lambda: context.export_figure("surfaces", surfaces_figure(self.cards, self.shared.isChecked())),
             ),
-            action(self, "&Table…", lambda: context.export_table("estimators", self.table.lines)),
+            action(self, "&Table…", self._export_table),
             action(self, "The paper's &figure…", lambda: context.export_figure("figure", self.figure_view.figure)),
+            action(self, "The &enlarged card…", lambda: context.export_figure("card", self.card_view.figure)),
         ]
         self._lay_out()
         self._settle = QTimer(self, singleShot=True, interval=300)
@@ -111,6 +119,10 @@ class CompareWorkspace(Workspace):
         ):
             signal.connect(self._conditions_changed)
         self.shared.toggled.connect(self._show_cards)
+        self.grid.opened.connect(self._enlarge)
+        self.table.model().modelReset.connect(
+            lambda: self.grid.put_first([str(line[0]) for line in self.table.lines[1:]])
+        )
         self.comparer.busy_changed.connect(self._refresh)
         self.estimators.itemChanged.connect(self._refresh)
         self.session.changed.connect(self._forget)
@@ -128,11 +140,11 @@ class CompareWorkspace(Workspace):
             for place, widget in enumerate((label(control.accessibleName()), control, amount)):
                 damage.addWidget(widget, line, place)
         sets = [
-            tool_button(action(self, name, partial(self.estimators.tick, names), tip=f"Tick: {name}"))
+            tool_button(action(self, name, partial(self.estimators.tick, names), tip=f"Tick: {name}"), flat=False)
             for name, names in _SETS.items()
         ]
         side = column(
-            row(label("Estimators", "heading"), None, *sets, spacing=0),
+            row(label("Tick"), None, *sets, spacing=4),
             (self.estimators, 1),
             run_button(self.start_action, self.cancel_action),
             margin=10,
@@ -143,8 +155,8 @@ class CompareWorkspace(Workspace):
         left.setMinimumWidth(270)
         top = splitter(
             "compare-top",
-            (frame(column(self.plot, margin=6), "panel"), 325, 1),
-            (frame(column(self.table, margin=6), "panel"), 765, 1),
+            (frame(column(self.plot, margin=6), "panel"), 300, 1),
+            (frame(column(self.table, margin=6), "panel"), 790, 1),
         )
         self._scale.setFixedWidth(260)
         banner = row((self.heading, 1), self._scale, self.shared, margin=8, spacing=12)
@@ -154,9 +166,11 @@ class CompareWorkspace(Workspace):
         body = splitter("compare-rows", (top, 230, 1), (cards, 400, 3), vertical=True)
         figures = QGridLayout()
         figures.setContentsMargins(6, 6, 6, 6)
-        figures.setSpacing(2)
+        figures.setSpacing(4)
         for index, entry in enumerate(self.figure_actions):
-            figures.addWidget(tool_button(entry), *divmod(index, 4), Qt.AlignmentFlag.AlignLeft)
+            chip = tool_button(entry, flat=False)
+            chip.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+            figures.addWidget(chip, *divmod(index, 4))
         chooser = QWidget()
         chooser.setLayout(figures)
         self.tabs = QTabWidget(documentMode=True)
@@ -164,6 +178,7 @@ class CompareWorkspace(Workspace):
         self.tabs.tabBar().setDrawBase(False)
         self.tabs.addTab(frame(column(banner, self.bar, (body, 1), spacing=0)), "Estimators")
         self.tabs.addTab(frame(column(chooser, (self.figure_view, 1), spacing=0)), "The papers' figures")
+        self.tabs.addTab(self.card_view, "Enlarged card")
         self.tabs.setCornerWidget(
             frame(row(menu_button(menu(self, "Export", self._exports), "export", "Plots and the table"), margin=3))
         )
@@ -227,6 +242,15 @@ class CompareWorkspace(Workspace):
         self.figure_view.show_figure(figure)
         self._refresh()
 
+    def _enlarge(self, card: Card) -> None:
+        self.tabs.setCurrentWidget(self.card_view)
+        self.card_view.show_figure(card_figure(card))
+        self._refresh()
+
+    def _export_table(self) -> None:
+        (header, *lines), conditions = self.table.lines, self.cards[0].conditions.replace("\n", ". ")
+        self.context.export_table("estimators", [(*header, "Conditions"), *((*line, conditions) for line in lines)])
+
     def _add_cards(self, cards: list[Card]) -> None:
         order = list(self.grid.views)
         self.cards = sorted([*self.cards, *cards], key=lambda card: order.index(card.label))
@@ -245,14 +269,10 @@ class CompareWorkspace(Workspace):
         QTimer.singleShot(
             40 if cards else 0, self, lambda: self.plot.show_panel(cuts_panel(self.cards) if self.cards else None)
         )
-        swatches: dict[object, str] = {
-            card.label: SERIES_COLOURS[i % len(SERIES_COLOURS)] for i, card in enumerate(cards)
-        }
+        swatches: dict[object, QPixmap] = {card.label: series_swatch(index) for index, card in enumerate(cards)}
         self.table.show_lines(comparison_table(cards) if cards else [], swatches)
-        credit = self.session.truth_credit
-        middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
-        reach = f"Surfaces span ±{cards[0].surface.x[-1]:.0f} px in x and y around {middle}" if cards else ""
-        self._key.setText(reach and f"{reach}; ○ is where the run ended. Histograms: the fundus above, the SLO below.")
+        self.table.setColumnHidden(_ERROR_COLUMN, not any(card.errors for card in cards))
+        self._key.setText(_key(cards, self.session.truth_credit) if cards else "")
         self._refresh()
 
     def _apply_preset(self) -> None:
@@ -267,6 +287,7 @@ class CompareWorkspace(Workspace):
         self.cards = []
         self.grid.expect(list(self.grid.views))
         self.figure_view.show_figure(None)
+        self.card_view.show_figure(None)
         self._show_cards()
         self._settle.start()
 
@@ -299,11 +320,19 @@ class CompareWorkspace(Workspace):
         self.grid.update()
         for entry in self.figure_actions:
             entry.setEnabled(ready)
-        for entry, enabled in zip(
-            self._exports, (*[bool(self.cards)] * 3, self.figure_view.figure is not None), strict=True
-        ):
+        figures = [view.figure is not None for view in (self.figure_view, self.card_view)]
+        for entry, enabled in zip(self._exports, [bool(self.cards)] * 3 + figures, strict=True):
             entry.setEnabled(enabled)
         self._amounts[0].setText(f"σ² {self._damage[0]:.2g}" if self._damage[0] >= 1e-4 else "σ² 0")
         self._amounts[1].setText(f"σ {self._damage[1]:.1f} px")
         expectation = f"{PRESETS[preset].label} preset: {_EXPECTATIONS.get(preset, PRESETS[preset].summary)}."
         self.heading.setText(expectation if ready else "Open two images first: drop them on the window.")
+
+
+def _key(cards: list[Card], credit: str) -> str:
+    middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
+    blank = " (blank: too little overlap)" if cards[0].surface.has_gaps else ""
+    return (
+        f"Surfaces span ±{cards[0].surface.x[-1]:.0f} px around {middle}{blank}. ○ is where the run ended, dashed if "
+        "beyond. Click a card to enlarge it."
+    )

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Signal, SignalInstance
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
 
@@ -14,6 +14,7 @@ from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Figure, Heat
 from retinalign.display.layers import colour_table
 from retinalign.display.panels import (
     convergence_panel,
+    cut_crossing,
     cut_panels,
     joint_caption,
     joint_figure,
@@ -54,7 +55,7 @@ class Subject:
 
 
 class LivePanel(QFrame):
-    """`previewed` carries the pose under the pointer, or None; `chosen` the pose that was clicked."""
+    """`previewed` carries the pose under the pointer, which `readout` describes; `chosen` the pose that was clicked."""
 
     previewed = Signal(object)
     chosen = Signal(object)
@@ -66,6 +67,7 @@ class LivePanel(QFrame):
         self.setMinimumWidth(290)
         self.subject: Subject | None = None
         self.panel: HeatMap | None = None
+        self.readout = ""
         self._binned: tuple[Subject, Transform] | None = None
         self._truth: Transform | None = None
         self._steps: Steps | None = None
@@ -103,9 +105,11 @@ class LivePanel(QFrame):
             for name in ("surface", "convergence", "joint histogram")
         ]
         self._lay_out()
-        for source in (self.map, self.relief):
-            source.pointed.connect(lambda place: self.previewed.emit(self._pose_at(place)))
-            source.chosen.connect(lambda place: self.chosen.emit(self._pose_at(place)))
+        for plot in (self.map, *self.cuts):
+            plot.follow_pointer()
+        for source, axis in ((self.map, None), (self.relief, None), (self.cuts[0], 0), (self.cuts[1], 1)):
+            source.pointed.connect(partial(self._point, self.previewed, axis))
+            source.chosen.connect(partial(self._point, self.chosen, axis))
         self.axes.currentIndexChanged.connect(self._recompute)
         self.whole.toggled.connect(self._recompute)
 
@@ -158,7 +162,7 @@ class LivePanel(QFrame):
         """The trail and the curve, up to a moment of the run."""
         self._steps = steps
         if self.subject is not None:
-            self.convergence.show_panel(convergence_panel(steps, self.subject.objective.measure))
+            self.convergence.show_panel(convergence_panel(steps, self.subject.objective.measure, thinned=True))
             self._draw_surface()
 
     def show_pose(self, pose: Transform) -> None:
@@ -212,19 +216,27 @@ class LivePanel(QFrame):
         for text, entry in self._key.items():
             entry.setVisible(panel is not None and view < 2 and (self._truth is not None or "truth" not in text))
 
-    def _pose_at(self, place: tuple[float, float] | None) -> Transform | None:
-        return None if place is None or self._surface is None else self._surface[0].pose(*place)
+    def _point(self, signal: SignalInstance, cut_axis: int | None, place: tuple[float, float] | None) -> None:
+        if place is None or self._surface is None or (panel := self.panel) is None:
+            signal.emit(None)
+            return
+        if cut_axis is not None:
+            x, y = cut_crossing(panel)
+            place = (place[0], y) if cut_axis == 0 else (x, place[0])
+        names = (panel.x_label, panel.y_label, panel.value_label)
+        numbers = zip(names, (*place, panel.value_at(*place)), strict=True)
+        self.readout = " · ".join(f"{name} {number:.3g}" for name, number in numbers if number == number)
+        signal.emit(self._surface[0].pose(*place))
 
     def _export(self, context: Context, name: str) -> None:
         figure, view = None, self._views.currentIndex()
         if name == "surface" and self.panel is not None:
-            figure = (
-                Figure("", cut_panels(self.panel), 2)
-                if view == 2
-                else Figure("", (dataclasses.replace(self.panel, relief=view == 1),))
-            )
-        elif name == "convergence" and self.convergence.panel is not None:
-            figure = Figure("", (self.convergence.panel,))
+            relief = (self.relief.azimuth, self.relief.elevation) if view == 1 else None
+            panels = cut_panels(self.panel) if view == 2 else (dataclasses.replace(self.panel, relief=relief),)
+            figure = Figure("", panels, len(panels))
+        elif name == "convergence" and self.subject is not None and self._steps is not None:
+            curves = convergence_panel(self._steps, self.subject.objective.measure)
+            figure = curves and Figure("", (curves,))
         elif name == "joint histogram" and self.joint.picture is not None:
             figure = joint_figure(self.joint.picture.joint)
         context.export_figure(name.replace(" ", "-"), figure)

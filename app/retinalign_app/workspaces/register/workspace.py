@@ -267,7 +267,8 @@ class RegisterWorkspace(Workspace):
     def _preview(self, pointed: Transform | None) -> None:
         settled = self.run.transform if self.run is not None and not self.runner.busy else None
         pose, view = pointed or self._moment or settled, self.overlay.view
-        view.caption = "Preview: click to run from here" if pointed else self.replay.moment if self._moment else ""
+        preview = f"Preview: {self.live.readout}. Click to run from here"
+        view.caption = preview if pointed else self.replay.moment if self._moment else ""
         trusted = settled if self.run is not None and not self.run.failed else None
         self.overlay.show_pair(self.session.reference, self.session.floating, pose)
         if not self.runner.busy:
@@ -313,7 +314,7 @@ class RegisterWorkspace(Workspace):
             "Out of date: the images have changed": self._images_differ(),
             "Made by another version of the method, so its surface may differ": run.algorithm_version
             != ALGORITHM_VERSION,
-            "The settings have changed since": changed,
+            "The settings have changed since this run": changed,
         }
         stale = next((text for text, applies in causes.items() if applies), "")
         is_the_truth = truth is not None and truth.transform == run.transform
