@@ -14,6 +14,8 @@ from reporting import check, describe_machine, finish, note
 import retinalign as ra
 from retinalign.study.summary import fire_auc
 
+FIRST_VIEW_SEED = 3000  # lower ones were used in development
+
 
 def outcome(case):
     """The median error in tolerances, the mean error in pixels, and whether the verdict is reliable."""
@@ -55,7 +57,7 @@ def main():
         check("Aligned pairs called reliable", 100 * reliable[misses <= 1].mean(), "≥", 95, "%")
         mismatched = {
             "Different eyes": different_eyes(options.different, seed=1),
-            "Views of different eyes": range(options.first_seed, options.first_seed + options.views),
+            "Views of different eyes": range(FIRST_VIEW_SEED, FIRST_VIEW_SEED + options.views),
         }
         for name, pairs in filter(lambda item: item[1], mismatched.items()):
             verdicts = list(pool.map(assessment, pairs))

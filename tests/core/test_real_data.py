@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import retinalign as ra
-from benchmarks.datasets import different_eyes, labelled
+from benchmarks.datasets import different_eyes, labelled, view_of_another_eye
+from retinalign.registration.verdict import RELIABLE_EVIDENCE
 from retinalign.storage.project import ImageLink, Pair, Project
 from retinalign.study.summary import fire_auc
 from support import miss
@@ -29,6 +30,12 @@ def test_real_pairs_align_and_the_verdict_is_honest(name, least):
 
 def test_different_eyes_fail():
     assert {ra.register(*pair).verdict for pair in different_eyes(10)} == {"failed"}
+
+
+def test_a_few_thick_vessels_that_fit_another_eye_are_not_reliable():
+    result = ra.register(*view_of_another_eye(1386))
+    assert result.run.assessment.evidence > RELIABLE_EVIDENCE, "this pairing no longer tests the other guards"
+    assert result.verdict == "check"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ _SMALLEST_GRID = 128
 _CELLS_A_FIELD = 25
 _AMPLE_BREADTH = 7.0
 _MOST_DISTORTION = 1.4
+_NEAR_SHIFTS = 8
 _THREADED_PIXELS = 40_000
 # A wild pose can stretch the overlap; its grid is then coarsened, not allowed to fill the memory.
 _LONGEST_GRID = 2.5
@@ -92,6 +93,19 @@ class Comparison:
             * min(1, breadth / _AMPLE_BREADTH)
             * min(1, _MOST_DISTORTION / self._pose.distortion(self._shared))
         )
+
+    @property
+    def distinctness(self) -> float:
+        """The evidence over its RMS at all the wrong shifts, which a few thick vessels raise."""
+        from scipy import fft
+
+        if (evidence := self.evidence) <= 0:
+            return 0.0
+        first, second = self._floating * self._both, self._reference * self._both
+        products = fft.irfft2((fft.rfft2(first) * fft.rfft2(second).conj()).sum(axis=0), self._both.shape)
+        rows, columns = (np.abs(fft.fftfreq(side, 1 / side)) >= _NEAR_SHIFTS for side in products.shape)
+        power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size
+        return evidence * math.sqrt(float((first * first).sum()) * float((second * second).sum()) / (power + 1e-12))
 
     def match(self, block: int, reach: int) -> Matches:
         """Match half-overlapping blocks of `block` grid pixels over shifts up to `reach`."""

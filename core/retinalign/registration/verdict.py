@@ -23,6 +23,7 @@ _MUCH_WORSE = 0.5
 _MOST_OFFSET = 0.006
 _MOST_DISSENT = 0.15
 _LEAST_HOLDING = 5
+_LEAST_DISTINCTNESS = 11.0
 _SHARE_BEYOND_GRAPHICS = 0.7
 
 
@@ -50,7 +51,7 @@ class Poll:
         self, reference: PreparedImage, floating: PreparedImage, pose: Transform, look: tuple[int, int, int] = _LOOKS[0]
     ) -> None:
         grid, block, reach = look
-        comparison = Comparison(reference, floating, pose, grid)
+        self.comparison = comparison = Comparison(reference, floating, pose, grid)
         matches = comparison.match(block, reach)
         self.evidence, self.overlap, self.centres = comparison.evidence, comparison.overlap, matches.centres
         offsets = pose(matches.places) - pose(matches.centres)
@@ -110,6 +111,8 @@ def _vessel_doubt(polls: list[Poll], evidence: float, mirrored: bool) -> str | N
     holding, dissenting = (sum(poll.count(vote) for poll in polls) for vote in (1, -1))
     if dissenting > _MOST_DISSENT * (holding + dissenting):
         return "The alignment holds in only part of the overlap: see where in the Agreement view."
-    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING:
+    # The coarse look is the cheaper, and usually settles it.
+    distinct = any(poll.comparison.distinctness >= _LEAST_DISTINCTNESS for poll in reversed(polls))
+    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING or not distinct:
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None
