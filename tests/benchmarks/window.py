@@ -3,13 +3,13 @@
 Run it on a display, or under Xvfb; without one it draws off screen.
 """
 
+import multiprocessing
 import os
 import resource
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -186,8 +186,10 @@ def write_pairs(folder):
 def main(folder):
     os.environ["RETINALIGN_HOME"] = str(folder)
     describe_machine("PySide6-Essentials", "pyqtgraph")
-    with ProcessPoolExecutor(1) as elsewhere:  # so that making the files does not count as the window's memory
-        elsewhere.submit(write_pairs, folder).result()
+    # A process without helper threads here, so that making the files adds nothing to the window's memory.
+    elsewhere = multiprocessing.Process(target=write_pairs, args=[folder])
+    elsewhere.start()
+    elsewhere.join()
     application = make_application()
     window = open_main_window([], False)
     settle(window)

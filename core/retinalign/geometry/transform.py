@@ -18,6 +18,7 @@ from retinalign.errors import InputError
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
+_MANY_POINTS = 4000
 _NEWTON_STEPS = 20
 _INVERSE_TOLERANCE = 1e-7
 
@@ -145,7 +146,9 @@ class Transform:
     def __call__(self, points: ArrayLike) -> Array:
         """Map (N, 2) floating points, or a single one, to the reference."""
         given = _as_points(points)
-        homogeneous = monomials(given.reshape(-1, 2)) @ self.coefficients.T
+        terms, weights = monomials(given.reshape(-1, 2)), self.coefficients
+        # A large product would wake BLAS's threads, which then spin for longer than our own work takes.
+        homogeneous = terms @ weights.T if len(terms) < _MANY_POINTS else np.einsum("rt,nt->rn", weights, terms).T
         with np.errstate(all="ignore"):
             mapped: Array = homogeneous[:, :2] / homogeneous[:, 2:]
         return mapped.reshape(given.shape)
