@@ -280,5 +280,5 @@ def test_a_surface_is_the_same_whole_or_cell_by_cell_and_nan_without_overlap(ste
     ]
     assert np.isnan(whole[:, 0]).all()
     # In float32 a rare sample falls on the other side of a bin's edge.
-    assert whole == pytest.approx(np.array(cells), abs=0.02, nan_ok=True)
+    assert whole == pytest.approx(np.array(cells), abs=0.02 if estimator == "fixed:256" else 0.01, nan_ok=True)
     assert np.nanmedian(np.abs(whole - cells)) < 1e-9

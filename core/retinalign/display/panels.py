@@ -8,6 +8,7 @@ from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series
 from retinalign.geometry.transform import Transform, centre_of
+from retinalign.registration.maximising import LEVEL_NAMES
 from retinalign.registration.trace import Steps
 from retinalign.scoring.measures import Measure
 from retinalign.scoring.objective import Joint, Objective
@@ -16,7 +17,7 @@ from retinalign.scoring.surface import AXES, PoseGrid
 _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
 _MOST_DOTS = 400
-_SHORT_SIZES = {"quarter size": "¼ size", "half size": "½ size", "full size": "full size"}
+_SHORT_SIZES = {4: "¼ size", 2: "½ size", 1: "full size"}
 _BAR_COLOUR = (130, 139, 157, 255)
 
 
@@ -126,8 +127,8 @@ def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) 
     rules = tuple(
         Rule(short, stage.first - first + 1)
         for stage in steps.stages
-        for size, short in _SHORT_SIZES.items()
-        if size in stage.name
+        for level, short in _SHORT_SIZES.items()
+        if LEVEL_NAMES[level] in stage.name
     )
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 

@@ -81,10 +81,9 @@ class Comparison:
         count = float(self._both.sum())
         if count < _LEAST_PIXELS:
             return 0.0
-        first, second = self._floating * self._both, self._reference * self._both
+        first, second, energies = self._overlapping()
         cell = max(4, self._size // _CELLS_A_FIELD)
         cells = _cell_sums((first * second).sum(axis=0), cell).astype(float)
-        energies = float((first * first).sum()) * float((second * second).sum())
         correlation = cells.sum() / math.sqrt(energies + 1e-12)
         breadth = abs(cells.sum()) / math.sqrt((cells**2).sum() + 1e-12)
         return float(
@@ -94,18 +93,20 @@ class Comparison:
             * min(1, _MOST_DISTORTION / self._pose.distortion(self._shared))
         )
 
-    @property
-    def distinctness(self) -> float:
-        """The evidence over its RMS at all the wrong shifts, which a few thick vessels raise."""
+    def chance_evidence(self) -> float:
+        """The RMS of the evidence over all the wrong shifts, undiscounted. A few thick vessels raise it."""
         from scipy import fft
 
-        if (evidence := self.evidence) <= 0:
-            return 0.0
-        first, second = self._floating * self._both, self._reference * self._both
+        first, second, energies = self._overlapping()
         products = fft.irfft2((fft.rfft2(first) * fft.rfft2(second).conj()).sum(axis=0), self._both.shape)
         rows, columns = (np.abs(fft.fftfreq(side, 1 / side)) >= _NEAR_SHIFTS for side in products.shape)
         power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size
-        return evidence * math.sqrt(float((first * first).sum()) * float((second * second).sum()) / (power + 1e-12))
+        return math.sqrt((power + 1e-12) / energies)
+
+    def _overlapping(self) -> tuple[Array, Array, float]:
+        """Both fields where they overlap, and the product of their energies."""
+        first, second = self._floating * self._both, self._reference * self._both
+        return first, second, float((first * first).sum()) * float((second * second).sum())
 
     def match(self, block: int, reach: int) -> Matches:
         """Match half-overlapping blocks of `block` grid pixels over shifts up to `reach`."""

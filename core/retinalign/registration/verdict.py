@@ -51,7 +51,7 @@ class Poll:
         self, reference: PreparedImage, floating: PreparedImage, pose: Transform, look: tuple[int, int, int] = _LOOKS[0]
     ) -> None:
         grid, block, reach = look
-        self.comparison = comparison = Comparison(reference, floating, pose, grid)
+        self._comparison = comparison = Comparison(reference, floating, pose, grid)
         matches = comparison.match(block, reach)
         self.evidence, self.overlap, self.centres = comparison.evidence, comparison.overlap, matches.centres
         offsets = pose(matches.places) - pose(matches.centres)
@@ -60,6 +60,10 @@ class Poll:
         content = matches.here > _MUCH_WORSE * matches.peak
         self.votes: Array = confident * np.where(content, 1, np.where(near, 0, -1))
         self.common_offset = float(np.hypot(*np.median(offsets[confident], axis=0))) if confident.any() else 0.0
+
+    @property
+    def is_distinct(self) -> bool:
+        return self.evidence > 0 and self.evidence >= _LEAST_DISTINCTNESS * self._comparison.chance_evidence()
 
     def count(self, vote: int) -> int:
         return int(np.count_nonzero(self.votes == vote))
@@ -112,7 +116,6 @@ def _vessel_doubt(polls: list[Poll], evidence: float, mirrored: bool) -> str | N
     if dissenting > _MOST_DISSENT * (holding + dissenting):
         return "The alignment holds in only part of the overlap: see where in the Agreement view."
     # The coarse look is the cheaper, and usually settles it.
-    distinct = any(poll.comparison.distinctness >= _LEAST_DISTINCTNESS for poll in reversed(polls))
-    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING or not distinct:
+    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING or not any(poll.is_distinct for poll in polls[::-1]):
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None
