@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 from scipy import ndimage
 
-from retinalign.geometry.transform import corners_of
+from retinalign.geometry.matrices import corners_of
 
 
 def miss(found, truth, shape=(384, 384)):

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QMenuBar, QSizePolicy, QSplitter, QStackedWidget, QTabBar
 
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping
 from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign_app.help import HelpViewer
 from retinalign_app.jobs.worker import Worker
@@ -155,7 +155,7 @@ class MainWindow(QMainWindow):
         fill_menu(self._tools, self.workspace.tool_entries)
         fill_menu(self._export, self.workspace.export_entries)
 
-    def _refine(self, pose: Transform) -> None:
+    def _refine(self, pose: Mapping) -> None:
         self.register.refine(pose)
         self.show_workspace("Register")
 

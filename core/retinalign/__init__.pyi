@@ -1,6 +1,7 @@
 from .errors import RetinalignError as RetinalignError
 from .geometry.landmarks import Landmark as Landmark
 from .geometry.landmarks import fit_landmarks as fit_landmarks
+from .geometry.mapping import Mapping as Mapping
 from .geometry.transform import Transform as Transform
 from .images.image import Image as Image
 from .images.loading import load_image as load_image

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 import retinalign as ra
-from retinalign.geometry.transform import centre_of, similarity_matrix
+from retinalign.geometry.matrices import centre_of, similarity_matrix
 from retinalign.images.prepared import PreparedImage
 
 LABELLED_SETS = ("fundus-slo", "fundus-angiogram", "small-field", "fire-p")

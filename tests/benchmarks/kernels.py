@@ -10,7 +10,7 @@ from datasets import data_folder
 from reporting import check, describe_machine, finish, note, seconds
 
 import retinalign as ra
-from retinalign.geometry.transform import similarity_matrix
+from retinalign.geometry.matrices import similarity_matrix
 from retinalign.scoring.direct import plain_objective
 from retinalign.work import CORES, spread
 

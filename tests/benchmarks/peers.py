@@ -18,7 +18,7 @@ from reporting import check, describe_machine, finish
 from rtnls_registration import Registration, open_image
 
 import retinalign as ra
-from retinalign.geometry.transform import apply_matrix, resize_matrix
+from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.study.summary import fire_auc
 
 WORKING_SIZE = 640

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import tifffile
 
 import retinalign as ra
-from retinalign.geometry.transform import similarity_matrix
+from retinalign.geometry.matrices import similarity_matrix
 from retinalign.storage.itk_files import itk_bytes
 from support import texture, write_dicom
 

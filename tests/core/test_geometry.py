@@ -8,8 +8,8 @@ from skimage import transform as skimage
 import retinalign as ra
 from retinalign.errors import FitError
 from retinalign.geometry.accuracy import truth_from_transform
+from retinalign.geometry.matrices import similarity_matrix
 from retinalign.geometry.models import MODELS, fit_transform
-from retinalign.geometry.transform import similarity_matrix
 from retinalign.geometry.warp import warp_plane
 from support import texture
 
@@ -81,7 +81,7 @@ def test_the_warp_agrees_with_scipy(seed):
     pose = fit_transform("cubic", points, bent(points * 8) / 8)
     places = pose(np.stack(np.meshgrid(np.arange(53), np.arange(45)), axis=-1))
     expected = ndimage.map_coordinates(source, places.T[::-1], order=1, cval=np.nan).T
-    found = warp_plane(source, pose.coefficients, (45, 53))
+    found = warp_plane(source, pose, (45, 53))
     # A place within a thousandth of a pixel of the edge counts as inside; float32 places are good to about 1e-5 px.
     assert np.count_nonzero(np.isnan(found) != np.isnan(expected)) <= 2
     assert np.nanmax(np.abs(found - expected)) < 0.01

@@ -9,8 +9,8 @@ from scipy import ndimage
 
 import retinalign as ra
 from retinalign.density.table import FAMILIES
+from retinalign.geometry.matrices import similarity_matrix
 from retinalign.geometry.models import MODELS, fit_transform
-from retinalign.geometry.transform import similarity_matrix
 from retinalign.images.simulation import simulate_pair, view_transform
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.scoring.measures import MEASURES

@@ -35,8 +35,12 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
         group.add_argument(f"--{name}", **details, **repeated)
     if several:
         group.add_argument("--pyramid", nargs="+", choices=("on", "off"))
+        group.add_argument("--local", nargs="+", choices=("on", "off"))
         return
     group.add_argument("--pyramid", action=argparse.BooleanOptionalAction, help="work from quarter to full size")
+    group.add_argument(
+        "--local", action=argparse.BooleanOptionalAction, help="fit a local field after the automatic model"
+    )
     group.add_argument("--start", metavar="FROM", help="search, centre, a result.json or a landmark file")
     group.add_argument("--scale", type=float, help="fundus pixels per SLO pixel, if known")
     group.add_argument("--share-bins", action=argparse.BooleanOptionalAction, help="share samples between near bins")
@@ -53,8 +57,8 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
 
 
 def chosen_lists(options: argparse.Namespace) -> dict[str, Any]:
-    pyramid = [word == "on" for word in options.pyramid or ()]
-    return {name: getattr(options, name) for name in _CHOICES} | {"pyramid": pyramid}
+    switches = {name: [word == "on" for word in getattr(options, name) or ()] for name in ("pyramid", "local")}
+    return {name: getattr(options, name) for name in _CHOICES} | switches
 
 
 def print_table(lines: Sequence[Sequence[object]]) -> None:

@@ -5,11 +5,12 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from retinalign.display.errors import describe_survey
 from retinalign.display.overlay import MODES
 from retinalign.display.report import describe_errors
 from retinalign.errors import InputError
 from retinalign.geometry.landmarks import fit_landmarks
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping
 from retinalign.images.loading import load_image
 from retinalign.registration.pipeline import register
 from retinalign.registration.settings import STARTS, Settings
@@ -51,7 +52,7 @@ def run(options: argparse.Namespace) -> int:
     announced = set()
 
     def announce(progress: Progress) -> None:
-        if progress.stage.endswith("evaluations") and progress.stage not in announced:
+        if progress.current.evaluations is not None and progress.stage not in announced:
             announced.add(progress.stage)
             print(progress.stage, flush=True)
 
@@ -60,13 +61,15 @@ def run(options: argparse.Namespace) -> int:
         result, options.out, overlay=options.overlay, report=options.report, overwrite=options.force, inputs=inputs
     )
     print(f"{result.verdict}: {result.reason}")
+    if result.run.assessment.survey is not None and not result.run.failed:
+        print(describe_survey(result.run.assessment.survey, result.run.mm_per_reference_pixel))
     if truth is not None:
         print(describe_errors(truth.errors(result.transform, slo.shape), result.run.mm_per_reference_pixel))
     print(f"Wrote {', '.join(path.name for path in written)} in {options.out}")
     return 0 if result.verdict == Verdict.RELIABLE else NOT_RELIABLE
 
 
-def _start(word: str | None, shapes: tuple[tuple[int, int], tuple[int, int]]) -> str | Transform | None:
+def _start(word: str | None, shapes: tuple[tuple[int, int], tuple[int, int]]) -> str | Mapping | None:
     if word is None or word in STARTS:
         return word
     if word.lower().endswith(".json"):

@@ -6,14 +6,17 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
+from retinalign.display.layers import Layer
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
-from retinalign.geometry.landmarks import Point
+from retinalign.geometry.mapping import Point
 from retinalign_app.jobs.worker import Complaint, Post, Worker
 from retinalign_app.theme import colour
 from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_tag, haloed_pens, pen, to_image
 
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
+# The picture, what it shows, and in how many panes.
+_Frame = tuple[QImage, Viewport, int]
 _CLICK_SLOP = 4
 _MOST_ZOOM = 64
 _SCALE_BARS_UM = (5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
@@ -46,6 +49,7 @@ class ImageView(QWidget):
     navigated = Signal()
     hovered = Signal(object)
     frame_shown = Signal()
+    legend_found = Signal(object)
 
     def __init__(self, name: str, complain: Complaint) -> None:
         super().__init__()
@@ -65,7 +69,7 @@ class ImageView(QWidget):
         self.draft = False
         self._fitted = True
         self._bounds: tuple[float, float, float, float] | None = None
-        self._frame: tuple[QImage, Viewport, int] | None = None
+        self._frame: _Frame | None = None
         self._pressed: QPointF | None = None
         self._last = QPointF()
         self._held_by_tool = self._travelled = False
@@ -104,6 +108,11 @@ class ImageView(QWidget):
     @property
     def is_fitted(self) -> bool:
         return self._fitted
+
+    @property
+    def readout(self) -> str:
+        """The expected error under the pointer."""
+        return self.scene.error_text(self.pointer) if self.scene and self.pointer else ""
 
     @property
     def pane(self) -> QRectF:
@@ -153,16 +162,17 @@ class ImageView(QWidget):
             self.centre, self.zoom = self._extent.center(), self._fitting_zoom()
         viewport = self.viewport(0.5 if self.draft else None)
 
-        def render(_: Post) -> tuple[QImage, Viewport, int]:
+        def render(_: Post) -> tuple[_Frame, Layer | None]:
             image = to_image(scene.render(viewport, look))
             image.reinterpretAsFormat(QImage.Format.Format_RGBX8888)
-            return image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes
+            return (image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes), scene.legend(look)
 
         if self.isVisible():
             self.renderer.start(render, self._show_frame)
 
-    def _show_frame(self, frame: tuple[QImage, Viewport, int]) -> None:
-        self._frame = frame
+    def _show_frame(self, drawn: tuple[_Frame, Layer | None]) -> None:
+        self._frame, legend = drawn
+        self.legend_found.emit(legend)
         self.update()
         self.frame_shown.emit()
 
@@ -180,6 +190,13 @@ class ImageView(QWidget):
             self._paint_scale_bar(painter)
             if self.caption and self.scene is not None:
                 draw_tag(painter, QPointF(8, 8), self.caption)
+            if readout := self.readout:
+                width = painter.fontMetrics().horizontalAdvance(readout)
+                draw_tag(
+                    painter,
+                    QPointF(self.width() - width - 18, self.height() - painter.fontMetrics().height() - 10),
+                    readout,
+                )
             if self.hasFocus():
                 painter.setPen(pen("chosen", 2))
                 painter.drawRect(self.rect())

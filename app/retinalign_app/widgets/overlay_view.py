@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QGridLayout, QMenu, QWidget, QWidgetAction
 from retinalign.display.canvas import DISPLAY_CHANNELS, Canvas, Look
 from retinalign.display.layers import Layer
 from retinalign.display.overlay import MODES, Scene, Style
-from retinalign.geometry.landmarks import Point
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
-from retinalign.geometry.transform import Transform
 from retinalign.registration.result import reference_spacing
+from retinalign.registration.verdict import Survey
 from retinalign_app.jobs.worker import Complaint
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import (
@@ -33,6 +33,7 @@ from retinalign_app.widgets.image_view import ImageView
 from retinalign_app.widgets.painting import ColourBar
 
 _ZOOM_STEP = 1.4
+_WITH_SCALE = ("error", "layer")
 
 
 class LookMenu(QMenu):
@@ -99,6 +100,16 @@ class OverlayView(QWidget):
             action(self, "Zoom &in", partial(self.view.zoom_by, _ZOOM_STEP), keys.ZoomIn, "zoom-in"),
             action(self, "&Fit to the view", self.view.fit, "Ctrl+0", "fit"),
         ]
+        self.hatch = action(
+            self,
+            "&Hatch what is not verified",
+            self._restyle,
+            "Ctrl+H",
+            "hatch",
+            "Hatch the places where the vessels do not confirm the alignment",
+        )
+        self.hatch.setCheckable(True)
+        self.hatch.setChecked(True)
         self._mode_menu = menu(self, "&Overlay", self.mode_actions.values())
         self.amount, self._amount_name, self._scale = slider("Amount", 0, 100, 50), label(role="muted"), ColourBar()
         self.amount.valueChanged.connect(self._set_amount)
@@ -128,26 +139,28 @@ class OverlayView(QWidget):
         self._unused.setParent(self)
         self._unused.hide()
         self.view.hovered.connect(self._follow_pointer)
+        self.view.legend_found.connect(self._show_legend)
         self.show_layer(None)
 
     @property
     def menu_entries(self) -> list[QAction | QMenu | None]:
         return [self._mode_menu, self.look_menu, None, *self._zoom_actions]
 
-    def show_pair(self, reference: Canvas | None, floating: Canvas | None, pose: Transform | None) -> None:
-        old = self.view.scene
-        if old and (old.reference, old.floating, old.pose, old.layer) == (reference, floating, pose, self._layer):
+    def show_pair(
+        self, reference: Canvas | None, floating: Canvas | None, pose: Mapping | None, survey: Survey | None = None
+    ) -> None:
+        old, parts = self.view.scene, (floating, pose, self._layer, survey)
+        if old and (old.reference, old.floating, old.pose, old.layer, old.survey) == (reference, *parts):
             return
-        scene = reference and Scene(reference, floating, pose, self._layer, old.cache if old else {})
-        self.view.show_scene(scene)
+        self.view.show_scene(reference and Scene(reference, *parts, old.cache if old else {}))
         self._restyle(draw=False)
 
-    def settle_on(self, pose: Transform | None, *, frame_both: bool = True) -> None:
+    def settle_on(self, pose: Mapping | None, *, frame_both: bool = True) -> None:
         """A pose that is trusted: the scale bar may rest on it, and Fit takes in all of the SLO."""
         if (scene := self.view.scene) is None:
             return
         fundus, slo = (canvas.prepared.image.facts for canvas in (scene.reference, scene.floating or scene.reference))
-        self.view.mm_per_pixel = reference_spacing(fundus, slo, pose)
+        self.view.mm_per_pixel = fundus.spacing_mm[0] if fundus.spacing_mm else reference_spacing(fundus, slo, pose)
         if frame_both:
             self.view.set_bounds(pose and Placement(pose, slo.shape).bounds_with(fundus.shape))
 
@@ -168,19 +181,21 @@ class OverlayView(QWidget):
         self.amount.setVisible(bool(amount) or self._compact)
         self._amount_name.setVisible(bool(amount))
         self._summary.setText(MODES[name].summary)
-        self._summary.setVisible(name != "layer")
-        self._scale.setVisible(name == "layer")
+        self._summary.setVisible(name not in _WITH_SCALE)
+        self._scale.setVisible(name in _WITH_SCALE)
         self.amount.setAccessibleName(amount or "Amount")
         self.amount.setToolTip(tooltip(amount))
         self.amount.setValue(self._amounts[name])
-        layer = self._layer if name == "layer" else None
-        self._scale.show_scale(*((layer.colours, layer.limits, layer.unit) if layer else (None,)))
+        self._scale.show_scale(None)
         self._restyle()
+
+    def _show_legend(self, layer: Layer | None) -> None:
+        self._scale.show_scale(*((layer.colours, layer.limits, layer.unit) if layer else (None,)))
 
     def _make_mode_actions(self) -> dict[str, QAction]:
         group, actions = QActionGroup(self), {}
         for index, (name, mode) in enumerate(MODES.items(), 1):
-            keys = f"Alt+{index % 10}" if index <= 10 else None
+            keys = f"Alt+{index % 10}" if index <= 10 else "Ctrl+U" if name == "error" else None
             actions[name] = group.addAction(
                 action(self, mode.label, partial(self.set_mode, name), keys, tip=mode.summary)
             )
@@ -216,4 +231,6 @@ class OverlayView(QWidget):
             self._flicker.stop()
         if draw:
             fundus, slo = self.look_menu.looks
-            self.view.show_scene(scene, Style(self.mode, amount, self._pointer, self._phase, fundus, slo))
+            self.view.show_scene(
+                scene, Style(self.mode, amount, self._pointer, self._phase, fundus, slo, hatched=self.hatch.isChecked())
+            )

@@ -22,7 +22,8 @@ from retinalign.display.panels import (
 )
 from retinalign.geometry.accuracy import Errors, GroundTruth
 from retinalign.geometry.lattice import lattice
-from retinalign.geometry.transform import Transform, apply_matrix, centre_of
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import apply_matrix, centre_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import degraded
 from retinalign.registration.locating import Located
@@ -82,7 +83,7 @@ class Bench:
         return _origin_label(self.has_truth)
 
     @cached_property
-    def origin(self) -> Transform:
+    def origin(self) -> Mapping:
         """The middle of every surface: the ground truth, or else the automatic result on the clean pair."""
         known = None if self.truth is None else self.truth.transform
         return known or register(self.reference, self._clean).transform
@@ -111,9 +112,9 @@ class Bench:
             objective.estimator.label, shifts, surface(objective, PoseGrid(self.origin, self.centre, {"dx": shifts}))
         )
 
-    def overlay(self, pose: Transform, size: int) -> Array:
+    def overlay(self, pose: Mapping, size: int) -> Array:
         """A checkerboard of the whole fundus."""
-        return Scene(*self._canvases, pose).render_whole(Style("checkerboard", field_only=True), size)
+        return Scene(*self._canvases, pose).export(Style("checkerboard"), longest=size)
 
     def binned(self, objective: Objective, joint: Joint) -> tuple[Array, Array]:
         """Both images as these bins render them, without the surround, where captions may name the patient."""

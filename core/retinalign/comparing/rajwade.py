@@ -9,7 +9,9 @@ from retinalign.arrays import Array
 from retinalign.density.table import find_estimator
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Rule, Series
 from retinalign.errors import InputError
-from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import centre_of, similarity_matrix
+from retinalign.geometry.transform import Transform
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.image import Image
 from retinalign.images.prepared import Plane, PreparedImage
@@ -33,7 +35,7 @@ _PAPER_ANGLES = {"Histogram": (-25, -21, -21, -25), "Isocontour": (-18, -15, -15
 _LONGEST_SIDE = 260
 
 
-def rotation_scores(reference: Plane, floating: Plane, poses: Sequence[Transform]) -> Array:
+def rotation_scores(reference: Plane, floating: Plane, poses: Sequence[Mapping]) -> Array:
     """(estimators, measures, poses)."""
 
     def scores(objective: Objective) -> list[list[float]]:
@@ -75,7 +77,7 @@ def rotation_experiment(image: Image, seeds: int, step: Callable[[], object]) ->
     truth, *poses = (
         Transform.from_matrix(similarity_matrix(1, -angle, centre, centre)) for angle in (_TRUE_ANGLE, *_ANGLES)
     )
-    turned = warp_plane(clean.values, truth.coefficients, clean.values.shape)
+    turned = warp_plane(clean.values, truth, clean.values.shape)
     table: Table = [
         (
             "Variance",
@@ -125,7 +127,7 @@ def affine_experiment(first: Image, second: Image, seeds: int, step: Callable[[]
     fixed, source = _grey(first).values, _grey(second).values
     centre = centre_of(source.shape)
     truth = Transform.from_matrix(np.linalg.inv(similarity_matrix(2**-0.3, -20, centre, centre + 2)))
-    moved = warp_plane(source, truth.coefficients, source.shape)
+    moved = warp_plane(source, truth, source.shape)
     # The paper's ranges, for the inverse map; in the first image's pixels its ±3 px are a little more.
     ranges = Settings.of(
         "rajwade", angle_range=(12, 24), shift_range=(-4, 4), scale_range=(2**-0.5, 2**0.5), shear_range=(0, 0)

@@ -1,4 +1,4 @@
-"""Coloured layers over the SLO's frame: a companion map, or where an alignment holds."""
+"""Coloured layers over the SLO's frame."""
 
 import functools
 from dataclasses import dataclass
@@ -9,14 +9,8 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
 from retinalign.display.figures import HeatMap
 from retinalign.display.picture import Picture
-from retinalign.geometry.transform import Transform, apply_matrix, resize_matrix
-from retinalign.images.filters import shape_within
-from retinalign.images.prepared import PreparedImage
-from retinalign.registration.verdict import Poll
 
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
-_HOLDS, _DISSENTS = (60, 200, 255, 255), (255, 215, 0, 255)
-_AGREEMENT_SIZE = 1200
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,25 +79,3 @@ def with_colour_bar(picture: Array, layer: Layer) -> Array:
     ):
         draw.text((share * width, height / 2), text, "white", font, anchor)
     return np.vstack([picture, np.asarray(band)])
-
-
-def agreement_picture(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Picture:
-    """A dot on each block whose vessels line up, and a cross on each whose vessels belong elsewhere."""
-    import PIL.Image
-    import PIL.ImageDraw
-
-    poll = Poll(reference, floating, pose)
-    enlarged = tuple(side * _AGREEMENT_SIZE for side in floating.image.shape)
-    shape = shape_within(enlarged, _AGREEMENT_SIZE)
-    centres = apply_matrix(resize_matrix(floating.image.shape, shape), poll.centres)
-    gaps = np.diff(np.unique(centres[:, 0].round(3)))
-    radius = float(gaps.min()) / 5 if len(gaps) else _AGREEMENT_SIZE / 60
-    sheet = PIL.Image.new("RGBA", shape[::-1])
-    draw = PIL.ImageDraw.Draw(sheet)
-    for (x, y), vote in zip(centres.tolist(), poll.votes, strict=True):
-        if vote > 0:
-            draw.circle((x, y), radius * 0.8, _HOLDS)
-        elif vote < 0:
-            for slant in (-radius, radius):
-                draw.line((x - radius, y - slant, x + radius, y + slant), _DISSENTS, max(2, round(radius / 2)))
-    return Picture(np.array(sheet), floating.image.shape)

@@ -3,25 +3,34 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import OPAQUE, Canvas, Look, field_only, whole_frame
-from retinalign.display.layers import Layer, agreement_picture
+from retinalign.display.errors import ErrorPictures, agreement_picture, describe_place, error_pictures
+from retinalign.display.layers import Layer, with_colour_bar
 from retinalign.display.picture import Picture, Viewport, mix, packed, unpacked
 from retinalign.errors import SettingsError
-from retinalign.geometry.transform import Transform
-from retinalign.images.prepared import PreparedImage
+from retinalign.geometry.mapping import Mapping, Point
+from retinalign.registration.result import Result, reference_spacing
+from retinalign.registration.verdict import Survey, survey_of
 from retinalign.work import checkpoint, spread
 
+T = TypeVar("T")
+
+_HATCH_PERIOD = 11
 _LINE = packed(255, 255, 255)
 _BAND_ROWS = 128
 
 
 @dataclass(frozen=True)
 class Style:
-    """`amount` is the mode's one slider, 0 to 1. `pointer` is in shares of the view. `phase` flips while flickering."""
+    """`amount` is the mode's one slider, 0 to 1. `pointer` is in shares of the view. `phase` flips while flickering.
+
+    `hatched` marks, in any mode, where a surveyed pose is not verified.
+    """
 
     mode: str = "blend"
     amount: float = 0.5
@@ -30,6 +39,7 @@ class Style:
     reference_look: Look = field(default_factory=Look)
     floating_look: Look = field(default_factory=Look)
     field_only: bool = False
+    hatched: bool = False
 
     @property
     def panes(self) -> int:
@@ -40,14 +50,46 @@ class Style:
 class Scene:
     """Two images under a pose, drawn in the reference's frame. Without a pose, only the reference shows.
 
-    `cache` keeps the last view of each picture, so that a slider only mixes again; pass it on to the next scene.
+    `survey` belongs to the pose; a mode that needs one makes it otherwise. `cache` keeps the last view of each picture, so that a slider only mixes again; pass it on to the next scene.
     """
 
     reference: Canvas
     floating: Canvas | None = None
-    pose: Transform | None = None
+    pose: Mapping | None = None
     layer: Layer | None = None
+    survey: Survey | None = None
     cache: dict[str, tuple[object, object]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result, *, full_detail: bool = True) -> "Scene":
+        reference, floating = (Canvas(image, full_detail=full_detail) for image in (result.reference, result.floating))
+        return cls(reference, floating, result.transform, survey=result.run.assessment.survey)
+
+    @property
+    def mm_per_pixel(self) -> float | None:
+        fundus, slo = (canvas.prepared.image.facts for canvas in (self.reference, self.floating or self.reference))
+        return reference_spacing(fundus, slo, self.pose)
+
+    def error_text(self, point: Point) -> str:
+        """What the survey says of a reference point."""
+        if self.floating is None or self.pose is None or self.survey is None:
+            return ""
+        return describe_place(
+            self.reference.prepared, self.floating.prepared, self.pose, self.survey, self.mm_per_pixel, point
+        )
+
+    def legend(self, style: Style) -> Layer | None:
+        """The layer whose colour bar explains a mode. Quick once the mode has been drawn."""
+        if style.mode == "error" and self.floating is not None and self.pose is not None:
+            return _Drawing(self, self.floating, Viewport.whole((1, 1)), style).errors.layer
+        return self.layer if style.mode == "layer" else None
+
+    def export(self, style: Style, viewport: Viewport | None = None, longest: int | None = None) -> Array:
+        """RGB for sharing, of a view or else of the whole: only the fields of view, with any colour bar."""
+        style = dataclasses.replace(style, field_only=True)
+        picture = self.render_whole(style, longest) if viewport is None else self.render(viewport, style)[..., :3]
+        legend = self.legend(style)
+        return picture if legend is None else with_colour_bar(picture, legend)
 
     def render(self, viewport: Viewport, style: Style) -> Array:
         """The view as (H, W, 4) bytes. Its alpha is 0 outside the images, where its colour is black."""
@@ -56,7 +98,10 @@ class Scene:
         checkpoint()
         if self.floating is None or self.pose is None:
             return unpacked(_Drawing(self, self.reference, viewport, style).fundus)
-        return unpacked(MODES[style.mode].draw(_Drawing(self, self.floating, viewport, style)))
+        drawing = _Drawing(self, self.floating, viewport, style)
+        frame = MODES[style.mode].draw(drawing)
+        is_hatched = style.mode == "error" or (style.hatched and self.survey is not None and style.panes == 1)
+        return unpacked(drawing.hatched(frame) if is_hatched else frame)
 
     def render_whole(self, style: Style, longest: int | None = None) -> Array:
         """RGB of the reference's whole frame, at its full resolution unless `longest` is given."""
@@ -76,19 +121,6 @@ class Scene:
         return whole
 
 
-def overlay_image(
-    reference: PreparedImage,
-    floating: PreparedImage,
-    pose: Transform,
-    mode: str = "checkerboard",
-    longest: int | None = None,
-) -> Array:
-    """An RGB overlay of the two fields of view, at the reference's full resolution unless `longest` is given."""
-    canvases = (Canvas(image, full_detail=longest is None) for image in (reference, floating))
-    scene = Scene(next(canvases), next(canvases), pose)
-    return scene.render_whole(Style(mode, field_only=True), longest)
-
-
 @dataclass(frozen=True)
 class _Drawing:
     scene: Scene
@@ -96,21 +128,21 @@ class _Drawing:
     viewport: Viewport
     style: Style
 
-    def remembered(self, slot: str, key: object, make: Callable[[], object]) -> object:
+    def remembered(self, slot: str, key: object, make: Callable[[], T]) -> T:
         known, value = self.scene.cache.get(slot, (None, None))
         if known != key:
             value = make()
             self.scene.cache[slot] = key, value
-        return value
+        return cast(T, value)
 
-    def sampled(self, slot: str, picture: Picture, pose: Transform | None, *steps: Callable[[Array], Array]) -> Array:
+    def sampled(self, slot: str, picture: Picture, pose: Mapping | None, *steps: Callable[[Array], Array]) -> Array:
         def sample() -> Array:
             frame = picture.sample(self.viewport, None if pose is None else pose.inverse)
             for step in steps:
                 frame = step(frame)
             return frame
 
-        return np.asarray(self.remembered(slot, (picture, pose, steps, self.looks, self.viewport), sample))
+        return self.remembered(slot, (picture, pose, steps, self.looks, self.viewport), sample)
 
     def moved(self, picture: Picture) -> Array:
         return self.sampled("over", picture, self.scene.pose)
@@ -127,6 +159,32 @@ class _Drawing:
     @property
     def slo(self) -> Array:
         return self.sampled("over", self.floating.picture, self.scene.pose, self.looks[1].applied, field_only)
+
+    @property
+    def survey(self) -> Survey:
+        scene, pose = self.scene, self.scene.pose
+        assert pose is not None
+        images = scene.reference.prepared, self.floating.prepared
+        return scene.survey or self.remembered("survey", (*images, pose), lambda: survey_of(*images, pose))
+
+    @property
+    def errors(self) -> ErrorPictures:
+        scene, pose, survey = self.scene, self.scene.pose, self.survey
+        assert pose is not None
+        images = scene.reference.prepared, self.floating.prepared
+        return self.remembered(
+            "errors", (*images, pose, survey), lambda: error_pictures(*images, pose, survey, scene.mm_per_pixel)
+        )
+
+    def hatched(self, frame: Array) -> Array:
+        """With slanting stripes, light beside dark, where the pose is not verified."""
+        view, (xs, ys) = self.viewport, self.pixels
+        period = max(_HATCH_PERIOD, min(view.width, view.height) // 60)
+        phase = (xs + round((view.x + view.y) / view.step) + ys) % period * _HATCH_PERIOD // period
+        stripes = np.array([packed(255, 255, 255), packed(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)[phase]
+        return mix(
+            frame, stripes * (self.sampled("unverified", self.errors.unverified, self.scene.pose) >= 1 << 31), 0.5
+        )
 
     def slo_where(self, shown: Array, line: Array | None = None) -> Array:
         frame = mix(self.fundus, self.slo * shown, 1)
@@ -189,14 +247,15 @@ def _side_by_side(drawing: _Drawing) -> Array:
 
 
 def _agreement(drawing: _Drawing) -> Array:
-    scene, pose = drawing.scene, drawing.scene.pose
-    assert pose is not None
-    key = (scene.reference, drawing.floating, pose)
-    marks = drawing.remembered(
-        "votes", key, lambda: agreement_picture(scene.reference.prepared, drawing.floating.prepared, pose)
-    )
-    assert isinstance(marks, Picture)
-    return mix(mix(drawing.fundus, drawing.slo, drawing.style.amount), drawing.sampled("marks", marks, pose), 1)
+    survey = drawing.survey
+    marks = drawing.remembered("votes", survey, lambda: agreement_picture(survey, drawing.floating.shape))
+    blend = mix(drawing.fundus, drawing.slo, drawing.style.amount)
+    return mix(blend, drawing.sampled("marks", marks, drawing.scene.pose), 1)
+
+
+def _error(drawing: _Drawing) -> Array:
+    colours = drawing.sampled("marks", drawing.errors.layer.picture, drawing.scene.pose)
+    return mix(mix(drawing.fundus, drawing.slo, 0.5), colours, drawing.style.amount)
 
 
 def _layer(drawing: _Drawing) -> Array:
@@ -244,6 +303,7 @@ MODES = {
     "agreement": Mode(
         "Agreement", "Dots: vessels line up. Crosses: they do not. No mark: too few to tell.", "Opacity", _agreement
     ),
+    "error": Mode("Error", "How far off the alignment may be. Hatched: not verified.", "Opacity", _error),
     "layer": Mode(
         "Layer", "A topography map or a segmentation of the SLO, carried onto the fundus.", "Opacity", _layer
     ),

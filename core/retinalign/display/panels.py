@@ -7,8 +7,8 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series
-from retinalign.geometry.transform import Transform, centre_of
-from retinalign.registration.maximising import LEVEL_NAMES
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import centre_of
 from retinalign.registration.trace import Steps
 from retinalign.scoring.measures import Measure
 from retinalign.scoring.objective import Joint, Objective
@@ -23,7 +23,7 @@ _BAR_COLOUR = (130, 139, 157, 255)
 
 def surface_grid(
     objective: Objective,
-    origin: Transform,
+    origin: Mapping,
     shapes: tuple[tuple[int, int], tuple[int, int]],
     axes: Sequence[str] = ("dx", "dy"),
     *,
@@ -55,16 +55,16 @@ def surface_panel(
     measure: Measure,
     *,
     steps: Steps | None = None,
-    result: Transform | None = None,
-    truth: Transform | None = None,
+    result: Mapping | None = None,
+    truth: Mapping | None = None,
     title: str = "",
 ) -> HeatMap:
     (x_name, x), (y_name, y) = grid.axes.items()
 
-    def place(pose: Transform | None) -> tuple[float, float] | None:
-        return None if pose is None else tuple(grid.coordinates(pose.coefficients[None])[0].tolist())
+    def place(pose: Mapping | None) -> tuple[float, float] | None:
+        return None if pose is None else tuple(grid.coordinates(pose(grid.probes)[None])[0].tolist())
 
-    trail = None if steps is None else grid.coordinates(steps.poses[improvements(steps, measure)])
+    trail = None if steps is None else grid.coordinates(steps.places(grid.probes)[improvements(steps, measure)])
     return HeatMap(
         title,
         AXES[x_name],
@@ -124,12 +124,9 @@ def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) 
         Series("Each evaluation", dots - first + 1, steps.scores[dots], "dots"),
         Series("Best so far", np.append(best, scored[-1:]) - first + 1, steps.scores[held], "steps"),
     )
-    rules = tuple(
-        Rule(short, stage.first - first + 1)
-        for stage in steps.stages
-        for level, short in _SHORT_SIZES.items()
-        if LEVEL_NAMES[level] in stage.name
-    )
+    local = [stage for stage in steps.stages if stage.kind == "local"][:1]
+    marked = [(_SHORT_SIZES[stage.level], stage) for stage in steps.stages if stage.level in _SHORT_SIZES]
+    rules = tuple(Rule(name, stage.first - first + 1) for name, stage in marked + [("local", each) for each in local])
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 
 

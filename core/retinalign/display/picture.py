@@ -9,7 +9,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 from retinalign.geometry.lattice import PointMap, lattice
-from retinalign.geometry.transform import apply_matrix, resize_matrix
+from retinalign.geometry.matrices import apply_matrix, resize_matrix
 
 _STEP = 16
 _SHARP_FROM_ZOOM = 6

@@ -7,13 +7,15 @@ from typing import Any
 from retinalign.arrays import Array
 from retinalign.density.table import find_estimator
 from retinalign.display.canvas import Canvas
-from retinalign.display.overlay import Scene, Style, overlay_image
+from retinalign.display.errors import describe_survey
+from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.display.plotting import encoded, sheet
 from retinalign.geometry.accuracy import Errors
 from retinalign.geometry.placement import Placement
 from retinalign.images.image import ImageFacts
 from retinalign.registration.result import Result, Run
+from retinalign.registration.settings import label_of
 from retinalign.scoring.measures import find_measure
 from retinalign.version import __version__
 
@@ -43,18 +45,18 @@ def describe_errors(errors: Errors, mm_per_pixel: float | None) -> str:
 
 def describe_run(run: Run) -> list[tuple[str, str]]:
     """The numbers and settings of a run, as labelled lines."""
-    place, settings, measure = (
-        Placement(run.transform, run.floating.shape),
-        run.settings,
-        find_measure(run.settings.measure),
-    )
+    place, settings, survey = Placement(run.transform, run.floating.shape), run.settings, run.assessment.survey
     mirrored = ", mirrored" if run.assessment.mirrored else ""
     return [
         ("Transform", f"{run.model}{mirrored}; scale {place.scale:.4f}, rotation {place.angle:.2f}°"),
         ("SLO centre", f"at ({place.centre[0]:.1f}, {place.centre[1]:.1f}) px of the fundus"),
         ("Overlap", f"{run.assessment.overlap:.0%} of the SLO's field; vessel evidence {run.assessment.evidence:.0f}"),
-        (measure.label, "none" if run.score is None else f"{run.score:.4f} {measure.unit}"),
-        ("Estimator", f"{find_estimator(settings.estimator).label}, {run.bins[0].count} × {run.bins[1].count} bins"),
+        *([("Error", describe_survey(survey, run.mm_per_reference_pixel))] if survey and not run.failed else []),
+        (label_of(find_measure, settings.measure), "none" if run.score is None else f"{run.score:.4f}"),
+        (
+            "Estimator",
+            f"{label_of(find_estimator, settings.estimator)}, {run.bins[0].count} × {run.bins[1].count} bins",
+        ),
         ("Settings", run.label),
         ("Effort", f"{run.evaluations:,} evaluations, {run.seconds:.2f} s, seed {settings.seed}"),
     ]
@@ -67,7 +69,7 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
         lines.append(("Ground truth", describe_errors(errors, run.mm_per_reference_pixel)))
     with sheet(_A4) as page:
         page.get_layout_engine().set(rect=(0.06, 0.04, 0.88, 0.92))
-        areas = page.subplot_mosaic("hh;ab;cc;tt", height_ratios=(0.9, 3, 5, 2))
+        areas = page.subplot_mosaic("hh;ab;ce;tt", height_ratios=(0.9, 3.6, 4, 2.4))
         for area in areas.values():
             area.set_axis_off()
         _text(areas["h"], 0, 1, "Retinal registration report", size=16, weight="bold")
@@ -75,17 +77,20 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
             areas["h"],
             0,
             0.55,
-            f"{VERDICT_MARKS[result.verdict]} {result.verdict.capitalize()}",
+            f"{VERDICT_MARKS[result.verdict]} {run.assessment.title}",
             size=12,
             weight="bold",
         )
-        _text(areas["h"], 0.17, 0.54, textwrap.fill(result.reason, 85), size=10)
+        _text(areas["h"], 0.26, 0.54, textwrap.fill(result.reason, 72), size=10)
         for key, role, image in (("a", "Fundus", result.reference), ("b", "SLO", result.floating)):
             view = Viewport.whole(image.image.shape, 700)
             _picture(areas[key], Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
             areas[key].set_title(f"{role}\n{describe_image(image.image.facts)}")
-        _picture(areas["c"], overlay_image(result.reference, result.floating, run.transform, longest=1400))
-        areas["c"].set_title("Checkerboard: vessels should run on unbroken from tile to tile")
+        scene = Scene.of(result, full_detail=False)
+        _picture(areas["c"], scene.export(Style("checkerboard"), longest=1100))
+        areas["c"].set_title("Checkerboard: vessels should run on unbroken")
+        _picture(areas["e"], scene.export(Style("error"), longest=900))
+        areas["e"].set_title("Expected error; hatched where not verified")
         for index, (label, text) in enumerate(lines):
             _text(areas["t"], 0, 0.95 - index / 10, label, weight="bold")
             _text(areas["t"], 0.17, 0.95 - index / 10, text)

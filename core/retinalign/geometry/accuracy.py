@@ -6,7 +6,8 @@ from typing import final
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.geometry.transform import Transform, centre_of, corners_of
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import centre_of, corners_of
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Errors:
 @final
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
-    transform: Transform | None
+    transform: Mapping | None
     reference_points: Array
     floating_points: Array
 
-    def errors(self, found: Transform, floating_shape: tuple[int, int]) -> Errors:
+    def errors(self, found: Mapping, floating_shape: tuple[int, int]) -> Errors:
         distances = _distances(found(self.floating_points), self.reference_points)
         mean, median = float(distances.mean()), float(np.median(distances))
         if self.transform is None:
@@ -45,7 +46,7 @@ class GroundTruth:
         )
 
 
-def truth_from_transform(transform: Transform, floating_shape: tuple[int, int]) -> GroundTruth:
+def truth_from_transform(transform: Mapping, floating_shape: tuple[int, int]) -> GroundTruth:
     """Without landmarks, a 5×5 grid over the middle of the floating image stands in for them."""
     shares = np.linspace(0.4, 1.6, 5)
     points = np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2) * centre_of(floating_shape)

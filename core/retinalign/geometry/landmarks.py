@@ -10,10 +10,12 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.errors import FitError, InputError, SettingsError
 from retinalign.geometry.accuracy import GroundTruth
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.models import MODELS, Fitter, as_complex, fit_transform
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.thin_plate import fit_thin_plate
 
-Point = tuple[float, float]
+SPLINE = "spline"
+LANDMARK_MODELS = ("auto", *MODELS, SPLINE)
 
 _AUTO_MODELS = ("similarity", "affine", "quadratic")
 _CLEARLY_BETTER = 0.7
@@ -42,7 +44,7 @@ class Landmark:
 class LandmarkFit:
     """`problem` says what is needed when there is no transform. Residuals are in reference pixels, by landmark."""
 
-    transform: Transform | None
+    transform: Mapping | None
     model: str
     problem: str
     residuals: dict[int, float]
@@ -60,8 +62,8 @@ class LandmarkFit:
 
 def fit_landmarks(landmarks: Iterable[Landmark], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
     """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
-    if model not in ("auto", *MODELS):
-        raise SettingsError(f"There is no model called {model!r}: choose from auto, {', '.join(MODELS)}.")
+    if model not in LANDMARK_MODELS:
+        raise SettingsError(f"There is no model called {model!r}: choose from {', '.join(LANDMARK_MODELS)}.")
     return _fit(tuple(landmarks), model, scale)
 
 
@@ -70,19 +72,27 @@ def _fit(landmarks: tuple[Landmark, ...], model: str, scale: float) -> LandmarkF
     used = [index for index, landmark in enumerate(landmarks) if landmark.is_usable]
     floating = np.array([landmarks[index].floating for index in used], float).reshape(-1, 2)
     reference = np.array([landmarks[index].reference for index in used], float).reshape(-1, 2)
-    chosen = _supported_model(floating, reference) if model == "auto" else model
+    # A spline passes through an outlier too, so it takes a polynomial to find one.
+    polynomial = model if model in MODELS else _supported_model(floating, reference)
+    chosen = SPLINE if model == SPLINE else polynomial
     try:
-        transform = fit_transform(chosen, floating, reference, scale=scale)
+        transform = (
+            fit_thin_plate(floating, reference)
+            if model == SPLINE
+            else fit_transform(chosen, floating, reference, scale=scale)
+        )
     except FitError as error:
         return LandmarkFit(
             None, chosen, str(error), {}, frozenset(), GroundTruth(None, reference, floating) if used else None
         )
-    residuals = {
-        index: float(np.linalg.norm(transform(landmark.floating) - landmark.reference))
-        for index, landmark in enumerate(landmarks)
-        if landmark.reference is not None and landmark.floating is not None
+    placed = {
+        index: (*mark.floating, *mark.reference)
+        for index, mark in enumerate(landmarks)
+        if mark.floating and mark.reference
     }
-    outliers = frozenset(used[index] for index in _outliers(chosen, floating, reference, scale))
+    points = np.array(list(placed.values()))
+    residuals = dict(zip(placed, np.hypot(*(transform(points[:, :2]) - points[:, 2:]).T).tolist(), strict=True))
+    outliers = frozenset(used[index] for index in _outliers(polynomial, floating, reference, scale))
     return LandmarkFit(transform, chosen, "", residuals, outliers, GroundTruth(transform, reference, floating))
 
 

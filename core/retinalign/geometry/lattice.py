@@ -20,6 +20,6 @@ def every_pixel(mapping: PointMap, shape: tuple[int, int], top: int = 0, step: i
     places = np.moveaxis(lattice(mapping, shape, step, top), 2, 0)
     shares = np.arange(step) / step
     wide = places[..., :-1, None] + np.diff(places, axis=2)[..., None] * shares
-    wide = wide.reshape(2, places.shape[1], -1)[..., : shape[1]]
+    wide = wide.reshape(len(places), places.shape[1], -1)[..., : shape[1]]
     full: Array = wide[:, :-1, None] + np.diff(wide, axis=1)[:, :, None] * shares[:, None]
-    return full.reshape(2, -1, shape[1])[:, : shape[0]]
+    return full.reshape(len(places), -1, shape[1])[:, : shape[0]]

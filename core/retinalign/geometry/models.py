@@ -10,7 +10,9 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import FitError
-from retinalign.geometry.transform import Transform, apply_matrix, monomials, similarity_matrix, substitution
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import apply_matrix, similarity_matrix
+from retinalign.geometry.transform import Transform, monomials, substitution
 
 # Row k holds the x, y coefficients of the k-th of 1, z, z*, z², z z*, z*², z³, z² z*, z z*², z*³.
 _COMPLEX_TERMS = substitution(np.array([[1, 1j, 0], [1, -1j, 0]]))
@@ -81,14 +83,19 @@ class Fitter:
             solution[0] = np.average(reference - solution[1] * self.design[:, 1], weights=weights)
         return solution
 
-    def coefficients(self, solution: Array) -> Array:
-        """The x and y rows of a transform's coefficients; leading axes of `solution` are kept."""
-        polynomial = solution @ self.model.basis @ substitution(self._normalise)
-        return np.stack([polynomial.real, polynomial.imag], axis=-2)
-
     def transform(self, solution: Array) -> Transform:
-        x, y = self.coefficients(solution).tolist()
-        return Transform(tuple(x), tuple(y), home=self._home)
+        polynomial = solution @ self._to_terms
+        return Transform(tuple(polynomial.real.tolist()), tuple(polynomial.imag.tolist()), home=self._home)
+
+    @cached_property
+    def _to_terms(self) -> Array:
+        return np.asarray(self.model.basis @ substitution(self._normalise))
+
+
+def simplest_model(pose: Mapping) -> str:
+    """From affine up, the one that can follow a given pose."""
+    degree = pose.degree if isinstance(pose, Transform) else 3
+    return "affine" if pose.is_affine else "cubic" if degree == 3 else "quadratic"
 
 
 def as_complex(points: Array) -> Array:

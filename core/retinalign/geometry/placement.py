@@ -5,8 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import final
 
-from retinalign.geometry.landmarks import Point
-from retinalign.geometry.transform import Transform, centre_of, corners_of, similarity_matrix
+from retinalign.geometry.mapping import Mapping, Point
+from retinalign.geometry.matrices import centre_of, corners_of, similarity_matrix
+from retinalign.geometry.transform import Transform
 
 _SCALES = (0.01, 100.0)
 
@@ -16,7 +17,7 @@ _SCALES = (0.01, 100.0)
 class Placement:
     """Where a transform puts the floating image's centre, and its angle and scale there."""
 
-    transform: Transform
+    transform: Mapping
     floating_shape: tuple[int, int]
 
     @classmethod
@@ -58,11 +59,11 @@ class Placement:
 
     def moved(
         self, dx: float = 0, dy: float = 0, angle: float = 0, factor: float = 1, pivot: Point | None = None
-    ) -> Transform:
+    ) -> Mapping:
         factor = min(max(self.scale * factor, _SCALES[0]), _SCALES[1]) / self.scale
         return self.transform.displaced(pivot or self.centre, dx, dy, angle, factor)
 
-    def swung(self, grabbed: Point, to: Point, *, pivot: Point | None = None, turn: bool, resize: bool) -> Transform:
+    def swung(self, grabbed: Point, to: Point, *, pivot: Point | None = None, turn: bool, resize: bool) -> Mapping:
         """Turned, resized or both about a pivot, so that the grabbed point follows the pointer."""
         origin = complex(*(pivot or self.centre))
         before, after = complex(*grabbed) - origin, complex(*to) - origin

@@ -1,11 +1,6 @@
-"""The one kind of transform that every model produces.
+"""The polynomial mapping that every global model produces. It has a fast kernel of its own in `warp`."""
 
-Points are (x, y), 0-based, at pixel centres, in each file's full-resolution pixels as displayed. A transform maps
-points of the floating image (the SLO) to points of the reference (the fundus photograph). Angles are in degrees,
-clockwise on the screen.
-"""
-
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, final
@@ -15,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
+from retinalign.geometry.mapping import Mapping, Point, compose
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
 _MANY_POINTS = 4000
-_NEWTON_STEPS = 20
-_INVERSE_TOLERANCE = 1e-7
+PACKED_NUMBERS = 32
 
 
 def _multiplier(step_x: int, step_y: int) -> Array:
@@ -54,45 +49,9 @@ def substitution(affine: Array) -> Array:
     return rows
 
 
-def similarity_matrix(
-    scale: float = 1.0, angle: float = 0.0, source: ArrayLike = (0, 0), target: ArrayLike = (0, 0)
-) -> Array:
-    """The 3×3 matrix that scales and turns about `source`, and puts that point on `target`."""
-    cos, sin = scale * math.cos(math.radians(angle)), scale * math.sin(math.radians(angle))
-    return matrix_about(np.array([[cos, -sin], [sin, cos]]), source, target)
-
-
-def matrix_about(linear: Array, source: ArrayLike, target: ArrayLike) -> Array:
-    """The 3×3 matrix with this linear part that puts `source` on `target`."""
-    matrix = np.eye(3)
-    matrix[:2, :2] = linear
-    matrix[:2, 2] = target - linear @ np.asarray(source, float)
-    return matrix
-
-
-def resize_matrix(small_shape: tuple[int, ...], large_shape: tuple[int, ...]) -> Array:
-    """From the pixels of one image to those of another that covers the same frame."""
-    scales = np.array([large_shape[1] / small_shape[1], large_shape[0] / small_shape[0]])
-    return matrix_about(np.diag(scales), (-0.5, -0.5), (-0.5, -0.5))
-
-
-def centre_of(shape: tuple[int, ...]) -> Array:
-    return np.asarray(np.array([shape[1] - 1, shape[0] - 1]) / 2)
-
-
-def corners_of(shape: tuple[int, ...]) -> Array:
-    """The centres of the corner pixels, clockwise from the top left."""
-    return np.asarray(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * 2 * centre_of(shape))
-
-
-def apply_matrix(affine: Array, points: ArrayLike) -> Array:
-    moved: Array = np.asarray(points, float) @ affine[:2, :2].T + affine[:2, 2]
-    return moved
-
-
 @final
 @dataclass(frozen=True)
-class Transform:
+class Transform(Mapping):
     """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p.
 
     `home` is a floating point among those that it was fitted to. Far from there a polynomial may fold, so the
@@ -102,14 +61,14 @@ class Transform:
     x: tuple[float, ...]
     y: tuple[float, ...]
     w: tuple[float, ...] = (1.0, 0.0, 0.0)
-    home: tuple[float, float] = (0.0, 0.0)
+    home: Point = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         if (len(self.x), len(self.y), len(self.w)) != (len(TERMS), len(TERMS), 3) or not any(self.w):
             raise InputError("A transform needs 10 coefficients for x, 10 for y, and 3 for w that are not all zero.")
 
     @classmethod
-    def from_coefficients(cls, coefficients: Array, home: tuple[float, float] = (0.0, 0.0)) -> Self:
+    def from_coefficients(cls, coefficients: Array, home: Point = (0.0, 0.0)) -> Self:
         """From a (3, 10) array whose rows are x, y and w."""
         x, y, w = coefficients.tolist()
         return cls(tuple(x), tuple(y), tuple(w[:3]), home)
@@ -120,13 +79,15 @@ class Transform:
         square = np.asarray(matrix, float)
         if square.shape != (3, 3) or not np.isfinite(square).all() or np.linalg.det(square) == 0:
             raise InputError("A transform's matrix must be 3×3, finite and invertible.")
-        coefficients = np.zeros((3, len(TERMS)))
-        coefficients[:, :3] = square[:, [2, 0, 1]] / (square[2, 2] or 1)
-        return cls.from_coefficients(coefficients)
+        return cls.from_coefficients(_coefficients_of(square))
 
     @cached_property
     def coefficients(self) -> Array:
         return np.array([self.x, self.y, self.w + (0.0,) * 7])
+
+    @property
+    def degree(self) -> int:
+        return 3 if any(self.x[6:] + self.y[6:]) else 2 if self.is_curved else 1
 
     @property
     def is_curved(self) -> bool:
@@ -138,101 +99,94 @@ class Transform:
 
     @property
     def matrix(self) -> Array:
-        """The 3×3 matrix, for column vectors. A curved transform has none."""
+        return super().matrix if self.is_curved else self.coefficients[:, [1, 2, 0]]
+
+    def forward(self, points: Array) -> Array:
+        homogeneous = _polynomials(self.coefficients, monomials(points))
+        mapped: Array = homogeneous[:, :2] / homogeneous[:, 2:]
+        return mapped
+
+    def backward(self, points: Array) -> Array:
         if self.is_curved:
-            raise InputError("This transform is curved, so no matrix describes it.")
-        return self.coefficients[:, [1, 2, 0]]
+            return super().backward(points)
+        found = self.inverted().forward(points)
+        return np.where(np.isfinite(found), found, np.nan)
 
-    def __call__(self, points: ArrayLike) -> Array:
-        """Map (N, 2) floating points, or a single one, to the reference."""
-        given = _as_points(points)
-        terms, weights = monomials(given.reshape(-1, 2)), self.coefficients
-        # A large product would wake BLAS's threads, which then spin for longer than our own work takes.
-        homogeneous = terms @ weights.T if len(terms) < _MANY_POINTS else np.einsum("rt,nt->rn", weights, terms).T
-        with np.errstate(all="ignore"):
-            mapped: Array = homogeneous[:, :2] / homogeneous[:, 2:]
-        return mapped.reshape(given.shape)
-
-    def inverse(self, points: ArrayLike) -> Array:
-        """Map reference points to the floating image; NaN where there is no such point."""
-        given = _as_points(points)
-        with np.errstate(all="ignore"):
-            return self._solve(given.reshape(-1, 2)).reshape(given.shape)
-
-    def _solve(self, wanted: Array) -> Array:
-        # Newton's method on (x·t - X w·t, y·t - Y w·t), which is linear, so exact in one step, unless curved.
-        found = np.full_like(wanted, self.home)
+    def slopes(self, points: Array) -> Array:
         rows = np.concatenate([self.coefficients, self.coefficients @ _BY_X, self.coefficients @ _BY_Y])
-        active = np.arange(len(wanted))
-        for step in range(_NEWTON_STEPS):
-            values = (rows @ monomials(found[active]).T).reshape(3, 3, -1)
-            (u, v), (ux, vx), (uy, vy) = values[:, :2] - values[:, 2:] * wanted[active].T
-            determinant = ux * vy - uy * vx
-            move = np.column_stack([vy * u - uy * v, ux * v - vx * u]) / determinant[:, None]
-            found[active] -= move
-            if not self.is_curved:
-                return np.where(np.isfinite(found), found, np.nan)
-            if step == 0:
-                handedness = np.sign(determinant)
-            # Past a fold the polynomial has second solutions, which are not on the retina.
-            found[active[np.sign(determinant) != handedness[active]]] = np.nan
-            active = active[(np.abs(move).max(axis=1) > _INVERSE_TOLERANCE) & ~np.isnan(found[active, 0])]
-            if not len(active):
-                break
-        found[active] = np.nan
-        return found
-
-    def jacobian(self, point: ArrayLike) -> Array:
-        """The local 2×2 linear part at a floating point."""
-        terms = monomials(np.asarray(point, float)[None])[0]
-        value = self.coefficients @ terms
-        slopes = np.column_stack([self.coefficients @ _BY_X @ terms, self.coefficients @ _BY_Y @ terms])
-        local: Array = (slopes[:2] - np.outer(value[:2] / value[2], slopes[2])) / value[2]
+        values = _polynomials(rows, monomials(points)).reshape(-1, 3, 3).transpose(0, 2, 1)
+        place, weight = values[:, :2, :1], values[:, 2:, :1]
+        local: Array = (values[:, :2, 1:] - place / weight * values[:, 2:, 1:]) / weight
         return local
 
-    def scale_at(self, point: ArrayLike) -> float:
-        """Reference pixels per floating pixel."""
-        (a, b), (c, d) = self.jacobian(point)
-        return math.sqrt(abs(a * d - b * c))
+    def inverted(self) -> Mapping:
+        if self.is_curved:
+            return super().inverted()
+        # The adjugate inverts up to a factor, and exists for a degenerate matrix too.
+        (a, b, c), (x, y) = self.matrix, self(self.home).tolist()
+        adjugate = np.column_stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)])
+        if not adjugate[2].any():
+            return super().inverted()
+        return Transform.from_coefficients(_coefficients_of(adjugate), (x, y))
 
-    @property
-    def is_mirrored(self) -> bool:
-        (a, b), (c, d) = self.jacobian(self.home)
-        return bool(a * d < b * c)
+    def then(self, later: Mapping | Array) -> Mapping:
+        # The optimizers' way, tens of thousands of times a run.
+        if isinstance(later, np.ndarray) and later.shape == (3, 3) and not (later[2, 0] or later[2, 1]):
+            return Transform.from_coefficients(later @ self.coefficients, self.home)
+        return super().then(later)
 
-    def distortion(self, points: Array) -> float:
-        """The largest magnification at these points, in any direction, over the smallest; infinite across a fold."""
-        moved = self(points[:: max(1, len(points) // 60), None] + np.array([[0, 0], [1, 0], [0, 1]]))
-        linear = np.nan_to_num(moved[:, 1:] - moved[:, :1])
-        stretches, areas = np.linalg.svd(linear, compute_uv=False), np.linalg.det(linear)
-        return float(stretches.max() / stretches.min()) if areas.min() * areas.max() > 0 else math.inf
+    def plus(self, change: Array) -> "Transform":
+        """With the x and y of a packed polynomial added to its own."""
+        return Transform.from_coefficients(self.coefficients + change[:30].reshape(3, 10) * [[1], [1], [0]], self.home)
 
-    def angle_at(self, point: ArrayLike) -> float:
-        """The rotation in the polar decomposition of the local linear part, after undoing a left-right mirror."""
-        (a, b), (c, d) = self.jacobian(point) * (-1 if self.is_mirrored else 1, 1)
-        return math.degrees(math.atan2(c - b, a + d))
+    def between(self, earlier: Array, later: Array) -> "Transform":
+        """With one affine matrix applied first, and another last."""
+        x, y = np.linalg.solve(earlier, (*self.home, 1))[:2].tolist()
+        return Transform.from_coefficients(later @ self.coefficients @ substitution(earlier), (x, y))
 
-    def after(self, affine: Array) -> "Transform":
-        """The transform that applies a 3×3 affine matrix first."""
-        x, y = np.linalg.solve(affine, (*self.home, 1))[:2].tolist()
-        return Transform.from_coefficients(self.coefficients @ substitution(affine), (x, y))
-
-    def then(self, affine: Array) -> "Transform":
-        """The transform that applies a 3×3 affine matrix last."""
-        return Transform.from_coefficients(affine @ self.coefficients, self.home)
-
-    def displaced(
-        self, pivot: ArrayLike, dx: float = 0.0, dy: float = 0.0, angle: float = 0.0, scale: float = 1.0
-    ) -> "Transform":
-        """Turned and scaled about a reference point, then shifted by reference pixels."""
-        return self.then(similarity_matrix(scale, angle, pivot, np.add(pivot, (dx, dy))))
+    def merged(self, later: Mapping) -> Mapping | None:
+        if not isinstance(later, Transform):
+            return None
+        if later.is_affine or not (self.is_curved or later.is_curved):
+            return Transform.from_coefficients(later.matrix @ self.coefficients, self.home)
+        return later.between(self.matrix / self.w[0], np.eye(3)) if self.is_affine else None
 
 
-def _as_points(points: ArrayLike) -> Array:
-    array = np.asarray(points, float)
-    if array.shape[-1:] != (2,):
-        raise InputError(f"Points must have the shape (N, 2), not {array.shape}.")
-    return array
+def _coefficients_of(matrix: Array) -> Array:
+    coefficients = np.zeros((3, len(TERMS)))
+    coefficients[:, :3] = matrix[:, [2, 0, 1]] / (matrix[2, 2] or 1)
+    return coefficients
+
+
+def _polynomials(rows: Array, terms: Array) -> Array:
+    # A large product would wake BLAS's threads, which then spin for longer than our own work takes.
+    values: Array = terms @ rows.T if len(terms) < _MANY_POINTS else np.einsum("rt,nt->rn", rows, terms).T
+    return values
 
 
 IDENTITY = Transform.from_matrix(np.eye(3))
+
+
+def split_polynomial(mapping: Mapping) -> tuple[Mapping | None, Transform]:
+    """What a mapping does before its last polynomial, if anything, and that polynomial."""
+    *earlier, last = mapping.parts
+    if not isinstance(last, Transform):
+        return mapping, IDENTITY
+    return compose(*earlier) if earlier else None, last
+
+
+def packed(transforms: Sequence[Transform]) -> Array:
+    """A row of `PACKED_NUMBERS` for each: its 30 coefficients and its home."""
+    return np.array([(*each.x, *each.y, *each.w, *(0,) * 7, *each.home) for each in transforms]).reshape(
+        -1, PACKED_NUMBERS
+    )
+
+
+def unpacked(row: Array) -> Transform:
+    return Transform.from_coefficients(row[:30].reshape(3, 10), tuple(row[30:].tolist()))
+
+
+def map_packed(rows: Array, points: Array) -> Array:
+    """Where each of N packed polynomials puts each of M points, as (N, M, 2)."""
+    homogeneous = rows[:, :30].reshape(-1, 3, 10) @ monomials(points).T
+    return np.asarray((homogeneous[:, :2] / homogeneous[:, 2:]).transpose(0, 2, 1))

@@ -1,17 +1,45 @@
 """Bilinear resampling of one float32 plane, the inner loop of every comparison."""
 
+import functools
+
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
+from retinalign.geometry.lattice import lattice
+from retinalign.geometry.mapping import Mapping, compose
+from retinalign.geometry.transform import IDENTITY, Transform, substitution
+
+_SAME = np.eye(3)
+_NO_NODES = np.empty((2, 0, 0), np.float32)
+# A mapping that is no polynomial is evaluated at every few pixels, between which it is as good as straight.
+_LATTICE_STEP = 4
 
 
-def warp_plane(source: Array, coefficients: Array, shape: tuple[int, ...]) -> Array:
-    """Sample `source` where a transform's (3, 10) coefficients put each pixel of a new grid; NaN outside."""
+def warp_plane(
+    source: Array, mapping: Mapping, shape: tuple[int, ...], from_image: Array = _SAME, to_image: Array = _SAME
+) -> Array:
+    """Sample `source` on a new grid; NaN outside.
+
+    The matrix `to_image` leads from that grid to the mapping's source, and `from_image` from its target to `source`.
+    """
     warped = np.empty(shape, np.float32)
-    scratch = np.empty((3, shape[1]), np.float32), np.empty((2, shape[1]), np.uint64)
-    _warp(neighbour_pairs(source), source.shape[0], source.shape[1], coefficients, warped, *scratch)
+    if isinstance(mapping, Transform):
+        coefficients, nodes = (
+            from_image @ mapping.coefficients @ _substitution(to_image.astype(float).tobytes()),
+            _NO_NODES,
+        )
+    else:
+        places = lattice(compose(to_image, mapping, from_image), (shape[0], shape[1]), _LATTICE_STEP)
+        coefficients, nodes = IDENTITY.coefficients, np.ascontiguousarray(np.moveaxis(places, 2, 0), np.float32)
+    scratch = np.empty((3, shape[1] + _LATTICE_STEP), np.float32), np.empty((2, shape[1]), np.uint64)
+    _warp(neighbour_pairs(source), source.shape[0], source.shape[1], coefficients, nodes, warped, *scratch)
     return warped
+
+
+@functools.lru_cache(maxsize=64)
+def _substitution(matrix: bytes) -> Array:
+    return substitution(np.frombuffer(matrix).reshape(3, 3))
 
 
 def neighbour_pairs(plane: Array) -> Array:
@@ -20,8 +48,10 @@ def neighbour_pairs(plane: Array) -> Array:
 
 
 @kernel
-def _warp(pairs: Array, height: int, width: int, c: Array, warped: Array, scratch: Array, words: Array) -> None:
-    # Three short loops a row, so that the first and the last vectorise around the scattered reads.
+def _warp(
+    pairs: Array, height: int, width: int, c: Array, nodes: Array, warped: Array, scratch: Array, words: Array
+) -> None:
+    # Short loops for each row, so that all but one vectorise around the scattered reads.
     index, across, down = scratch[0].view(np.uint32), scratch[1], scratch[2]
     top_words, bottom_words = words[0], words[1]
     tops, bottoms = top_words.view(np.float32), bottom_words.view(np.float32)
@@ -29,19 +59,31 @@ def _warp(pairs: Array, height: int, width: int, c: Array, warped: Array, scratc
     last_x, last_y, slack, zero = f32(width - 1), f32(height - 1), f32(1e-3), f32(0)
     stride = np.uint64(width)
     for y in range(warped.shape[0]):
-        u0, v0 = (
-            f32(c[0, 0] + y * (c[0, 2] + y * (c[0, 5] + y * c[0, 9]))),
-            f32(c[1, 0] + y * (c[1, 2] + y * (c[1, 5] + y * c[1, 9]))),
-        )
-        u1, v1 = f32(c[0, 1] + y * (c[0, 4] + y * c[0, 8])), f32(c[1, 1] + y * (c[1, 4] + y * c[1, 8]))
-        u2, v2 = f32(c[0, 3] + y * c[0, 7]), f32(c[1, 3] + y * c[1, 7])
-        u3, v3 = f32(c[0, 6]), f32(c[1, 6])
-        w0, w1 = f32(c[2, 0] + y * c[2, 2]), f32(c[2, 1])
+        if nodes.size:
+            band, share = y // _LATTICE_STEP, f32(y % _LATTICE_STEP / _LATTICE_STEP)
+            for axis in range(2):
+                above, below, out = nodes[axis, band], nodes[axis, band + 1], scratch[1 + axis]
+                for node in range(len(above) - 1):
+                    left = above[node] + share * (below[node] - above[node])
+                    right = above[node + 1] + share * (below[node + 1] - above[node + 1])
+                    for k in range(_LATTICE_STEP):
+                        out[_LATTICE_STEP * node + k] = left + (right - left) * f32(k / _LATTICE_STEP)
+        else:
+            u0, v0 = (
+                f32(c[0, 0] + y * (c[0, 2] + y * (c[0, 5] + y * c[0, 9]))),
+                f32(c[1, 0] + y * (c[1, 2] + y * (c[1, 5] + y * c[1, 9]))),
+            )
+            u1, v1 = f32(c[0, 1] + y * (c[0, 4] + y * c[0, 8])), f32(c[1, 1] + y * (c[1, 4] + y * c[1, 8]))
+            u2, v2 = f32(c[0, 3] + y * c[0, 7]), f32(c[1, 3] + y * c[1, 7])
+            u3, v3 = f32(c[0, 6]), f32(c[1, 6])
+            w0, w1 = f32(c[2, 0] + y * c[2, 2]), f32(c[2, 1])
+            for x in range(warped.shape[1]):
+                t = f32(i32(x))
+                perspective = f32(1) / (w0 + t * w1)
+                across[x] = (u0 + t * (u1 + t * (u2 + t * u3))) * perspective
+                down[x] = (v0 + t * (v1 + t * (v2 + t * v3))) * perspective
         for x in range(warped.shape[1]):
-            t = f32(i32(x))
-            perspective = f32(1) / (w0 + t * w1)
-            u = (u0 + t * (u1 + t * (u2 + t * u3))) * perspective
-            v = (v0 + t * (v1 + t * (v2 + t * v3))) * perspective
+            u, v = across[x], down[x]
             inside = (u >= -slack) & (u <= last_x + slack) & (v >= -slack) & (v <= last_y + slack)
             column = i32(u if u < last_x else last_x - f32(1)) if inside else i32(0)
             row = i32(v if v < last_y else last_y - f32(1)) if inside else i32(0)

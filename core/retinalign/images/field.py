@@ -5,7 +5,8 @@ import numpy as np
 from retinalign.arrays import Array
 
 FIELD_SIZE = 320
-_DARK = 8.0
+# The surround is darker than the first, or beside a bright field, which glows into it, than the second.
+_DARK = (8.0, 14.0)
 _FLAT = 2.0
 _LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
 
@@ -19,7 +20,7 @@ def find_field(colour: Array, visible: Array) -> Array:
     brightest = channels.max(axis=0)
     black, bright = np.percentile(brightest[::3, ::3], (1, 85))
     # In an underexposed photograph much of the retina is darker than the usual limit.
-    plain = dark = ~visible | (brightest <= min(_DARK, black + 0.12 * (bright - black)))
+    plain = dark = ~visible | (brightest <= min(np.clip(0.065 * bright, *_DARK), black + 0.12 * (bright - black)))
     for level, tolerance in _surround_levels(colour):
         plain = plain | (np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance)
     field = _within(plain) & visible

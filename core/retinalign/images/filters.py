@@ -61,6 +61,15 @@ def shrink(pixels: Array, shape: tuple[int, ...]) -> Array:
     return small
 
 
+def resized(pixels: Array, shape: tuple[int, ...]) -> Array:
+    """Like `shrink`, but interpolated along an axis that grows."""
+    small = shrink(pixels, (min(shape[0], pixels.shape[0]), min(shape[1], pixels.shape[1])))
+    if small.shape[:2] == tuple(shape[:2]):
+        return small
+    planes = np.ascontiguousarray(np.moveaxis(np.atleast_3d(small), 2, 0))
+    return np.dstack([enlarge(plane, shape) for plane in planes]).reshape(*shape[:2], *pixels.shape[2:])
+
+
 def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:
     """The shape of the same proportions whose longer side is at most `longest`."""
     factor = min(1.0, longest / max(shape[:2]))

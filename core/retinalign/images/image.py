@@ -19,6 +19,7 @@ Affine = tuple[float, float, float, float, float, float]
 PIXEL_FRAME: Affine = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
+_AS_GOOD_AS_SQUARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Image:
     @property
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def pixel_aspect(self) -> float:
+        """A pixel's width over its height."""
+        aspect = 1.0 if self.spacing_mm is None else self.spacing_mm[0] / self.spacing_mm[1]
+        return 1.0 if abs(aspect - 1) < _AS_GOOD_AS_SQUARE else aspect
 
     @cached_property
     def facts(self) -> ImageFacts:

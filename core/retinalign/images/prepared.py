@@ -11,16 +11,22 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
-from retinalign.geometry.transform import apply_matrix, resize_matrix
+from retinalign.geometry.matrices import apply_matrix, resize_matrix, similarity_matrix
+from retinalign.geometry.transform import IDENTITY
+from retinalign.geometry.warp import warp_plane
 from retinalign.images.field import FIELD_SIZE, find_field
-from retinalign.images.filters import enlarge, shape_within, shrink
+from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.image import Image, kernel_pixels
-from retinalign.images.lettering import find_captions
+from retinalign.images.ink import find_ink, painted_over
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
 CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1)}
 
 WORKING_SIZE = 1024
+# In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
+_MISLEADING_INK = 20.0
+_GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
+_TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
 
 
@@ -96,26 +102,42 @@ class PreparedImage:
 
     def __init__(self, image: Image, channel: Channel = "auto", regions: tuple[Region, ...] = ()) -> None:
         self.image, self.channel, self.regions = image, channel, regions
-        shape = shape_within(image.shape, WORKING_SIZE)
-        low, high = image.grey_range
-        self.colour = shrink(kernel_pixels(image.pixels), shape).reshape(*shape, -1)
-        if (low, high) != (0, 255):
-            self.colour = (self.colour - np.float32(low)) * np.float32(255 / (high - low))
+        stretch = math.sqrt(image.pixel_aspect)
+        # To coordinates in which the pixels are square and keep their area, so that angles and lengths are true.
+        self.to_square, self.from_square = np.diag([stretch, 1 / stretch, 1]), np.diag([1 / stretch, stretch, 1])
+        shape = self._square_shape(image.shape, WORKING_SIZE)
+        self.colour = self._on_common_scale(resized(kernel_pixels(image.pixels), shape).reshape(*shape, -1))
         if image.opaque is not None:
-            self.colour[shrink(image.opaque.view(np.uint8), shape) < 0.99] = np.nan
+            self.colour[resized(image.opaque.view(np.uint8), shape) < 0.99] = np.nan
         self._to_image = resize_matrix(shape, image.shape)
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         self.field = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
+        ink = find_ink(self.colour, self.field, _MISLEADING_INK)
+        strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]] | _colour_on_grey(
+            self.colour, self.field
+        )
+        self._strokes = _widened(strokes) if strokes.any() else None
         shrinkage = len(self.field) / shape[0]
-        for box in find_captions(np.nan_to_num(self.colour[..., self.colour.shape[2] // 2])):
+        for box in ink.captions:
             top, bottom, left, right = (round(edge * shrinkage) for edge in box)
             self.field[top : bottom + 1, left : right + 1] = False
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]
+        self._has_own_values = True
         self._measure()
 
+    def _square_shape(self, shape: tuple[int, ...], longest: float) -> tuple[int, int]:
+        """With square pixels as fine as the finer of the file's two spacings, if that fits in `longest`."""
+        aspect = self.image.pixel_aspect
+        return shape_within((round(shape[0] / min(aspect, 1)), round(shape[1] * max(aspect, 1))), longest)
+
+    def _on_common_scale(self, values: Array) -> Array:
+        low, high = self.image.grey_range
+        return values if (low, high) == (0, 255) else (values - np.float32(low)) * np.float32(255 / (high - low))
+
     def _measure(self) -> None:
+        self._close_ups: dict[tuple[int, ...], Plane] = {}
         self._greys: dict[bool, Plane] = {}
-        self._levels: dict[int, Plane] = {0: self._vessel_plane()}
+        self._levels: dict[int, Plane] = {0: self._channel_plane(self._vessel_channel, field_only=True)}
         self.points = self.plane(self.finest * max(self.colour.shape) / 256).points(600)
         if len(self.points) < 100:
             cause = "the chosen regions leave" if self.regions else "it shows"
@@ -135,7 +157,7 @@ class PreparedImage:
         runs over most of its range or sits at zero.
         """
         colours = self._field_colours
-        if colours.shape[1] == 1 or len(colours) < 64 or np.abs(np.diff(colours, axis=1)).mean() < 1:
+        if len(colours) < 64 or _is_grey(colours):
             return False
         ordered = colours[np.argsort(colours.sum(axis=1))]
         scatter = np.abs(np.diff(ordered, axis=0)).mean() / (colours.std(axis=0).mean() + 1e-6)
@@ -150,13 +172,11 @@ class PreparedImage:
         return self._greys[field_only]
 
     def _channel_plane(self, channel: Channel, field_only: bool) -> Plane:
-        if self.colour.shape[2] == 1 or channel == "green":
-            values = self.colour[..., self.colour.shape[2] // 2].copy()
-        else:
-            weights = CHANNEL_WEIGHTS["luminance" if channel == "auto" else channel]
-            values = np.einsum("yxc,c->yx", self.colour, np.array(weights, np.float32))
+        values = _one_channel(self.colour, channel)
         if field_only:
             values[enlarge(self.field.astype(np.float32), values.shape) < 0.5] = np.nan
+        if field_only and self._strokes is not None:
+            values = painted_over(values, self._strokes)
         if self.regions:
             values[~self._allowed()] = np.nan
         return Plane(values, self._to_image)
@@ -164,6 +184,44 @@ class PreparedImage:
     def plane(self, pixel_size: float) -> Plane:
         """The field of view at the level of a pyramid, in steps of √2, that suits sampling at this pixel size."""
         return self._level(max(0, math.floor(2 * math.log2(pixel_size / self.finest) + 0.35)))
+
+    @property
+    def sharpest(self) -> float:
+        """The size of the finest pixel that `close_up` can give."""
+        return min(self.finest, 1.0) if self._has_own_values else self.finest
+
+    def close_up(self, pixel_size: float, points: Array) -> Plane:
+        """Like `plane`, but where the working size is too coarse, cut from the full resolution around these points."""
+        level = math.floor(2 * math.log2(max(pixel_size, self.sharpest) / self.finest) + 0.6)
+        if level >= 0 or not np.isfinite(points).all():
+            return self.plane(pixel_size)
+        # Whole tiles, so that the next pass of a registration finds the same cut.
+        size = np.array(self.image.shape[::-1])
+        low = np.clip(np.floor(points.min(axis=0) / _TILE - 0.25) * _TILE, 0, np.maximum(size - _TILE, 0))
+        high = np.clip(np.ceil(points.max(axis=0) / _TILE + 0.25) * _TILE, np.minimum(low + _TILE, size), size)
+        key = (level, *low.astype(int).tolist(), *high.astype(int).tolist())
+        known = self._close_ups
+        plane = known.get(key) or self._cut(*key)
+        self._close_ups = dict([*known.items(), (key, plane)][-_CLOSE_UPS_KEPT:])
+        return plane
+
+    def _cut(self, level: int, left: int, top: int, right: int, bottom: int) -> Plane:
+        pixels, channel = np.atleast_3d(self.image.pixels[top:bottom, left:right]), self._vessel_channel
+        if channel == "green":  # a third of the work
+            pixels = pixels[..., pixels.shape[2] // 2, None]
+        extent = np.array(pixels.shape[:2]) * np.diag(self.to_square)[1::-1]
+        shape = self._square_shape(pixels.shape, extent.max() / (self.finest * 2 ** (level / 2)))
+        values = _one_channel(self._on_common_scale(resized(kernel_pixels(pixels), shape)), channel)
+        to_image = similarity_matrix(target=(left, top)) @ resize_matrix(shape, pixels.shape)
+        # What the working size leaves out or paints over is left out here.
+        working = self._levels[0]
+        known = working.values if self._strokes is None else np.where(self._strokes, np.float32(np.nan), working.values)
+        values += 0 * warp_plane(known, IDENTITY, shape, working.from_image @ to_image)
+        return Plane(values, to_image)
+
+    def covers(self, points: Array) -> Array:
+        """Which points lie in the field of view."""
+        return self._levels[0].covers(points)
 
     def varied(
         self, *, colour: Array | None = None, channel: Channel | None = None, regions: tuple[Region, ...] | None = None
@@ -174,12 +232,13 @@ class PreparedImage:
         if colour is None and (changed.channel, changed.regions) == (self.channel, self.regions):
             return self
         changed.colour = self.colour if colour is None else colour
+        changed._has_own_values = self._has_own_values and colour is None
         changed._measure()
         return changed
 
-    def _vessel_plane(self) -> Plane:
-        best: Channel = "green" if self.has_natural_colour else "luminance"
-        return self._channel_plane(best if self.channel == "auto" else self.channel, field_only=True)
+    @property
+    def _vessel_channel(self) -> Channel:
+        return self.channel if self.channel != "auto" else "green" if self.has_natural_colour else "luminance"
 
     def _level(self, level: int) -> Plane:
         if level not in self._levels:
@@ -196,3 +255,31 @@ class PreparedImage:
             rows, columns = (ys >= region.top) & (ys <= region.bottom), (xs >= region.left) & (xs <= region.right)
             allowed[np.ix_(rows, columns)] = not region.exclude
         return allowed
+
+
+def _is_grey(colours: Array) -> bool:
+    """Of (N, C) colours, all but a minority such as drawn lines."""
+    return colours.shape[1] == 1 or bool(np.percentile(np.ptp(colours, axis=1), 60) < _GREY_SPREAD)
+
+
+def _colour_on_grey(colour: Array, field: Array) -> Array | bool:
+    """On a grey image, whatever has a colour was drawn."""
+    some = colour[tuple(np.argwhere(field)[::23].T * len(colour) // len(field) % np.array(colour.shape[:2])[:, None])]
+    if colour.shape[2] == 1 or not len(some) or not _is_grey(some):
+        return False
+    red, green, blue = np.moveaxis(colour, 2, 0)
+    return np.asarray(np.maximum(np.abs(red - green), np.abs(blue - green)) > _COLOURED_SPREAD)
+
+
+def _widened(strokes: Array) -> Array:
+    """By a pixel all round, which takes in the colours that compression smears."""
+    from scipy import ndimage
+
+    return ndimage.binary_dilation(strokes)
+
+
+def _one_channel(colour: Array, channel: Channel) -> Array:
+    if colour.shape[2] == 1 or channel == "green":
+        return colour[..., colour.shape[2] // 2].copy()
+    weights = CHANNEL_WEIGHTS["luminance" if channel == "auto" else channel]
+    return np.asarray(np.einsum("yxc,c->yx", colour, np.array(weights, np.float32)))

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
+from retinalign.geometry.matrices import centre_of, similarity_matrix
+from retinalign.geometry.transform import Transform
 from retinalign.images.filters import blur_inside, split_missing
 from retinalign.images.image import Image
 from retinalign.images.loading import load_image

@@ -1,170 +1,174 @@
-"""Both orientation fields on one grid: how well they agree, and where each block would rather be."""
+"""Scoring half-overlapping blocks of a comparison at each nearby offset, and finding each block's best offset."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
-from retinalign.geometry.transform import IDENTITY, Transform, apply_matrix, similarity_matrix, substitution
-from retinalign.geometry.warp import warp_plane
-from retinalign.images.features import orientation_field, without_trend
-from retinalign.images.prepared import PreparedImage
+from retinalign.density.estimator import Bins, Estimator
+from retinalign.geometry.matrices import apply_matrix
+from retinalign.geometry.spline import SplineGrid
+from retinalign.images.features import flatten
+from retinalign.registration.comparison import Comparison, cell_sums
 from retinalign.work import spread
 
-_LEAST_COVER = 0.6
-_LEAST_PIXELS = 400
-_SMALLEST_GRID = 128
-_CELLS_A_FIELD = 25
-_AMPLE_BREADTH = 7.0
-_MOST_DISTORTION = 1.4
-_NEAR_SHIFTS = 8
-_THREADED_PIXELS = 40_000
-# A wild pose can stretch the overlap; its grid is then coarsened, not allowed to fill the memory.
-_LONGEST_GRID = 2.5
+_MIN_COVER = 0.5
+_THREADED_CELLS = 200
+_FINE_SIGMA, _COARSE_SIGMA = 0.6, 3.5
+# As if this many unrelated pixels had been seen too, so that an empty cell of the joint has a finite logarithm.
+_UNRELATED_PIXELS = 100
+_JOINT_SAMPLES = 80_000
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
-    """For each block that lies in both fields: its centre and the place that fits it best, as floating points.
+class Peaks:
+    """Each block's best offset in grid pixels, its score there, and the 2×2 curvature of the score there.
 
-    `peak` is the correlation there, or 0 where it lies at the edge of the reach; `here` is the correlation unmoved.
+    `is_inside` is false where the best offset lies at the edge of the reach, so that a better one may lie beyond.
     """
 
-    centres: Array
-    places: Array
-    peak: Array
-    here: Array
+    offsets: Array
+    heights: Array
+    curvatures: Array
+    is_inside: Array
 
 
-class Comparison:
-    """The overlap under a pose, on a grid along the floating image's axes on which the smaller field spans `size`."""
+class Blocks:
+    """The blocks of `size` grid pixels that lie in both fields. Scores are (N, shifts, shifts), for y and then x."""
 
-    def __init__(self, reference: PreparedImage, floating: PreparedImage, pose: Transform, size: int) -> None:
-        shared = overlap_points(reference, floating, pose)
-        self.overlap = len(shared) / len(floating.points)
-        if len(shared) < 4:
-            shared = floating.points
-        self._shared, self._pose, self._size = shared, pose, size
-        scale = min(max(pose.scale_at(shared.mean(axis=0)), 1e-3), 1e3) if self.overlap else 1.0
-        smaller = min(floating.diameter, reference.diameter / scale)
-        finest = min(floating.finest, reference.finest / scale, smaller / _SMALLEST_GRID)
-        margin = floating.diameter / math.sqrt(len(floating.points)) + smaller / 30
-        low = np.maximum(shared.min(axis=0) - margin, 0)
-        high = np.minimum(shared.max(axis=0) + margin, floating.image.shape[::-1])
-        self.pixel_size = max(smaller / size, finest, (high - low).max() / (_LONGEST_GRID * size))
-        self.to_floating = similarity_matrix(self.pixel_size, target=low)
-        width, height = np.ceil((high - low) / self.pixel_size).astype(int).clip(8)
+    def __init__(self, comparison: Comparison, size: int, reach: int, min_cover: float = _MIN_COVER) -> None:
+        self.comparison, self.size, self.reach = comparison, size, reach
+        self._cell = size // 2
+        self._rows, self._columns = (max(2, -(-side // self._cell)) for side in comparison.shape)
+        cover = self._block_sums(self._padded(comparison.both))
+        self.places = np.ascontiguousarray(np.argwhere(cover >= min_cover * size**2))
+        self.areas = cover[tuple(self.places.T)]
+        self.centres = apply_matrix(comparison.to_floating, (self.places[:, ::-1] + 1) * self._cell - 0.5)
 
-        from_grid = substitution(self.to_floating)
+    def __len__(self) -> int:
+        return len(self.places)
 
-        def field_of(job: tuple[PreparedImage, Transform, float]) -> tuple[Array, Array]:
-            image, to_image, pixel_size = job
-            plane = image.plane(pixel_size)
-            coefficients = plane.from_image @ to_image.coefficients @ from_grid
-            field, mask = orientation_field(warp_plane(plane.values, coefficients, (height, width)), 1.0)
-            return without_trend(field, mask, 4.0), mask
-
-        jobs = [(floating, IDENTITY, self.pixel_size), (reference, pose, self.pixel_size * scale)]
-        fields = spread(field_of, jobs) if width * height > _THREADED_PIXELS else list(map(field_of, jobs))
-        (self._floating, floating_mask), (self._reference, reference_mask) = fields
-        self._both = floating_mask * reference_mask
+    def moved(self, offsets: Array) -> Array:
+        """The floating points at these offsets from the centres."""
+        return np.asarray(self.centres + offsets * np.diag(self.comparison.to_floating)[:2])
 
     @property
-    def evidence(self) -> float:
-        """The fields' normalised correlation over the overlap, times the root of its number of pixels.
-
-        Different eyes score by laying a few large vessels on each other, and by bending to do so. The evidence is
-        therefore discounted when few cells carry it, and when the pose distorts more than optics do.
-        """
-        count = float(self._both.sum())
-        if count < _LEAST_PIXELS:
-            return 0.0
-        first, second, energies = self._overlapping()
-        cell = max(4, self._size // _CELLS_A_FIELD)
-        cells = _cell_sums((first * second).sum(axis=0), cell).astype(float)
-        correlation = cells.sum() / math.sqrt(energies + 1e-12)
-        breadth = abs(cells.sum()) / math.sqrt((cells**2).sum() + 1e-12)
-        return float(
-            correlation
-            * math.sqrt(count)
-            * min(1, breadth / _AMPLE_BREADTH)
-            * min(1, _MOST_DISTORTION / self._pose.distortion(self._shared))
+    def lattice(self) -> SplineGrid:
+        """Its corners are the places of all the blocks, in both fields or not, and one more all round."""
+        to_floating = self.comparison.to_floating
+        left, top = apply_matrix(to_floating, (-0.5, -0.5)).tolist()
+        return SplineGrid(
+            (left, top), (self._cell * to_floating[0, 0], self._cell * to_floating[1, 1]), self._columns, self._rows
         )
 
-    def chance_evidence(self) -> float:
-        """The RMS of the evidence over all the wrong shifts, undiscounted. A few thick vessels raise it."""
-        from scipy import fft
+    def plane(self, values: Array) -> Array:
+        """A value for each block, laid out on the `lattice`; 0 where there is no block."""
+        plane = np.zeros((self._rows + 1, self._columns + 1))
+        plane[tuple(self.places.T + 1)] = values
+        return plane
 
-        first, second, energies = self._overlapping()
-        products = fft.irfft2((fft.rfft2(first) * fft.rfft2(second).conj()).sum(axis=0), self._both.shape)
-        rows, columns = (np.abs(fft.fftfreq(side, 1 / side)) >= _NEAR_SHIFTS for side in products.shape)
-        power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size
-        return math.sqrt((power + 1e-12) / energies)
+    def sums(self, plane: Array) -> Array:
+        """Of a plane on the grid, over each block."""
+        return np.asarray(self._block_sums(self._padded(plane))[tuple(self.places.T)])
 
-    def _overlapping(self) -> tuple[Array, Array, float]:
-        """Both fields where they overlap, and the product of their energies."""
-        first, second = self._floating * self._both, self._reference * self._both
-        return first, second, float((first * first).sum()) * float((second * second).sum())
+    @cached_property
+    def correlations(self) -> Array:
+        """The normalised correlation of the two orientation fields."""
+        floating = self._padded(self.comparison.floating.field)
+        reference = self._padded(self.comparison.reference.field, self.reach)
+        scores = self._scores(
+            lambda top, cells, line: _correlate_cells(floating, reference, top, self._cell, cells, line)
+        )
+        energy = self._block_sums(floating[0] ** 2 + floating[1] ** 2)
+        _normalise(scores, energy, reference, np.zeros(np.add(reference.shape[1:], 1)), self.places, self._cell)
+        return scores
 
-    def match(self, block: int, reach: int) -> Matches:
-        """Match half-overlapping blocks of `block` grid pixels over shifts up to `reach`."""
-        cell, shifts = block // 2, 2 * reach + 1
-        rows, columns = (max(2, -(-side // cell)) for side in self._both.shape)
-        floating = _padded(self._floating, 0, rows * cell, columns * cell)
-        reference = _padded(self._reference, reach, rows * cell, columns * cell)
-        cover = _block_sums(_padded(self._both[None], 0, rows * cell, columns * cell)[0], cell)
-        cross = np.empty((rows, shifts, shifts, columns), np.float32)
+    def information(self, estimator: Estimator) -> Array:
+        """The mean of log₂ p(a,b) / (p(a) p(b)) over each block. Over all blocks, unmoved, that is the MI."""
+        sides = (self.comparison.reference, self.comparison.floating)
+        a, b = spread(lambda side: flatten(side.values, _FINE_SIGMA, _COARSE_SIGMA), sides)
+        stride = max(1, round(math.sqrt(float(self.areas.sum()) / 4 / _JOINT_SAMPLES)))
+        some_a, some_b = (
+            np.ascontiguousarray(x[::stride, ::stride] + 0 * y[::stride, ::stride]) for x, y in ((a, b), (b, a))
+        )
+        bins_a, bins_b = estimator.bins(some_a), estimator.bins(some_b)
+        table = _pointwise_information(estimator.joint(some_a, some_b, bins_a, bins_b))
+        reference = self._padded(_bin_numbers(a, bins_a) * np.uint32(table.shape[1]), self.reach)
+        floating, flat = self._padded(_bin_numbers(b, bins_b)), table.ravel()
+        scores = self._scores(
+            lambda top, cells, line: _look_up_cells(floating, reference, flat, top, self._cell, cells, line)
+        )
+        scores /= self.areas[:, None, None]
+        return scores
 
-        def correlate(row: int) -> None:
-            _correlate_cells(floating, reference, row * cell, cell, cross[row], np.empty(columns * cell, np.float32))
+    def _scores(self, fill: Callable[[int, Array, Array], None]) -> Array:
+        """`fill` sums one row of cells for each shift. Four cells make a block."""
+        shifts = 2 * self.reach + 1
+        cells = np.empty((self._rows, shifts, shifts, self._columns), np.float32)
 
-        if cover.size > 200:
-            spread(correlate, range(rows))
+        def fill_row(row: int) -> None:
+            fill(row * self._cell, cells[row], np.empty(self._columns * self._cell, np.float32))
+
+        if self._rows * self._columns > _THREADED_CELLS:
+            spread(fill_row, range(self._rows))
         else:
-            list(map(correlate, range(rows)))
-        blocks = np.argwhere(cover >= _LEAST_COVER * block**2)
-        found = np.zeros((len(blocks), 4))
-        energy = _block_sums(floating[0] ** 2 + floating[1] ** 2, cell)
-        sums = np.zeros((reference.shape[1] + 1, reference.shape[2] + 1))
-        _locate_peaks(
-            cross, energy, reference, sums, np.ascontiguousarray(blocks), cell, np.empty((shifts, shifts)), found
-        )
-        centres = (blocks[:, ::-1] + 1) * cell - 0.5
-        centres, places = (apply_matrix(self.to_floating, points) for points in (centres, centres + found[:, :2]))
-        return Matches(centres, places, found[:, 2], found[:, 3])
+            list(map(fill_row, range(self._rows)))
+        scores = np.empty((len(self), shifts, shifts), np.float32)
+        _join_cells(cells, self.places, scores)
+        return scores
+
+    def _padded(self, planes: Array, margin: int = 0) -> Array:
+        """With zeros up to whole cells, and a margin all round."""
+        height, width = planes.shape[-2:]
+        sides = (self._rows * self._cell + 2 * margin, self._columns * self._cell + 2 * margin)
+        padded = np.zeros((*planes.shape[:-2], *sides), planes.dtype)
+        padded[..., margin : margin + height, margin : margin + width] = planes
+        return padded
+
+    def _block_sums(self, plane: Array) -> Array:
+        cells = cell_sums(plane, self._cell)
+        sums: Array = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
+        return sums
 
 
-def overlap_points(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Array:
-    """Evenly spread floating points that a pose puts inside the reference's field."""
-    return floating.points[reference.plane(reference.finest).covers(pose(floating.points))]
+def find_peaks(scores: Array, pull: float = 0.0) -> Peaks:
+    """`pull` is taken off a score at the edge of the reach, and less within, so that of equal peaks the nearest wins."""
+    found = np.zeros((len(scores), 7))
+    _find_peaks(scores, pull / (scores.shape[1] // 2) ** 2, found)
+    return Peaks(found[:, :2], found[:, 2], found[:, [3, 4, 4, 5]].reshape(-1, 2, 2), found[:, 6] > 0)
 
 
-def _padded(planes: Array, margin: int, height: int, width: int) -> Array:
-    padded = np.zeros((len(planes), height + 2 * margin, width + 2 * margin), np.float32)
-    padded[:, margin : margin + planes.shape[1], margin : margin + planes.shape[2]] = planes
-    return padded
+def _pointwise_information(joint: Array) -> Array:
+    """The table, after a first row and column of zeros for missing pixels."""
+    total = joint.sum() + 1e-9
+    unrelated = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / total
+    floor = _UNRELATED_PIXELS / joint.size
+    return np.pad(np.log2((joint + floor) / (unrelated + floor)), (1, 0)).astype(np.float32)
 
 
-def _cell_sums(plane: Array, cell: int) -> Array:
-    rows, columns = (side // cell for side in plane.shape)
-    bands = plane[: rows * cell, : columns * cell].reshape(rows, cell, columns * cell).sum(axis=1)
-    cells: Array = bands.reshape(rows, columns, cell).sum(axis=2)
-    return cells
+def _bin_numbers(values: Array, bins: Bins) -> Array:
+    """From 1 on; 0 for a missing pixel."""
+    slope, offset = np.array(bins.axis, np.float32)
+    return np.asarray(np.fmax(np.clip(values * slope + offset, 0, bins.count - 1) + 1, 0), np.uint32)
 
 
-def _block_sums(plane: Array, cell: int) -> Array:
-    cells = _cell_sums(plane, cell)
-    sums: Array = cells[1:, 1:] + cells[1:, :-1] + cells[:-1, 1:] + cells[:-1, :-1]
-    return sums
+@helper
+def _sum_cells(line: Array, cell: int, sums: Array) -> None:
+    for column in range(len(sums)):
+        part, total = line[column * cell :], np.float32(0)
+        for x in range(cell):
+            total += part[x]
+        sums[column] = total
 
 
 @kernel
-def _correlate_cells(floating: Array, reference: Array, top: int, cell: int, cross: Array, line: Array) -> None:
-    """The products of one row of cells, summed for each shift. Four cells make a block."""
-    for dy in range(cross.shape[0]):
-        for dx in range(cross.shape[1]):
+def _correlate_cells(floating: Array, reference: Array, top: int, cell: int, cells: Array, line: Array) -> None:
+    for dy in range(cells.shape[0]):
+        for dx in range(cells.shape[1]):
             for x in range(len(line)):
                 line[x] = 0
             for y in range(top, top + cell):
@@ -172,43 +176,79 @@ def _correlate_cells(floating: Array, reference: Array, top: int, cell: int, cro
                 other_real, other_imaginary = reference[0, y + dy, dx:], reference[1, y + dy, dx:]
                 for x in range(len(line)):
                     line[x] += real[x] * other_real[x] + imaginary[x] * other_imaginary[x]
-            for column in range(cross.shape[2]):
-                part, total = line[column * cell :], np.float32(0)
-                for x in range(cell):
-                    total += part[x]
-                cross[dy, dx, column] = total
-
-
-@helper
-def _vertex(before: float, middle: float, after: float) -> float:
-    return 0.5 * (before - after) / min(before - 2 * middle + after, -1e-12)
+            _sum_cells(line, cell, cells[dy, dx])
 
 
 @kernel
-def _locate_peaks(
-    cross: Array, energy: Array, reference: Array, sums: Array, blocks: Array, cell: int, scores: Array, found: Array
+def _look_up_cells(
+    floating: Array, reference: Array, table: Array, top: int, cell: int, cells: Array, line: Array
 ) -> None:
+    for dy in range(cells.shape[0]):
+        for dx in range(cells.shape[1]):
+            for x in range(len(line)):
+                line[x] = 0
+            for y in range(top, top + cell):
+                columns, rows = floating[y], reference[y + dy, dx:]
+                for x in range(len(line)):
+                    line[x] += table[np.uint32(rows[x] + columns[x])]
+            _sum_cells(line, cell, cells[dy, dx])
+
+
+@kernel
+def _join_cells(cells: Array, places: Array, scores: Array) -> None:
+    for index in range(len(places)):
+        row, column = places[index, 0], places[index, 1]
+        for dy in range(scores.shape[1]):
+            for dx in range(scores.shape[2]):
+                upper, lower = cells[row, dy, dx], cells[row + 1, dy, dx]
+                scores[index, dy, dx] = upper[column] + upper[column + 1] + lower[column] + lower[column + 1]
+
+
+@kernel
+def _normalise(scores: Array, energy: Array, reference: Array, sums: Array, places: Array, cell: int) -> None:
     for y in range(reference.shape[1]):
         along = 0.0
         for x in range(reference.shape[2]):
             along += reference[0, y, x] ** 2 + reference[1, y, x] ** 2
             sums[y + 1, x + 1] = sums[y, x + 1] + along
-    shifts, side = len(scores), 2 * cell
+    side = 2 * cell
+    for index in range(len(places)):
+        row, column = places[index, 0], places[index, 1]
+        for dy in range(scores.shape[1]):
+            top, bottom = sums[row * cell + dy, column * cell :], sums[row * cell + dy + side, column * cell :]
+            for dx in range(scores.shape[2]):
+                other = bottom[dx + side] - bottom[dx] - top[dx + side] + top[dx]
+                scores[index, dy, dx] /= math.sqrt(abs(energy[row, column] * other) + 1e-3)
+
+
+@kernel
+def _find_peaks(scores: Array, pull: float, found: Array) -> None:
+    shifts = scores.shape[1]
     reach = shifts // 2
-    for index in range(len(blocks)):
-        row, column = blocks[index, 0], blocks[index, 1]
-        best, best_x, best_y = -1.0, 0, 0
+    for index in range(len(scores)):
+        s, best, x, y = scores[index], -np.inf, reach, reach
         for dy in range(shifts):
-            top, bottom = sums[row * cell + dy], sums[row * cell + dy + side]
             for dx in range(shifts):
-                upper, lower, left = cross[row, dy, dx], cross[row + 1, dy, dx], column * cell + dx
-                product = upper[column] + upper[column + 1] + lower[column] + lower[column + 1]
-                other = bottom[left + side] - bottom[left] - top[left + side] + top[left]
-                scores[dy, dx] = product / math.sqrt(abs(energy[row, column] * other) + 1e-3)
-                if scores[dy, dx] > best:
-                    best, best_x, best_y = scores[dy, dx], dx, dy
-        found[index, 3] = scores[reach, reach]
-        if best > 0 and 0 < best_x < shifts - 1 and 0 < best_y < shifts - 1:
-            found[index, 0] = best_x - reach + _vertex(scores[best_y, best_x - 1], best, scores[best_y, best_x + 1])
-            found[index, 1] = best_y - reach + _vertex(scores[best_y - 1, best_x], best, scores[best_y + 1, best_x])
-            found[index, 2] = best
+                score = s[dy, dx] - pull * ((dx - reach) ** 2 + (dy - reach) ** 2)
+                if score > best:
+                    best, x, y = score, dx, dy
+        found[index, 2] = s[y, x]
+        if not (0 < x < shifts - 1 and 0 < y < shifts - 1):
+            continue
+        # A paraboloid through the nine scores around the best. With Sobel's weights a slanted ridge has no curvature
+        # along its length, so it is not taken for a peak. The step is damped there.
+        slope_x = slope_y = xx = yy = 0.0
+        for k in range(-1, 2):
+            weight = 0.25 if k else 0.5
+            slope_x += weight * (s[y + k, x + 1] - s[y + k, x - 1]) / 2
+            slope_y += weight * (s[y + 1, x + k] - s[y - 1, x + k]) / 2
+            xx += weight * (2 * s[y + k, x] - s[y + k, x - 1] - s[y + k, x + 1])
+            yy += weight * (2 * s[y, x + k] - s[y - 1, x + k] - s[y + 1, x + k])
+        xx, yy = max(xx, 0.0), max(yy, 0.0)
+        most = math.sqrt(xx * yy)
+        xy = min(max((s[y + 1, x - 1] + s[y - 1, x + 1] - s[y + 1, x + 1] - s[y - 1, x - 1]) / 4, -most), most)
+        damping = 0.02 * (xx + yy) + 1e-12
+        determinant = (xx + damping) * (yy + damping) - xy * xy
+        found[index, 0] = x - reach + min(max(((yy + damping) * slope_x - xy * slope_y) / determinant, -1.0), 1.0)
+        found[index, 1] = y - reach + min(max(((xx + damping) * slope_y - xy * slope_x) / determinant, -1.0), 1.0)
+        found[index, 3], found[index, 4], found[index, 5], found[index, 6] = xx, xy, yy, 1.0

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.blocks import Comparison
+from retinalign.registration.comparison import Overlap, compare
 from retinalign.registration.refinement import Pass, correspondences, refit, supported_model
 from retinalign.registration.search import Search, Sweep
-from retinalign.registration.trace import Recorder
+from retinalign.registration.trace import Recorder, Stage
 from retinalign.registration.verdict import FAILED_EVIDENCE
 from retinalign.work import checkpoint, spread
 
@@ -25,19 +25,21 @@ _SHORT_LIST = 3
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
 _RATIO_STEP = 1.07
+SPAN = 72
+KEEP = 7
 _NOMINAL_SPACING_ERROR = 1.15
 
 
 @dataclass(frozen=True)
 class Located:
-    transform: Transform
+    transform: Mapping
     model: str
 
 
 @dataclass(frozen=True)
 class _Verified:
-    candidate: Transform
-    transform: Transform
+    candidate: Mapping
+    transform: Mapping
     evidence: float
 
 
@@ -49,7 +51,7 @@ def locate(
     ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
     tried: list[_Verified] = []
     for stage, sweep in _sweeps(ratio):
-        recorder.begin(stage, 0.1)
+        recorder.begin(Stage("search", stage), 0.1)
         candidates = search.run(sweep)
         recorder.offer(candidates)
         # The first candidate is usually right, so it is tried alone.
@@ -63,26 +65,24 @@ def locate(
     return _refine(reference, floating, tried, recorder) if tried else None
 
 
-def locate_near(
-    reference: PreparedImage, floating: PreparedImage, pose: Transform, recorder: Recorder
-) -> Located | None:
+def locate_near(reference: PreparedImage, floating: PreparedImage, pose: Mapping, recorder: Recorder) -> Located | None:
     """The pose that the vessels support close to a given one; None if they support none."""
     verified = _verify(reference, floating, pose)
     return _refine(reference, floating, [verified], recorder) if verified.evidence >= FAILED_EVIDENCE else None
 
 
-def _verify(reference: PreparedImage, floating: PreparedImage, candidate: Transform) -> _Verified:
+def _verify(reference: PreparedImage, floating: PreparedImage, candidate: Mapping) -> _Verified:
     pose = _follow(reference, floating, candidate, _VERIFY).transform
-    return _Verified(candidate, pose, Comparison(reference, floating, pose, _RANKING_GRID).evidence)
+    return _Verified(candidate, pose, compare(reference, floating, pose, _RANKING_GRID).evidence)
 
 
 def _refine(reference: PreparedImage, floating: PreparedImage, ranked: list[_Verified], recorder: Recorder) -> Located:
-    recorder.begin("Matching vessels", 0.35)
+    recorder.begin(Stage("vessels", "Matching vessels"), 0.35)
 
-    def attempt(job: tuple[Transform, tuple[Pass, ...], float]) -> tuple[float, Located]:
+    def attempt(job: tuple[Mapping, tuple[Pass, ...], float]) -> tuple[float, Located]:
         pose, passes, handicap = job
         located = _follow(reference, floating, pose, passes)
-        return Comparison(reference, floating, located.transform, _LAST_GRID).evidence / handicap, located
+        return compare(reference, floating, located.transform, _LAST_GRID).evidence / handicap, located
 
     if ranked[0].evidence >= _CONVINCING:
         located = _follow(reference, floating, ranked[0].transform, _REFINE)
@@ -96,14 +96,14 @@ def _refine(reference: PreparedImage, floating: PreparedImage, ranked: list[_Ver
     return located
 
 
-def _follow(reference: PreparedImage, floating: PreparedImage, pose: Transform, passes: tuple[Pass, ...]) -> Located:
+def _follow(reference: PreparedImage, floating: PreparedImage, pose: Mapping, passes: tuple[Pass, ...]) -> Located:
     model = "similarity"
     for step in passes:
         checkpoint()
-        pairs = correspondences(reference, floating, pose, step)
+        pairs = correspondences(Overlap(reference, floating, pose), step)
         if pairs is not None:
-            model = supported_model(pose, pairs, floating.points) if step.model == "auto" else step.model
-            pose = refit(pose, pairs, model)
+            model = supported_model(pairs) if step.model == "auto" else step.model
+            pose = refit(pairs, model)
     return Located(pose, model)
 
 
@@ -117,6 +117,10 @@ def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
         near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
         yield "Searching", Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
     yield "Searching", Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
+    yield (
+        "Searching for a small view",
+        Sweep(_ratios(0.085, 0.21, 1.06) + _ratios(4.8, 11.8, 1.06), (-4, 0, 4), span=SPAN, keep=KEEP),
+    )
     yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=15)
     turns = (0, 90, 180, 270)
     wide = Sweep(_ratios(0.25, 4, 1.1), np.arange(-42, 45, 6).tolist(), turns, (False, True), span=48)

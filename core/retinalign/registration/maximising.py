@@ -6,38 +6,49 @@ from dataclasses import dataclass
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import centre_of
 from retinalign.geometry.models import MODELS, Model
-from retinalign.geometry.transform import Transform, centre_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.optimizers.problem import Problem
 from retinalign.optimizers.table import OPTIMIZERS
-from retinalign.registration.objectives import compared_points, make_objective
+from retinalign.registration.comparison import Overlap
+from retinalign.registration.objectives import make_objective
 from retinalign.registration.poses import CurvedSpace, LinearSpace
 from retinalign.registration.settings import Settings
-from retinalign.registration.trace import Recorder
+from retinalign.registration.trace import Recorder, Stage
 from retinalign.scoring.objective import Objective
 from retinalign.work import spread
 
-LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
+_LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
 _SWEPT_ANGLES = (-3.0, 3.0)
 _ANGLE_STEP = 0.5
 _MATLAB_FIRST_STEP = 0.05
-_PROGRESS = (0.5, 0.95)
+_FIRST_PROGRESS = 0.5
 _NEAR_STEP = 0.5
 _NEAR_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
-    transform: Transform
+    transform: Mapping
     objective: Objective
     evaluations: int
 
 
 class Maximiser:
+    """`until` is the share of the whole run that is done when this stage is."""
+
     def __init__(
-        self, reference: PreparedImage, floating: PreparedImage, settings: Settings, model: Model, recorder: Recorder
+        self,
+        reference: PreparedImage,
+        floating: PreparedImage,
+        settings: Settings,
+        model: Model,
+        recorder: Recorder,
+        until: float,
     ) -> None:
+        self._progress = (_FIRST_PROGRESS, until)
         self._reference, self._floating, self._settings, self._recorder = reference, floating, settings, recorder
         self._optimizer = OPTIMIZERS[settings.optimizer]
         self._near = settings.starts_near
@@ -49,7 +60,7 @@ class Maximiser:
         self._centre = centre_of(floating.image.shape)
         self._evaluations = 0
 
-    def run(self, pose: Transform) -> Maximum:
+    def run(self, pose: Mapping) -> Maximum:
         low, high = self._settings.angle_range or _SWEPT_ANGLES
         angles = np.arange(low, high + 1e-9, _ANGLE_STEP).tolist() if self._sweeps else [0.0]
         angle = 0.0
@@ -67,18 +78,19 @@ class Maximiser:
     def _announce(self, objective: Objective, index: int, evaluations: int) -> None:
         name = f"{'Maximising' if objective.measure.maximised else 'Minimising'} {objective.measure.label}"
         if len(self._levels) > 1:
-            name += f", {LEVEL_NAMES[self._levels[index]]}"
+            name += f", {_LEVEL_NAMES[self._levels[index]]}"
         if self._optimizer.is_grid:
             name += f", {evaluations:,} evaluations"
-        first, last = np.linspace(*_PROGRESS, len(self._levels) + 1)[index : index + 2]
-        self._recorder.begin(name, first, objective, last, evaluations)
+        first, last = np.linspace(*self._progress, len(self._levels) + 1)[index : index + 2]
+        level = self._levels[index] if len(self._levels) > 1 else None
+        stage = Stage("global", name, level=level, evaluations=evaluations if self._optimizer.is_grid else None)
+        self._recorder.begin(stage, first, objective, last, evaluations)
 
     def _problem(
-        self, objective: Objective, start: Transform, index: int, turn: int
+        self, objective: Objective, start: Mapping, index: int, turn: int
     ) -> tuple[LinearSpace | CurvedSpace, Problem]:
-        points = compared_points(self._reference, self._floating, start)
-        pixel = objective.reference.pixel_size
-        space = (LinearSpace if self._model.degree == 1 else CurvedSpace)(start, self._model, points, pixel)
+        overlap, pixel = Overlap(self._reference, self._floating, start), objective.reference.pixel_size
+        space = (LinearSpace if self._model.degree == 1 else CurvedSpace)(overlap, self._model, pixel)
 
         def costs(batch: Array) -> list[float]:
             poses = [space.pose(point) for point in batch]

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from retinalign.arrays import Array
 from retinalign.density.table import find_estimator
-from retinalign.geometry.transform import Transform, centre_of
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import centre_of
 from retinalign.images.features import flatten
 from retinalign.images.prepared import Plane, PreparedImage
-from retinalign.registration.blocks import overlap_points
+from retinalign.registration.comparison import Overlap
 from retinalign.registration.settings import Settings
 from retinalign.scoring.measures import find_measure
 from retinalign.scoring.objective import Objective
@@ -24,19 +24,12 @@ _SMALLEST_SIDE = 12
 _FITS_MARGIN = 1.06
 
 
-def compared_points(reference: PreparedImage, floating: PreparedImage, pose: Transform) -> Array:
-    """Floating points spread over the overlap, or over the whole field if a pose leaves almost none."""
-    shared = overlap_points(reference, floating, pose)
-    return shared if len(shared) >= 20 else floating.points
-
-
 def make_objective(
-    reference: PreparedImage, floating: PreparedImage, settings: Settings, anchor: Transform, level: int = 1
+    reference: PreparedImage, floating: PreparedImage, settings: Settings, anchor: Mapping, level: int = 1
 ) -> Objective:
     """The objective around `anchor`, with pixels `level` times as large as the finest."""
-    points = compared_points(reference, floating, anchor)
-    scale = min(max(anchor.scale_at(points.mean(axis=0)), 1e-3), 1e3)
-    smaller = min(floating.diameter, reference.diameter / scale)
+    overlap = Overlap(reference, floating, anchor)
+    scale, smaller = overlap.scale, overlap.width
     paper = settings.protocol.paper_frames
     coarsest = max(floating.finest, reference.finest / scale)
     finest = max(coarsest, floating.image.shape[1] / _PAPER_TEMPLATE_WIDTH if paper else smaller / _FIELD_SPAN)
@@ -58,7 +51,7 @@ def make_objective(
 
     fixed, moving = spread(plane_of, [(reference, scale), (floating, 1.0)])
     if not paper:
-        moving = _subsampled(moving, floating, points, near=settings.starts_near)
+        moving = _subsampled(moving, overlap, near=settings.starts_near)
     eight_bit = [settings.values == "raw" and side.image.pixels.dtype == np.uint8 for side in (reference, floating)]
     objective = Objective(
         fixed,
@@ -81,11 +74,9 @@ def make_objective(
     return objective
 
 
-def _subsampled(plane: Plane, floating: PreparedImage, points: Array, near: bool) -> Plane:
+def _subsampled(plane: Plane, overlap: Overlap, near: bool) -> Plane:
     """About `_SAMPLES` of the pixels; if the pose is `near` its answer, only those around the overlap."""
-    area = floating.diameter**2
-    if near:
-        margin = 1.5 * floating.diameter / math.sqrt(len(floating.points))
-        plane = plane.cropped(points.min(axis=0) - margin, points.max(axis=0) + margin)
-        area *= len(points) / len(floating.points)
+    area = overlap.floating.diameter**2
+    if near and not overlap.is_empty:
+        plane, area = plane.cropped(*overlap.bounds(0.02)), area * overlap.share
     return plane.strided(max(1, round(math.sqrt(area / _SAMPLES) / plane.pixel_size)))

@@ -6,21 +6,30 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from retinalign.geometry.models import MODELS
-from retinalign.geometry.transform import Transform, centre_of, similarity_matrix
+from numpy.typing import ArrayLike
+
+from retinalign.geometry.mapping import Mapping, as_mapping
+from retinalign.geometry.matrices import centre_of, similarity_matrix
+from retinalign.geometry.models import MODELS, simplest_model
+from retinalign.geometry.transform import Transform
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.prepared import PreparedImage
+from retinalign.registration.comparison import Overlap
+from retinalign.registration.local import PASSES, deform, is_worth_deforming
 from retinalign.registration.locating import Located, locate, locate_near
 from retinalign.registration.maximising import Maximiser, Maximum
-from retinalign.registration.objectives import compared_points, make_objective
+from retinalign.registration.objectives import make_objective
 from retinalign.registration.poses import conform
 from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
-from retinalign.registration.trace import Progress, Recorder
-from retinalign.registration.verdict import judge
+from retinalign.registration.trace import Progress, Recorder, Stage
+from retinalign.registration.verdict import Provenance, judge
 from retinalign.work import limit_threads, spread
 
 Source = ImageSource | PreparedImage
+
+LOCAL_MODEL = "local"
+_LOCAL_PROGRESS = (0.7, 0.95)
 
 
 def register(
@@ -41,7 +50,7 @@ def register(
     settings = Settings.of(**options) if settings is None else settings.changed(**options)
     recorder = Recorder(progress)
     with limit_threads(threads):
-        recorder.begin("Preparing", 0.0)
+        recorder.begin(Stage("prepare", "Preparing"), 0.0)
         reference, floating = prepare_pair(fundus, slo, settings)
         return run_from(
             reference, floating, settings, find_start(reference, floating, settings, recorder), recorder, started
@@ -56,21 +65,32 @@ def run_from(
     recorder: Recorder,
     started: float,
 ) -> Result:
-    """The last two stages, for callers that share one start between several runs."""
-    maximum = Maximiser(reference, floating, settings, MODELS[start.model], recorder).run(start.transform)
-    recorder.begin("Checking", 0.95)
-    run = _conclude(reference, floating, settings, maximum, start.model)
+    """The stages after the search, for callers that share one start between several runs."""
+    until = _LOCAL_PROGRESS[not settings.has_local_stage]
+    maximum = Maximiser(reference, floating, settings, MODELS[start.model], recorder, until).run(start.transform)
+    overlap, model = Overlap(reference, floating, maximum.transform), start.model
+    if settings.has_local_stage and is_worth_deforming(overlap):
+        maximum = dataclasses.replace(maximum, transform=_deformed(overlap, maximum, recorder))
+        if maximum.transform is not overlap.pose:
+            model = "affine" if maximum.transform.is_affine else LOCAL_MODEL
+    recorder.begin(Stage("check", "Checking"), _LOCAL_PROGRESS[1])
+    provenance = Provenance.SEARCH if settings.start == "search" else Provenance.GIVEN_START
+    run = _conclude(reference, floating, settings, maximum, model, provenance)
     run = dataclasses.replace(run, trace=recorder.trace(), seconds=time.perf_counter() - started)
     return Result(run, reference, floating)
 
 
-def assess(fundus: Source, slo: Source, transform: Transform, *, model: str | None = None) -> Result:
-    """Judge a transform from elsewhere, such as a manual alignment, without changing it. `model` names its kind."""
-    settings = Settings(start=transform)
+def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model: str | None = None) -> Result:
+    """Judge a mapping or a 3×3 matrix from elsewhere, such as a manual alignment, without changing it.
+
+    `model` names its kind.
+    """
+    pose = as_mapping(transform)
+    settings = Settings(start=pose)
     reference, floating = prepare_pair(fundus, slo, settings)
-    maximum = Maximum(transform, make_objective(reference, floating, settings, transform), 0)
-    run = _conclude(reference, floating, settings, maximum, model or _model_of(transform))
-    return Result(dataclasses.replace(run, manual=True), reference, floating)
+    maximum = Maximum(pose, make_objective(reference, floating, settings, pose), 0)
+    model = model or (simplest_model(pose) if isinstance(pose, Transform) else LOCAL_MODEL)
+    return Result(_conclude(reference, floating, settings, maximum, model, Provenance.HAND), reference, floating)
 
 
 def prepare_pair(fundus: Source, slo: Source, settings: Settings) -> tuple[PreparedImage, PreparedImage]:
@@ -98,40 +118,52 @@ def spacing_scale(reference: PreparedImage, floating: PreparedImage) -> float | 
 
 def find_start(reference: PreparedImage, floating: PreparedImage, settings: Settings, recorder: Recorder) -> Located:
     """The pose from which the measure is optimised, and the model to optimise."""
-    centre, model = centre_of(floating.image.shape), "affine"
-    scale = settings.scale or settings.protocol.default_scale or spacing_scale(reference, floating)
-    pose = settings.start if isinstance(settings.start, Transform) else None
+    scale, model = settings.scale or settings.protocol.default_scale or spacing_scale(reference, floating), "affine"
+    pose = settings.start if isinstance(settings.start, Mapping) else None
     if pose is not None:
         located = locate_near(reference, floating, pose, recorder) if settings.match_vessels else None
-        pose, model = (pose, _model_of(pose)) if located is None else (located.transform, located.model)
+        pose, model = (pose, simplest_model(pose)) if located is None else (located.transform, located.model)
     elif settings.start == "search" or scale is None:
         located = locate(reference, floating, scale, recorder)
         if located is not None and settings.start == "search":
             pose, model = located.transform, located.model
         elif located is not None:
-            scale = located.transform.scale_at(compared_points(reference, floating, located.transform).mean(axis=0))
+            scale = Overlap(reference, floating, located.transform).scale
     if pose is None:
-        scale = scale or reference.diameter / floating.diameter
-        pose = Transform.from_matrix(similarity_matrix(scale, 0, centre, centre_of(reference.image.shape)))
+        pose = _centred(reference, floating, scale or reference.diameter / floating.diameter)
     model = model if settings.model == "auto" else settings.model
-    return Located(conform(pose, MODELS[model], compared_points(reference, floating, pose), settings.scale), model)
+    return Located(conform(Overlap(reference, floating, pose), MODELS[model], settings.scale), model)
 
 
-def _model_of(pose: Transform) -> str:
-    """The simplest model, from affine up, that can follow a given pose."""
-    return "affine" if pose.is_affine else "cubic" if any(pose.x[6:] + pose.y[6:]) else "quadratic"
+def _centred(reference: PreparedImage, floating: PreparedImage, scale: float) -> Transform:
+    from_centre = similarity_matrix(source=centre_of(floating.image.shape))
+    to_centre = similarity_matrix(scale, target=centre_of(reference.image.shape))
+    return Transform.from_matrix(to_centre @ reference.from_square @ floating.to_square @ from_centre)
+
+
+def _deformed(overlap: Overlap, maximum: Maximum, recorder: Recorder) -> Mapping:
+    """The local stage. Its poses are scored by the global stage's objective, so one curve shows what each adds."""
+    objective, (first, last) = maximum.objective, _LOCAL_PROGRESS
+    recorder.begin(Stage("local", "Fitting locally"), first, objective, last, len(PASSES))
+
+    def record(pose: Mapping) -> None:
+        recorder.add(pose, objective(pose))
+
+    record(pose := deform(overlap, objective.estimator, record))
+    return pose
 
 
 def _conclude(
-    reference: PreparedImage, floating: PreparedImage, settings: Settings, maximum: Maximum, model: str
+    reference: PreparedImage, floating: PreparedImage, settings: Settings, maximum: Maximum, model: str, provenance: Provenance
 ) -> Run:
     pose, objective = maximum.transform, maximum.objective
     joint, score = objective.joint(pose), objective(pose)
+    # The whole overlap is shown and exported, so all of it is judged, whatever regions the run kept to.
+    assessment = judge(Overlap(reference.varied(regions=()), floating.varied(regions=()), pose), provenance)
     return Run(
         transform=pose,
         model=model,
-        # The whole overlap is shown and exported, so all of it is judged, whatever regions the run kept to.
-        assessment=judge(reference.varied(regions=()), floating.varied(regions=()), pose, settings.start == "search"),
+        assessment=assessment,
         settings=settings,
         reference=reference.image.facts,
         floating=floating.image.facts,
@@ -140,4 +172,5 @@ def _conclude(
         bins=(joint.reference_bins, joint.floating_bins),
         evaluations=maximum.evaluations,
         seconds=0.0,
+        manual=provenance == Provenance.HAND,
     )

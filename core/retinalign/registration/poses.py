@@ -5,8 +5,11 @@ import math
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import apply_matrix, matrix_about
 from retinalign.geometry.models import Fitter, Model, as_complex
-from retinalign.geometry.transform import Transform, matrix_about
+from retinalign.geometry.transform import Transform, packed
+from retinalign.registration.comparison import Overlap
 from retinalign.registration.settings import Settings
 
 # Without ranges from the user, a grid from the centre covers these, which hold Rajwade's experiments.
@@ -17,27 +20,34 @@ _WIDE_SHIFT_IN_RADII = 0.3
 _PARAMETERS = {"translation": 2, "rigid": 3, "similarity": 4, "affine": 6}
 
 
-def conform(pose: Transform, model: Model, points: Array, scale: float | None) -> Transform:
-    """The transform of a model that is nearest to `pose` at the floating points."""
-    centre = points.mean(axis=0)
-    fitter = Fitter(model, points, scale=scale or pose.scale_at(centre), mirrored=pose.is_mirrored)
-    return fitter.transform(fitter.solve(as_complex(pose(points)), np.ones(len(points))))
+def conform(overlap: Overlap, model: Model, scale: float | None = None) -> Transform:
+    """The transform of a model that is nearest to an overlap's pose. Its angles are true ones, whatever the pixels."""
+    reference, floating, pose = overlap.reference, overlap.floating, overlap.pose
+    points, targets = (
+        apply_matrix(image.to_square, at)
+        for image, at in ((floating, overlap.points), (reference, pose(overlap.points)))
+    )
+    fitter = Fitter(model, points, scale=scale or overlap.scale, mirrored=pose.is_mirrored)
+    fitted = fitter.transform(fitter.solve(as_complex(targets), np.ones(len(points))))
+    return fitted.between(floating.to_square, reference.from_square)
 
 
 class LinearSpace:
     """Shift, angle, scale, stretch and shear about the middle of the overlap: as many as the model has."""
 
-    def __init__(self, start: Transform, model: Model, points: Array, pixel: float) -> None:
-        mapped = start(points)
+    def __init__(self, overlap: Overlap, model: Model, pixel: float) -> None:
+        start, mapped = overlap.pose, overlap.pose(overlap.points)
+        self._to_square = np.diag(overlap.reference.to_square)[:2]
         self.dimensions = _PARAMETERS[model.name]
         self.start, self.pivot, self._pixel = start, mapped.mean(axis=0), pixel
         self.radius = max(math.sqrt(((mapped - self.pivot) ** 2).sum(axis=1).mean()) / pixel, 1.0)
 
-    def pose(self, point: Array) -> Transform:
+    def pose(self, point: Array) -> Mapping:
         dx, dy, *rest = point.tolist()
         angle, scale, stretch, shear = (min(max(value / self.radius, -7), 7) for value in [*rest, 0, 0, 0, 0][:4])
         cos, sin, wide, high = math.cos(angle), math.sin(angle), math.exp(scale + stretch), math.exp(scale - stretch)
         linear = np.array([[cos, -sin], [sin, cos]]) @ np.array([[wide, shear * high], [shear * wide, high]])
+        linear *= self._to_square / self._to_square[:, None]
         return self.start.then(matrix_about(linear, self.pivot, self.pivot + self._pixel * np.array([dx, dy])))
 
     def box(self, settings: Settings, near: float | None) -> tuple[Array, Array]:
@@ -58,15 +68,12 @@ class LinearSpace:
 class CurvedSpace:
     """Orthonormal polynomial displacements, added to the start."""
 
-    def __init__(self, start: Transform, model: Model, points: Array, pixel: float) -> None:
-        fitter = Fitter(model, points, mirrored=start.is_mirrored)
-        gram = fitter.design.conj().T @ fitter.design / len(points) + 1e-8 * np.eye(len(model.terms))
+    def __init__(self, overlap: Overlap, model: Model, pixel: float) -> None:
+        self._start, fitter = conform(overlap, model), Fitter(model, overlap.points, mirrored=overlap.pose.is_mirrored)
+        gram = fitter.design.conj().T @ fitter.design / len(overlap.points) + 1e-8 * np.eye(len(model.terms))
         solutions = np.linalg.inv(np.linalg.cholesky(gram)).conj() * pixel
         self.dimensions = 2 * len(solutions)
-        self._start = start
-        self._basis = np.zeros((self.dimensions, 3, 10))
-        self._basis[:, :2] = fitter.coefficients(np.concatenate([solutions, 1j * solutions]))
+        self._changes = packed([fitter.transform(each) for each in (*solutions, *(1j * solutions))])
 
-    def pose(self, point: Array) -> Transform:
-        change = (point @ self._basis.reshape(-1, 30)).reshape(3, 10)
-        return Transform.from_coefficients(self._start.coefficients + change, self._start.home)
+    def pose(self, point: Array) -> Mapping:
+        return self._start.plus(point @ self._changes)

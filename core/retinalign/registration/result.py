@@ -1,19 +1,22 @@
 """The outcome of a registration."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
-from retinalign.geometry.transform import Transform, centre_of
+from retinalign.geometry.mapping import Mapping, as_points
+from retinalign.geometry.matrices import centre_of
 from retinalign.images.image import ImageFacts
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.objectives import make_objective
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Trace
-from retinalign.registration.verdict import Assessment, Verdict
+from retinalign.registration.verdict import Assessment, Survey, Verdict, survey_of
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, surface
 from retinalign.version import ALGORITHM_VERSION
@@ -27,13 +30,13 @@ class Run:
     image's at the result. `manual` marks an alignment that a person made, which was judged but not optimised.
     """
 
-    transform: Transform
+    transform: Mapping
     model: str
     assessment: Assessment
     settings: Settings
     reference: ImageFacts
     floating: ImageFacts
-    anchor: Transform
+    anchor: Mapping
     score: float | None
     bins: tuple[Bins, Bins]
     evaluations: int
@@ -54,24 +57,30 @@ class Run:
     def failed(self) -> bool:
         return self.assessment.verdict == Verdict.FAILED
 
+    def error_at(self, points: ArrayLike) -> Array:
+        """As `Result.error_at`; NaN for a run from format 1, which has no error map."""
+        if self.assessment.survey is None or self.failed:
+            return np.full(as_points(points).shape[:-1], np.inf if self.failed else np.nan)
+        return self.assessment.survey.errors(points)
 
-def reference_spacing(reference: ImageFacts, floating: ImageFacts, pose: Transform | None) -> float | None:
+
+def reference_spacing(reference: ImageFacts, floating: ImageFacts, pose: Mapping | None) -> float | None:
     """Millimetres per reference pixel: as its file says, or else carried over from the floating image."""
     if reference.mm_per_pixel or pose is None or not floating.mm_per_pixel:
         return reference.mm_per_pixel
     return floating.mm_per_pixel / (pose.scale_at(centre_of(floating.shape)) or 1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """A run together with its images, so that its objective can be explored."""
 
     run: Run
-    reference: PreparedImage = field(repr=False)
-    floating: PreparedImage = field(repr=False)
+    reference: PreparedImage
+    floating: PreparedImage
 
     @property
-    def transform(self) -> Transform:
+    def transform(self) -> Mapping:
         """From floating points to reference points. A failed result keeps its best guess."""
         return self.run.transform
 
@@ -89,7 +98,24 @@ class Result:
 
     @cached_property
     def objective(self) -> Objective:
-        return make_objective(self.reference, self.floating, self.run.settings, self.run.anchor)
+        return make_objective(self.reference, self.floating, self.run.settings.runnable(), self.run.anchor)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The error map and the matches. For a run from format 1, which stored neither, they are found now."""
+        return self.run.assessment.survey or survey_of(self.reference, self.floating, self.transform)
+
+    def error_at(self, points: ArrayLike) -> Array:
+        """For (N, 2) floating points, the radius in reference pixels that holds the truth 95% of the time.
+
+        It is infinite for a failed result.
+        """
+        return dataclasses.replace(
+            self.run, assessment=dataclasses.replace(self.run.assessment, survey=self.survey)
+        ).error_at(points)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict}, {self.run.model} model: {self.reason}>"
 
     def surface(
         self,

@@ -8,7 +8,8 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
-from retinalign.geometry.transform import IDENTITY, Transform, apply_matrix, resize_matrix, similarity_matrix
+from retinalign.geometry.matrices import apply_matrix, resize_matrix, similarity_matrix
+from retinalign.geometry.transform import IDENTITY, Transform
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.filters import blur, shrink
@@ -53,6 +54,7 @@ class _Field:
         self.image = image
         self.low, self.high = image.points.min(axis=0), image.points.max(axis=0)
         self.centre = (self.low + self.high) / 2
+        self._square = image.to_square[:2, :2]
         self._layers: dict[int, _Layers] = {}
 
     def level(self, pixel_size: float) -> int:
@@ -77,26 +79,34 @@ class _Field:
 
     def extent(self, pixel_size: float, angles: Sequence[float]) -> int:
         """The side of a square, in search pixels, that holds the field at each of these angles."""
-        turns = np.exp(1j * np.radians(angles))[:, None] * ((self.image.points - self.centre) @ (1, 1j))
+        turns = np.exp(1j * np.radians(angles))[:, None] * ((self.image.points - self.centre) @ self._square @ (1, 1j))
         return math.ceil(float(2 * max(np.abs(turns.real).max(), np.abs(turns.imag).max()) / pixel_size)) + 1
 
     def grid(self, pixel_size: float, side: int, angle: float, mirrored: bool = False) -> Array:
         """From a square of search pixels to the image."""
-        to_image = similarity_matrix(pixel_size, angle, (0, 0), self.centre) @ (_MIRROR if mirrored else np.eye(3))
-        return to_image @ similarity_matrix(source=((side - 1) / 2,) * 2)
+        turned = similarity_matrix(pixel_size, angle) @ (_MIRROR if mirrored else np.eye(3))
+        return (
+            similarity_matrix(target=self.centre)
+            @ self.image.from_square
+            @ turned
+            @ similarity_matrix(source=((side - 1) / 2,) * 2)
+        )
 
     def sample(self, pixel_size: float, side: int, grids: Array, parts: slice) -> Array:
         """(number of grids, number of parts, side, side), 0 outside."""
         layers = self._layers[self.level(pixel_size)]
-        coefficients = np.zeros((len(grids), 3, 10))
-        coefficients[..., :3] = (layers.from_image @ grids)[..., [2, 0, 1]]
-        sampled = np.array([[warp_plane(part, c, (side, side)) for part in layers.planes[parts]] for c in coefficients])
+        sampled = np.array(
+            [
+                [warp_plane(part, IDENTITY, (side, side), to_layers) for part in layers.planes[parts]]
+                for to_layers in layers.from_image @ grids
+            ]
+        )
         sampled[np.isnan(sampled)] = 0
         return sampled
 
     def oriented(self, pixel_size: float, side: int, grids: Array) -> Array:
         """The field on each grid. Its values are doubled directions, so they turn twice as fast as the grid."""
-        x_axes = (grids[:, 0, 0] + 1j * grids[:, 1, 0]) / pixel_size
+        x_axes = grids[:, :2, 0] @ self._square @ (1, 1j) / pixel_size
         turn, handedness = x_axes.conj() ** 2, np.sign(np.linalg.det(grids))
         mix = np.array([[turn.real, -turn.imag], [handedness * turn.imag, handedness * turn.real]], np.float32)
         sampled = self.sample(pixel_size, side, grids, slice(2))
@@ -124,7 +134,7 @@ class Search:
         for _, matrix in sorted(peaks, key=lambda peak: -peak[0]):
             place = apply_matrix(matrix, probes)
             if (np.linalg.norm(places - place, axis=2).mean(axis=1) > least).all():
-                kept.append(IDENTITY.then(matrix))
+                kept.append(Transform.from_matrix(matrix))
                 places = np.concatenate([places, place[None]])
                 if len(kept) == sweep.keep:
                     break

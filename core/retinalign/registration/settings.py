@@ -2,13 +2,16 @@
 
 import dataclasses
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from retinalign.density.table import find_estimator
 from retinalign.errors import SettingsError
+from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.geometry.models import MODELS
-from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import Channel, Region
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.scoring.measures import find_measure
@@ -23,7 +26,7 @@ VALUES = {
     "flattened": "Compare local contrast, with the illumination removed.",
     "raw": "Compare grey values as they are, as the papers do.",
 }
-AUTO_MODEL_SUMMARY = "The simplest model that fits the vessels about as well as any."
+AUTO_MODEL_SUMMARY = "The simplest model that fits the vessels, then a local field where that fits better."
 SCALE_LIMITS = (0.01, 100.0)
 RANGE_LIMITS: dict[str, Range] = {
     "angle_range": (-180, 180),
@@ -48,7 +51,14 @@ class Preset:
     default_scale: float | None = None
 
 
-_PAPER = {"start": "centre", "values": "raw", "pyramid": True, "share_bins": False, "match_vessels": False}
+_PAPER = {
+    "start": "centre",
+    "values": "raw",
+    "pyramid": True,
+    "share_bins": False,
+    "match_vessels": False,
+    "local": False,
+}
 PRESETS = {
     preset.name: preset
     for preset in (
@@ -82,7 +92,7 @@ class Settings:
     measure: str = "mi"
     optimizer: str = "simplex"
     model: str = "auto"
-    start: Literal["search", "centre"] | Transform = "search"
+    start: Literal["search", "centre"] | Mapping = "search"
     values: Literal["flattened", "raw"] = "flattened"
     pyramid: bool | None = None
     scale: float | None = None
@@ -98,6 +108,7 @@ class Settings:
     floating_channel: Channel = "auto"
     reference_regions: tuple[Region, ...] = ()
     floating_regions: tuple[Region, ...] = ()
+    local: bool = True
 
     @classmethod
     def of(cls, preset: str = "automatic", **changes: Any) -> "Settings":
@@ -111,24 +122,35 @@ class Settings:
         given: dict[str, Any] = {
             name: tuple(v) if isinstance(v, list) else v for name, v in changes.items() if v is not None
         }
+        if isinstance(given.get("start"), np.ndarray | tuple):
+            given["start"] = as_mapping(given["start"])
         if given.get("preset", self.preset) != self.preset:
             _require_one_of("preset", given["preset"], PRESETS)
             undone = {name: getattr(Settings(), name) for name in self.protocol.values}
             given = undone | PRESETS[given["preset"]].values | given
-        return dataclasses.replace(self, **given)
+        return dataclasses.replace(self, **given).runnable()
 
-    def __post_init__(self) -> None:
+    def runnable(self) -> "Settings":
+        """These settings, if their methods exist and go together. A stored run may name one that is not installed."""
         _require_one_of("preset", self.preset, PRESETS)
         find_estimator(self.estimator)
         find_measure(self.measure)
         _require_one_of("optimizer", self.optimizer, OPTIMIZERS)
         _require_one_of("model", self.model, ["auto", *MODELS])
+        if OPTIMIZERS[self.optimizer].is_grid and self.model != "auto" and MODELS[self.model].degree > 1:
+            raise SettingsError(
+                f"An exhaustive grid over the {self.model} model's {2 * MODELS[self.model].points_needed} parameters "
+                "would take days: choose another optimizer, or a model no richer than affine."
+            )
+        return self
+
+    def __post_init__(self) -> None:
         _require_one_of("kind of values", self.values, VALUES)
         for channel in (self.reference_channel, self.floating_channel):
             _require_one_of("channel", channel, get_args(Channel))
-        if not isinstance(self.start, Transform):
+        if not isinstance(self.start, Mapping):
             _require_one_of("start", self.start, STARTS)
-        for name in ("pyramid", "share_bins", "rebin", "match_vessels"):
+        for name in ("pyramid", "share_bins", "rebin", "match_vessels", "local"):
             if getattr(self, name) not in (True, False, None):
                 raise SettingsError(f"The setting {name} must be True or False, not {getattr(self, name)!r}.")
         if self.scale is not None and not _is_within(self.scale, *SCALE_LIMITS):
@@ -137,29 +159,30 @@ class Settings:
             raise SettingsError(f"The seed must be a whole number from 0 up, not {self.seed}.")
         for name in RANGE_LIMITS:
             _require_range(name, getattr(self, name))
-        if OPTIMIZERS[self.optimizer].is_grid and self.model != "auto" and MODELS[self.model].degree > 1:
-            raise SettingsError(
-                f"An exhaustive grid over the {self.model} model's {2 * MODELS[self.model].points_needed} parameters "
-                "would take days: choose another optimizer, or a model no richer than affine."
-            )
 
     @property
     def protocol(self) -> Preset:
-        return PRESETS[self.preset]
+        return PRESETS.get(self.preset) or Preset(self.preset, self.preset, "", {})
+
+    @property
+    def has_local_stage(self) -> bool:
+        """A named model stays global."""
+        return self.local and self.model == "auto"
 
     @property
     def starts_near(self) -> bool:
         """Whether the vessels place the start, so that the measure has only to settle it."""
-        return self.start == "search" or (isinstance(self.start, Transform) and self.match_vessels)
+        return self.start == "search" or (isinstance(self.start, Mapping) and self.match_vessels)
 
     @property
     def label(self) -> str:
         """The estimator and optimizer, then whatever else differs from the preset."""
-        usual = Settings.of(self.preset)
-        parts = [find_estimator(self.estimator).label, OPTIMIZERS[self.optimizer].label.lower()]
+        usual = Settings(**self.protocol.values)
+        parts = [label_of(find_estimator, self.estimator), label_of(OPTIMIZERS.__getitem__, self.optimizer).lower()]
         others = {
-            "measure": find_measure(self.measure).label,
+            "measure": label_of(find_measure, self.measure),
             "model": self.model,
+            "local": "local stage" if self.local else "global only",
             "values": f"{self.values} values",
             "pyramid": "pyramid" if self.pyramid else "no pyramid",
             "start": f"from the {self.start}" if isinstance(self.start, str) else "from a given pose",
@@ -169,6 +192,14 @@ class Settings:
         }
         parts += [text for name, text in others.items() if getattr(self, name) != getattr(usual, name)]
         return f"{self.protocol.label}: {', '.join(parts)}"
+
+
+def label_of(find: Callable[[str], Any], name: str) -> str:
+    """A method's label, or its name if it is not installed."""
+    try:
+        return str(find(name).label)
+    except (SettingsError, KeyError):
+        return name
 
 
 def _require_one_of(kind: str, name: object, choices: Any) -> None:

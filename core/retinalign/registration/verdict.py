@@ -1,30 +1,34 @@
-"""Whether a pose can be trusted, judged from the vessels and not from the measure that chose it."""
+"""Whether a mapping can be trusted all over the overlap, judged from the vessels and not from the measure."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+import math
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
 
 import numpy as np
 
-from retinalign.arrays import Array
-from retinalign.geometry.transform import Transform, apply_matrix, resize_matrix
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.transform import Transform
+from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.blocks import Comparison
+from retinalign.registration.comparison import ALL_EDGES, Comparison, Overlap
+from retinalign.registration.error_map import ErrorMap
+from retinalign.registration.inspection import Inspection
+from retinalign.registration.matches import Matches
+from retinalign.registration.uncertainty import error_map
 from retinalign.work import spread
 
 RELIABLE_EVIDENCE = 20.0
 FAILED_EVIDENCE = 15.0
 
-# As (grid, block, reach): the first sees thin vessels, the second sees through noise and further off.
-_LOOKS = ((300, 40, 8), (150, 28, 8))
-# A block with a peak this high has vessels in both images, and knows where it belongs.
-_CONFIDENT_PEAK = 0.3
-# A block with one straight vessel can slide along it at no cost; it dissents only if staying costs this much.
-_MUCH_WORSE = 0.5
-_MOST_OFFSET = 0.006
-_MOST_DISSENT = 0.15
-_LEAST_HOLDING = 5
-_LEAST_DISTINCTNESS = 11.0
-_SHARE_BEYOND_GRAPHICS = 0.7
+# The coarse grid sees through noise, and the fine one sees thin vessels.
+EVIDENCE_GRIDS = (150, 300)
+# A local field raises the evidence between different eyes by about this factor.
+_LOCAL_FIELD_GAIN = 1.6
+_MIN_DISTINCTNESS = 11.0
+_MIN_EVIDENCE_BESIDE_LINES = 5.0
+_MAX_MISALIGNED_SHARE = 0.05
+# With clear vessels in fewer of the blocks than this, their not matching says nothing.
+_MIN_CLEAR_SHARE = 0.02
 
 
 class Verdict(StrEnum):
@@ -33,63 +37,90 @@ class Verdict(StrEnum):
     FAILED = "failed"
 
 
+class Provenance(Enum):
+    """After a search of every pose, a failure speaks against the images; otherwise it may be the start's."""
+
+    SEARCH = auto()
+    GIVEN_START = auto()
+    HAND = auto()
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The error map, the matches behind it, and its summary over the overlap. Errors are in reference pixels."""
+
+    errors: ErrorMap = field(repr=False)
+    matches: Matches = field(repr=False)
+    verified_share: float
+    median_error: float
+    largest_error: float
+
+
 @dataclass(frozen=True)
 class Assessment:
-    """`overlap` is the share of the floating field that lies in the reference's."""
+    """`overlap` is the share of the floating field that lies in the reference's.
+
+    `unconfirmed` marks a person's alignment that the vessels can neither confirm nor contradict. A run stored in
+    format 1 has no `survey`.
+    """
 
     verdict: Verdict
     reason: str
     evidence: float
     overlap: float
     mirrored: bool
-
-
-class Poll:
-    """Each block's vote on a pose: 1 if it holds, -1 if it belongs elsewhere, 0 if it cannot tell."""
-
-    def __init__(
-        self, reference: PreparedImage, floating: PreparedImage, pose: Transform, look: tuple[int, int, int] = _LOOKS[0]
-    ) -> None:
-        grid, block, reach = look
-        self._comparison = comparison = Comparison(reference, floating, pose, grid)
-        matches = comparison.match(block, reach)
-        self.evidence, self.overlap, self.centres = comparison.evidence, comparison.overlap, matches.centres
-        offsets = pose(matches.places) - pose(matches.centres)
-        self.most_offset = _MOST_OFFSET * reference.image.shape[1]
-        confident, near = matches.peak > _CONFIDENT_PEAK, np.hypot(*offsets.T) < self.most_offset
-        content = matches.here > _MUCH_WORSE * matches.peak
-        self.votes: Array = confident * np.where(content, 1, np.where(near, 0, -1))
-        self.common_offset = float(np.hypot(*np.median(offsets[confident], axis=0))) if confident.any() else 0.0
+    unconfirmed: bool = False
+    survey: Survey | None = None
 
     @property
-    def is_distinct(self) -> bool:
-        return self.evidence > 0 and self.evidence >= _LEAST_DISTINCTNESS * self._comparison.chance_evidence()
-
-    def count(self, vote: int) -> int:
-        return int(np.count_nonzero(self.votes == vote))
+    def title(self) -> str:
+        return "Aligned by hand" if self.unconfirmed else self.verdict.capitalize()
 
 
-def judge(reference: PreparedImage, floating: PreparedImage, pose: Transform, searched: bool = True) -> Assessment:
-    """`searched` if every pose was tried, so that a failure speaks against the images and not against the start."""
-    polls = spread(lambda look: Poll(reference, floating, pose, look), _LOOKS)
-    evidence, mirrored = max(poll.evidence for poll in polls), pose.is_mirrored
-    if evidence < FAILED_EVIDENCE:
-        verdict = Verdict.FAILED
-        advice = "check that both images show the same eye, or align them by hand"
-        reason = f"The vessels do not line up: {advice if searched else 'try the automatic search for a better start'}."
+def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
+    inspection = Inspection(overlap)
+    survey = _survey(inspection)
+    comparisons = spread(lambda size: Comparison(overlap, size, ALL_EDGES), EVIDENCE_GRIDS)
+    evidence = max(comparison.evidence for comparison in comparisons)
+    evidence /= 1 if isinstance(overlap.pose, Transform) else _LOCAL_FIELD_GAIN
+    is_faint = provenance == Provenance.HAND and not overlap.is_empty and inspection.clear_share < _MIN_CLEAR_SHARE
+    unconfirmed = is_faint and evidence < FAILED_EVIDENCE
+    if unconfirmed:
+        verdict, reason = Verdict.CHECK, "The vessels are too faint to confirm or contradict this alignment."
+    elif evidence < FAILED_EVIDENCE:
+        advice = "try the automatic search for a better start"
+        if provenance == Provenance.SEARCH:
+            advice = "check that both images show the same eye, or align them by hand"
+        verdict, reason = Verdict.FAILED, f"The vessels do not line up: {advice}."
     elif doubt := (
-        _header_doubt(reference, floating)
-        or _vessel_doubt(polls, evidence, mirrored)
-        or _graphics_doubt(reference, floating, pose, polls[0])
+        _header_doubt(overlap.reference.image, overlap.floating.image)
+        or _match_doubt(overlap, evidence, comparisons)
+        or _local_doubt(overlap, survey)
     ):
         verdict, reason = Verdict.CHECK, doubt
     else:
-        verdict, reason = Verdict.RELIABLE, "Vessels agree across the overlap."
-    return Assessment(verdict, reason, evidence, polls[0].overlap, mirrored and verdict != Verdict.FAILED)
+        verdict, reason = Verdict.RELIABLE, f"Vessels agree across the overlap; {_percent(survey)} of it is verified."
+    mirrored = overlap.pose.is_mirrored and verdict != Verdict.FAILED
+    return Assessment(verdict, reason, evidence, overlap.share, mirrored, unconfirmed, survey)
 
 
-def _header_doubt(reference: PreparedImage, floating: PreparedImage) -> str | None:
-    first, second = reference.image, floating.image
+def survey_of(reference: PreparedImage, floating: PreparedImage, pose: Mapping) -> Survey:
+    """Over the whole overlap, whatever regions the images were prepared with."""
+    return _survey(Inspection(Overlap(reference.varied(regions=()), floating.varied(regions=()), pose)))
+
+
+def _survey(inspection: Inspection) -> Survey:
+    errors = error_map(inspection)
+    radii = errors(inspection.overlap.points)
+    verified = float(np.mean(radii <= errors.verified_within))
+    return Survey(errors, inspection.matches, verified, float(np.median(radii)), float(radii.max()))
+
+
+def _percent(survey: Survey) -> str:
+    return f"{math.floor(100 * survey.verified_share)}%"
+
+
+def _header_doubt(first: Image, second: Image) -> str | None:
     if first.patient_key and second.patient_key and first.patient_key != second.patient_key:
         return "The files' headers name different patients: confirm that they belong together."
     if first.laterality and second.laterality and first.laterality != second.laterality:
@@ -97,25 +128,20 @@ def _header_doubt(reference: PreparedImage, floating: PreparedImage) -> str | No
     return None
 
 
-def _graphics_doubt(reference: PreparedImage, floating: PreparedImage, pose: Transform, poll: Poll) -> str | None:
-    """A device draws its grid alike on every eye, and two such grids match without the least turn or stretch."""
-    frames = resize_matrix(floating.image.shape, reference.image.shape)
-    shifts = pose(poll.centres) - apply_matrix(frames, poll.centres)
-    if poll.count(1) < _SHARE_BEYOND_GRAPHICS * len(poll.votes) and shifts.std(axis=0).max() < poll.most_offset / 8:
-        return "What matches may be a grid or marks drawn on both images: check the vessels, or export without them."
-    return None
-
-
-def _vessel_doubt(polls: list[Poll], evidence: float, mirrored: bool) -> str | None:
-    if mirrored:
+def _match_doubt(overlap: Overlap, evidence: float, comparisons: list[Comparison]) -> str | None:
+    """Whether these are images of one eye at all."""
+    if overlap.pose.is_mirrored:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
-    clearest = max(polls, key=lambda poll: poll.count(1) + poll.count(-1))
-    if clearest.common_offset > clearest.most_offset:
-        return f"The vessels are still about {clearest.common_offset:.0f} px apart: register with the automatic preset."
-    holding, dissenting = (sum(poll.count(vote) for poll in polls) for vote in (1, -1))
-    if dissenting > _MOST_DISSENT * (holding + dissenting):
-        return "The alignment holds in only part of the overlap: see where in the Agreement view."
-    # The coarse look is the cheaper, and usually settles it.
-    if evidence < RELIABLE_EVIDENCE or holding < _LEAST_HOLDING or not any(poll.is_distinct for poll in polls[::-1]):
+    is_distinct = (each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in comparisons)
+    if evidence < RELIABLE_EVIDENCE or not any(is_distinct):
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None
+
+
+def _local_doubt(overlap: Overlap, survey: Survey) -> str | None:
+    votes = survey.matches.votes
+    if survey.largest_error <= survey.errors.limit and survey.median_error <= 1.5 * survey.errors.verified_within:
+        return None
+    if np.count_nonzero(votes < 0) > _MAX_MISALIGNED_SHARE * np.count_nonzero(votes):
+        return f"The vessels line up in only part of the overlap; {_percent(survey)} of it is verified. The Error view shows where."
+    return f"Only {_percent(survey)} of the overlap is verified; the rest may be off. The Error view shows where."

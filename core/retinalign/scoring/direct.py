@@ -7,7 +7,8 @@ from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
 from retinalign.density.table import find_estimator
 from retinalign.errors import InputError, SettingsError
-from retinalign.geometry.transform import Transform, centre_of
+from retinalign.geometry.mapping import Mapping, as_mapping
+from retinalign.geometry.matrices import centre_of
 from retinalign.images.image import Image, grey_range, split_alpha
 from retinalign.images.loading import ImageSource, read_image
 from retinalign.images.prepared import CHANNEL_WEIGHTS, Plane
@@ -72,7 +73,7 @@ def similarity(
 def similarity_surface(
     reference: ImageSource,
     floating: ImageSource,
-    transform: Transform | ArrayLike,
+    transform: Mapping | ArrayLike,
     *,
     dx: ArrayLike | None = None,
     dy: ArrayLike | None = None,
@@ -86,7 +87,7 @@ def similarity_surface(
     Shifts are in reference pixels, angles in degrees and scales are factors. Rows follow the later parameter, so
     `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
     """
-    transform = transform if isinstance(transform, Transform) else Transform.from_matrix(transform)
+    transform = as_mapping(transform)
     objective = plain_objective(reference, floating, transform, estimator, measure)
     centre = centre_of(objective.floating.values.shape)
     grid = PoseGrid.over(transform, centre, dx=dx, dy=dy, angle=angle, scale=scale)
@@ -94,7 +95,7 @@ def similarity_surface(
 
 
 def plain_objective(
-    reference: ImageSource, floating: ImageSource, anchor: Transform, estimator: str, measure: str
+    reference: ImageSource, floating: ImageSource, anchor: Mapping, estimator: str, measure: str
 ) -> Objective:
     """The objective on every pixel of two images as they are, with rules applied at each pose."""
     greys = [_grey(source) for source in (reference, floating)]

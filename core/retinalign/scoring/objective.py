@@ -8,7 +8,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins, Estimator
 from retinalign.density.histogram import shared_histogram
-from retinalign.geometry.transform import Transform, substitution
+from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.prepared import Plane
 from retinalign.scoring.measures import Measure
@@ -39,7 +39,7 @@ class Objective:
         floating: Plane,
         estimator: Estimator,
         measure: Measure,
-        anchor: Transform,
+        anchor: Mapping,
         *,
         rebin: bool = False,
         share_bins: bool = False,
@@ -47,7 +47,6 @@ class Objective:
     ) -> None:
         self.reference, self.floating, self.estimator, self.measure = reference, floating, estimator, measure
         self.anchor = anchor
-        self._to_grid = substitution(floating.to_image)
         self._estimate = shared_histogram if share_bins and estimator.is_histogram else estimator.joint
         self._rebin, self._integers = rebin and estimator.rule is not None, integers
         self._has_holes = bool(np.isnan(floating.values).any())
@@ -63,20 +62,20 @@ class Objective:
         values, bins = self.floating.values, self._floating_bins
         return float(self._estimate(values, values, bins, bins).sum())
 
-    def warped(self, pose: Transform) -> Array:
-        coefficients = self.reference.from_image @ pose.coefficients @ self._to_grid
-        return warp_plane(self.reference.values, coefficients, self.floating.values.shape)
+    def warped(self, pose: Mapping) -> Array:
+        reference, floating = self.reference, self.floating
+        return warp_plane(reference.values, pose, floating.values.shape, reference.from_image, floating.to_image)
 
-    def joint(self, pose: Transform) -> Joint:
+    def joint(self, pose: Mapping) -> Joint:
         warped = self.warped(pose)
         bins = self._bins_of_overlap(warped) if self._rebin else self._reference_bins
         return Joint(self._estimate(warped, self.floating.values, bins, self._floating_bins), bins, self._floating_bins)
 
-    def __call__(self, pose: Transform) -> float:
+    def __call__(self, pose: Mapping) -> float:
         """The measure at a pose; NaN where the overlap is too small."""
         return self.evaluate(pose)[0]
 
-    def evaluate(self, pose: Transform) -> tuple[float, float]:
+    def evaluate(self, pose: Mapping) -> tuple[float, float]:
         """The score, and a cost to minimise, which outside the allowed poses still slopes back towards them."""
         checkpoint()
         weights = self.joint(pose).weights

@@ -1,6 +1,6 @@
 """The objective over a grid of poses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
 from retinalign.errors import SettingsError
-from retinalign.geometry.transform import Transform, monomials
+from retinalign.geometry.mapping import Mapping
 from retinalign.scoring.objective import Objective
 from retinalign.work import spread
 
@@ -23,12 +23,12 @@ class PoseGrid:
     `axes` maps one or two names in `AXES` to their values. Columns follow the first and rows the second.
     """
 
-    origin: Transform
+    origin: Mapping
     centre: Array
-    axes: Mapping[str, Array]
+    axes: dict[str, Array]
 
     @classmethod
-    def over(cls, origin: Transform, centre: Array, **axes: ArrayLike | None) -> "PoseGrid":
+    def over(cls, origin: Mapping, centre: Array, **axes: ArrayLike | None) -> "PoseGrid":
         given = {name: np.asarray(axes[name], float).ravel() for name in AXES if axes.get(name) is not None}
         if len(given) not in (1, 2):
             raise SettingsError("A surface needs values for one or two of dx, dy, angle and scale.")
@@ -42,14 +42,17 @@ class PoseGrid:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(values) for values in self.axes.values())[::-1]
 
-    def pose(self, *values: float) -> Transform:
+    def pose(self, *values: float) -> Mapping:
         return self.origin.displaced(self.origin(self.centre), **dict(zip(self.axes, values, strict=True)))
 
-    def coordinates(self, coefficients: Array) -> Array:
-        """Project N poses, given as (N, 3, 10), onto the axes: (N, number of axes)."""
-        probes = monomials(self.centre + np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]) * self.centre.min() / 2)
-        homogeneous = np.concatenate([self.origin.coefficients[None], coefficients]) @ probes.T
-        mapped = (homogeneous[:, 0] + 1j * homogeneous[:, 1]) / homogeneous[:, 2]
+    @property
+    def probes(self) -> Array:
+        """The floating points from whose places `coordinates` tells a pose."""
+        return np.asarray(self.centre + np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]) * self.centre.min() / 2)
+
+    def coordinates(self, places: Array) -> Array:
+        """Project N poses, given as the (N, 5, 2) places of the probes, onto the axes: (N, number of axes)."""
+        mapped = np.concatenate([self.origin(self.probes)[None], places]) @ (1, 1j)
         arms, shift = mapped[:, 1:] - mapped[:, :1], mapped[1:, 0] - mapped[0, 0]
         turn = arms[1:] @ arms[0].conj() / np.vdot(arms[0], arms[0])
         found = {"dx": shift.real, "dy": shift.imag, "angle": np.angle(turn, deg=True), "scale": np.abs(turn)}

@@ -7,9 +7,8 @@ from typing import Literal
 
 from retinalign.errors import InputError
 from retinalign.geometry.accuracy import GroundTruth, truth_from_transform
-from retinalign.geometry.landmarks import Landmark, LandmarkFit, Point, fit_landmarks
-from retinalign.geometry.models import MODELS
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.landmarks import LANDMARK_MODELS, Landmark, LandmarkFit, fit_landmarks
+from retinalign.geometry.mapping import Mapping, Point
 
 Side = Literal["reference", "floating"]
 
@@ -33,14 +32,14 @@ class Annotation:
     model: str = "auto"
     scale: float = 1.0
     landmarks: tuple[Landmark, ...] = ()
-    dragged: Transform | None = None
+    dragged: Mapping | None = None
     approved: bool = False
     notes: str = ""
     from_automatic: bool = False
     saw_automatic: bool = False
 
     def __post_init__(self) -> None:
-        if self.model not in ("auto", *MODELS) or not 1e-3 <= self.scale <= 1e3:
+        if self.model not in LANDMARK_MODELS or not 1e-3 <= self.scale <= 1e3:
             raise InputError("An annotation has an unknown model or an impossible scale.")
         for stamp in filter(None, (self.created, self.modified)):
             if not 1971 < datetime.fromisoformat(stamp).year < 3000:
@@ -55,7 +54,7 @@ class Annotation:
         return fit_landmarks(self.landmarks, self.model, self.scale)
 
     @property
-    def transform(self) -> Transform | None:
+    def transform(self) -> Mapping | None:
         return self.dragged if self.method == "drag" else self.fit.transform
 
     def truth(self, floating_shape: tuple[int, int]) -> GroundTruth | None:

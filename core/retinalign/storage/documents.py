@@ -3,11 +3,14 @@
 import functools
 import json
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from retinalign.errors import InputError
+from retinalign.errors import InputError, RetinalignError
+from retinalign.storage.migration import from_version_1
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _NUMBER_LIST = re.compile(rb"\[\n[-+\d.e,\s]+\]")
 
@@ -21,8 +24,8 @@ def _adapter(kind: Any) -> Any:
     return pydantic.TypeAdapter(list[kind], config=config)
 
 
-def to_json(value: object, *, readable: bool = False) -> bytes:
-    text: bytes = _adapter(cast(Any, type(value))).dump_json([value], indent=1 if readable else None)[1:-1]
+def to_json(stored: object, *, readable: bool = False) -> bytes:
+    text: bytes = _adapter(cast(Any, type(stored))).dump_json([stored], indent=1 if readable else None)[1:-1]
     if not readable:
         return text
     return _NUMBER_LIST.sub(lambda match: b"[" + b" ".join(match[0][1:-1].split()) + b"]", text).replace(b"\n ", b"\n")[
@@ -30,33 +33,35 @@ def to_json(value: object, *, readable: bool = False) -> bytes:
     ]
 
 
-def from_json(kind: type[T], data: bytes) -> T:
-    value: T = _adapter(cast(Any, kind)).validate_json(b"[" + data + b"]")[0]
-    return value
-
-
-def read_document(kind: type[T], name: str, data: bytes, format_name: str, newest: int) -> T:
-    """Parse a file whose "format" and "version" say what it is."""
+def read_document(kind: type[T], name: str, data: bytes, convert: Callable[[T], R]) -> R:
+    """Parse a file of any version whose "format" is that of `kind`, and make the program's values from it."""
     import pydantic
 
+    format_name, newest = cast(Any, kind).format, cast(Any, kind).version
     noun = format_name.removeprefix("retinalign-")
     try:
         text = data.decode("utf-8-sig")
-        header = json.loads(text)
+        document = json.loads(text)
     except (ValueError, RecursionError):
         raise InputError(f"{name} is damaged, or is not a Retinalign {noun}: it is not valid JSON.") from None
-    if not isinstance(header, dict) or header.get("format") != format_name:
+    if not isinstance(document, dict) or document.get("format") != format_name:
         raise InputError(f"{name} is not a Retinalign {noun}.")
-    version = header.get("version")
+    version = document.get("version")
     if isinstance(version, int) and version > newest:
         raise InputError(
             f"{name} is from a newer Retinalign (format {version}; this one reads {newest}): update to open it."
         )
+    if version == 1:
+        try:
+            from_version_1(document)
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise InputError(f"{name} is damaged: a run or an annotation in it is incomplete.") from None
+        text = json.dumps(document)
     try:
-        return from_json(kind, text.encode())
+        return convert(_adapter(cast(Any, kind)).validate_json(f"[{text}]")[0])
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"][1:]) or "its top level"
-        raise InputError(
-            f"{name} is damaged at {place}: {first['msg'].removeprefix('Value error, ').rstrip('.')}."
-        ) from None
+        raise InputError(f"{name} is damaged at {place}: {first['msg'].rstrip('.')}.") from None
+    except RetinalignError as error:
+        raise InputError(f"{name} is damaged. {error}") from None

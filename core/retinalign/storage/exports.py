@@ -4,14 +4,18 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from retinalign.arrays import Array
 from retinalign.display.figures import Figure
-from retinalign.display.overlay import overlay_image
+from retinalign.display.overlay import Scene, Style
 from retinalign.display.plotting import draw_figure
 from retinalign.display.report import pair_report
 from retinalign.errors import InputError, OutputError
+from retinalign.geometry.lattice import every_pixel
+from retinalign.geometry.matrices import apply_matrix, centre_of, resize_matrix
 from retinalign.geometry.resampling import resample
-from retinalign.geometry.transform import apply_matrix, centre_of, resize_matrix
+from retinalign.images.filters import shape_within
 from retinalign.images.image import Image
 from retinalign.reading import PathLike
 from retinalign.registration.result import Result, Run
@@ -27,10 +31,14 @@ _RESULT_FILES = (
     "registered.tif",
     "registered-mask.png",
     "overlay.png",
+    "error-map.tif",
+    "error-map.png",
     "transform.tfm",
     "transform.mha",
 )
 _ASPECT_TOLERANCE = 0.02
+# The error varies slowly, so more pixels would only take time.
+_ERROR_MAP_SIZE, _ERROR_PICTURE_SIZE = 2048, 1000
 
 
 def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
@@ -98,8 +106,13 @@ def warp_file(
         table, points = found
         if out.suffix.lower() not in TEXT_SUFFIXES:
             raise OutputError(f"Points are written as CSV: {out.name} should end in .csv.")
-        moved = (run.transform.inverse(points) if inverse else run.transform(points)).tolist()
-        rows: list[list[object]] = [["x", "y"], *moved]
+        moved = run.transform.inverse(points) if inverse else run.transform(points)
+        radii, mm = run.error_at(moved if inverse else points), run.mm_per_reference_pixel
+        errors = {"error_px": radii} | ({"error_um": 1000 * mm * radii} if mm else {})
+        rows: list[list[object]] = [
+            ["x", "y", *errors],
+            *np.column_stack([moved, *(each.round(2) for each in errors.values())]).tolist(),
+        ]
         if "name" in table.columns:
             names = ["name", *(table.text(line, "name") for line in table.lines)]
             rows = [[name, *row] for name, row in zip(names, rows, strict=True)]
@@ -109,6 +122,19 @@ def warp_file(
             run, read_layer(source, labels=nearest, frame=frame), out, inverse=inverse, nearest=nearest
         )
     return write_files(files, overwrite=overwrite, inputs=inputs)
+
+
+def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> bytes:
+    """Over the fundus's frame: a picture as PNG, or else the radii in fundus pixels, NaN beyond the SLO's frame."""
+    shape = result.run.reference.shape
+    if suffix.lower() == ".png":
+        return array_bytes((scene or Scene.of(result)).export(Style("error"), longest=_ERROR_PICTURE_SIZE), suffix)
+    reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
+    to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
+    xs, ys = every_pixel(to_floating, reduced)
+    radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None], reduced)[0]
+    inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
+    return array_bytes(np.where(inside, np.inf if result.run.failed else radii, np.nan).astype(np.float32), suffix)
 
 
 def result_paths(folder: Path, report: bool) -> list[Path]:
@@ -126,19 +152,22 @@ def export_result(
     overwrite: bool = False,
     inputs: Iterable[Path | None] = (),
 ) -> list[Path]:
-    """Write the result JSON, the registered SLO with its mask, an overlay, the ITK transform and, if asked, a PDF."""
+    """Write the result JSON, the registered SLO with its mask, an overlay, the error map and the ITK transform.
+
+    `report` adds a PDF.
+    """
     run, folder = result.run, Path(folder)
     inputs = (result.reference.image.path, result.floating.image.path, *inputs)
     affected = result_paths(folder, report)
     require_free(affected, overwrite=overwrite, inputs=inputs)
+    scene = Scene.of(result)
     files = {
         folder / "result.json": result_bytes(run),
         folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
         # One large image after the other, each on all cores: side by side they would double the peak of memory.
         **warped_files(run, result.floating.image, folder / "registered.tif"),
-        folder / "overlay.png": array_bytes(
-            overlay_image(result.reference, result.floating, run.transform, overlay), ".png"
-        ),
+        folder / "overlay.png": array_bytes(scene.export(Style(overlay)), ".png"),
+        **{folder / f"error-map{suffix}": error_map_bytes(result, suffix, scene) for suffix in (".tif", ".png")},
     }
     if report:
         files[folder / "report.pdf"] = pair_report(result)

@@ -10,7 +10,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.errors import OutputError
 from retinalign.geometry.lattice import lattice
-from retinalign.geometry.transform import apply_matrix, corners_of
+from retinalign.geometry.matrices import apply_matrix, corners_of
 from retinalign.images.image import ImageFacts
 from retinalign.registration.result import Run
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError, SettingsError
-from retinalign.geometry.landmarks import Landmark, Point, require_within
+from retinalign.geometry.landmarks import Landmark, require_within
+from retinalign.geometry.mapping import Point
 from retinalign.reading import PathLike
 from retinalign.storage.tables import DELIMITERS, Line, Table, find_table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes, write_files

@@ -4,37 +4,26 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import final
 
 from retinalign.errors import ConflictError, OutputError
 from retinalign.reading import PathLike, read_bytes
+from retinalign.storage import schema
 from retinalign.storage.documents import read_document, to_json
-from retinalign.storage.project import Pair, Project
+from retinalign.storage.project import Project
 from retinalign.storage.writing import write_files
 
 PROJECT_SUFFIX = ".retinalign"
 _MAX_BYTES = 2**30
 
 
+@final
 @dataclass(frozen=True)
 class Origin:
     """A project's file, and the hash of its content when it was last read or written."""
 
     path: str
     sha256: str
-
-
-@dataclass(frozen=True)
-class _ProjectFile:
-    """`recovers` is set in an autosave whose project has a file of its own."""
-
-    format: Literal["retinalign-project"]
-    version: Literal[1]
-    pairs: tuple[Pair, ...]
-    recovers: Origin | None = None
-
-    def __post_init__(self) -> None:
-        Project(self.pairs)
 
 
 def read_project(path: PathLike) -> tuple[Project, Origin]:
@@ -50,13 +39,16 @@ def write_project(path: PathLike, project: Project, origin: Origin | None = None
         _require_unchanged(path, origin)
         overwrite = True
     stored = project.with_paths(lambda image: _relative(image, path.parent))
-    data = to_json(_ProjectFile("retinalign-project", 1, stored.pairs), readable=True)
+    data = to_json(schema.ProjectFile(pairs=schema.to_stored(stored.pairs)), readable=True)
     write_files({path: data}, overwrite=overwrite, inputs=project.files)
     return Origin(str(path), hashlib.sha256(data).hexdigest())
 
 
 def write_autosave(path: Path, project: Project, origin: Origin | None) -> None:
-    write_files({path: to_json(_ProjectFile("retinalign-project", 1, project.pairs, origin))}, overwrite=True)
+    recovers = origin and schema.Origin(origin.path, origin.sha256)
+    write_files(
+        {path: to_json(schema.ProjectFile(pairs=schema.to_stored(project.pairs), recovers=recovers))}, overwrite=True
+    )
 
 
 def read_autosave(path: Path) -> tuple[Project, Origin | None]:
@@ -64,8 +56,13 @@ def read_autosave(path: Path) -> tuple[Project, Origin | None]:
 
 
 def _parse(path: Path, data: bytes) -> tuple[Project, Origin | None]:
-    stored = read_document(_ProjectFile, path.name, data, "retinalign-project", 1)
-    return Project(stored.pairs).with_paths(lambda image: os.path.normpath(path.parent / image)), stored.recovers
+    def convert(stored: schema.ProjectFile) -> tuple[Project, Origin | None]:
+        project = Project(schema.from_stored(stored.pairs)).with_paths(
+            lambda image: os.path.normpath(path.parent / image)
+        )
+        return project, Origin(stored.recovers.path, stored.recovers.sha256) if stored.recovers else None
+
+    return read_document(schema.ProjectFile, path.name, data, convert)
 
 
 def _require_unchanged(path: Path, origin: Origin) -> None:

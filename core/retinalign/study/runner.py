@@ -56,7 +56,7 @@ def run_study(
     listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
     if not listed or not settings or (workers is not None and workers < 1):
         raise SettingsError("A study needs at least one pair, one setting and one worker.")
-    out = Path(out)
+    out, settings = Path(out), [setting.runnable() for setting in settings]
     inputs = {
         file for pair in listed for file in (pair.reference.file, pair.floating.file, pair.landmarks, pair.source)
     }

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from retinalign.errors import OutputError
+from retinalign.errors import InputError, OutputError
 from retinalign.registration.result import Run
-from retinalign.storage.documents import from_json, to_json
+from retinalign.storage import schema
+from retinalign.storage.documents import read_document, to_json
 from retinalign.storage.project import ImageLink
 from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
@@ -19,7 +20,9 @@ STORE_NAME = "study.sqlite"
 def key_of(task: Task) -> str:
     """Everything that decides a result, and nothing else: renaming a file or changing its landmarks redoes nothing."""
     images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
-    return hashlib.sha256(repr((ALGORITHM_VERSION, images)).encode() + to_json(task.settings)).hexdigest()[:32]
+    return hashlib.sha256(
+        repr((ALGORITHM_VERSION, images)).encode() + to_json(schema.to_stored(task.settings))
+    ).hexdigest()[:32]
 
 
 def pair_keys(reference: ImageLink, floating: ImageLink) -> list[str]:
@@ -33,17 +36,17 @@ class Store:
         self._connection = connection
 
     def run(self, key: str) -> Run | None:
-        try:
-            return from_json(Run, self._column("run", key))
-        except (ValueError, IndexError):  # absent, or damaged: either way it is done again
-            return None
+        return _parsed(self._column("run", key))
 
     def thumbnail(self, key: str) -> bytes:
         return self._column("thumbnail", key)
 
     def add(self, key: str, run: Run, thumbnail: bytes) -> None:
         with self._connection:
-            self._connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", (key, to_json(run), thumbnail))
+            self._connection.execute(
+                "INSERT OR REPLACE INTO runs VALUES (?, ?, ?)",
+                (key, to_json(schema.StudyRun(run=schema.to_stored(run))), thumbnail),
+            )
 
     def knows_any(self, pairs: list[str]) -> bool:
         return any(self._connection.execute("SELECT 1 FROM pairs WHERE key = ?", (key,)).fetchone() for key in pairs)
@@ -55,6 +58,17 @@ class Store:
     def _column(self, column: str, key: str) -> bytes:
         row = self._connection.execute(f"SELECT {column} FROM runs WHERE key = ?", (key,)).fetchone()
         return b"" if row is None else bytes(row[0])
+
+
+def _parsed(data: bytes) -> Run | None:
+    """None for a run that is absent or damaged: either way it is done again."""
+    if data.startswith(b'{"transform"'):  # version 1 stored a run without a header
+        data = b'{"format": "retinalign-run", "version": 1, "run": %b}' % data
+    try:
+        run: Run = read_document(schema.StudyRun, STORE_NAME, data, lambda stored: schema.from_stored(stored.run))
+    except InputError:
+        return None
+    return run
 
 
 @contextmanager

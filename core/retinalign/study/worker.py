@@ -47,8 +47,7 @@ def perform(task: Task) -> Outcome:
         with limit_threads(1):
             reference, floating = _canvas(task.reference), _canvas(task.floating)
             run = register(reference.prepared, floating.prepared, settings=task.settings).run
-            style = Style("checkerboard", field_only=True)
-            picture = Scene(reference, floating, run.transform).render_whole(style, THUMBNAIL_SIZE)
+            picture = Scene(reference, floating, run.transform).export(Style("checkerboard"), longest=THUMBNAIL_SIZE)
             files = warped_files(run, floating.prepared.image, task.image_path) if task.image_path else {}
         return Outcome(dataclasses.replace(run, trace=Trace()), "", array_bytes(picture, ".jpg"), files)
     except RetinalignError as error:

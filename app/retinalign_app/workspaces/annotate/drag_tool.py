@@ -7,9 +7,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QPainter, QPolygonF
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from retinalign.geometry.landmarks import Point
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
-from retinalign.geometry.transform import Transform
 from retinalign_app.theme import colour
 from retinalign_app.widgets.controls import number
 from retinalign_app.widgets.image_view import ARROWS, ImageView, Tool
@@ -27,7 +26,7 @@ class DragTool(Tool):
     def __init__(self, view: ImageView, editor: Editor) -> None:
         self._view, self._editor = view, editor
         self.pin: Point | None = None
-        self._follow: Callable[[Point], Transform] | None = None
+        self._follow: Callable[[Point], Mapping] | None = None
         self._gesture = object()
         self._pins = False
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from retinalign.geometry.landmarks import Landmark, Point
+from retinalign.geometry.landmarks import Landmark
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
-from retinalign.geometry.transform import Transform
 from retinalign.registration.pipeline import spacing_scale
 from retinalign.storage.annotation import Annotation, Side, now
 from retinalign_app.workspaces.context import Context
@@ -81,7 +81,7 @@ class Editor(QObject):
             "place landmark" if index is None else "move landmark", before.with_point(side, point, index), gesture
         )
 
-    def drag_to(self, pose: Transform, gesture: object = None) -> None:
+    def drag_to(self, pose: Mapping, gesture: object = None) -> None:
         self.change("move the SLO", gesture, dragged=pose, method="drag")
 
     def set_landmarks(self, text: str, landmarks: tuple[Landmark, ...]) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeyEvent, QPainter, QPainterPath
 
 from retinalign.display.canvas import whole_frame
 from retinalign.display.picture import Viewport, unpacked
-from retinalign.geometry.landmarks import Point
+from retinalign.geometry.mapping import Point
 from retinalign.storage.annotation import Side
 from retinalign_app.theme import colour
 from retinalign_app.widgets.image_view import ARROWS, ImageView, Tool

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.display.canvas import Look
 from retinalign.display.overlay import Scene, Style
-from retinalign.geometry.landmarks import Point
+from retinalign.geometry.mapping import Point
 from retinalign.storage.annotation import Side
 from retinalign_app.jobs.session import SIDE_NAMES, SIDES
 from retinalign_app.widgets.controls import row
@@ -36,7 +36,7 @@ class LandmarkViews(QWidget):
     def show_images(self, looks: list[Look]) -> None:
         for (side, view), look in zip(self.views.items(), looks, strict=True):
             canvas = getattr(self._session, side)
-            view.mm_per_pixel = canvas and canvas.prepared.image.facts.mm_per_pixel
+            view.mm_per_pixel = canvas and (canvas.prepared.image.spacing_mm or (None,))[0]
             view.show_scene(canvas and Scene(canvas), Style(reference_look=look))
 
     def refresh(self) -> None:

@@ -6,8 +6,8 @@ from PySide6.QtCore import QModelIndex
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
-from retinalign.geometry.landmarks import Landmark
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.landmarks import SPLINE, Landmark
+from retinalign.geometry.mapping import Mapping
 from retinalign.registration.choices import CHOICES
 from retinalign.registration.pipeline import assess
 from retinalign.registration.result import Result
@@ -47,6 +47,11 @@ _AUTO_MODEL = (
     "Automatic",
     "Similarity, affine or quadratic: a richer one only if it predicts left-out pairs better",
 )
+_SPLINE_MODEL = (
+    SPLINE,
+    "Thin-plate spline",
+    "Passes through every landmark, and bends as little as it can between them",
+)
 
 
 class AnnotateWorkspace(Workspace):
@@ -69,7 +74,9 @@ class AnnotateWorkspace(Workspace):
         self.overlay.view.placeholder = "Open a fundus photograph and an SLO image to align them by hand."
         self.table = DataTable("Landmarks", "Each pair of points is listed here with its residual.")
         self.table.setSortingEnabled(False)
-        self.model = combo("Model", [_AUTO_MODEL, *CHOICES["model"][1:]], "The transform to fit through the landmarks")
+        self.model = combo(
+            "Model", [_AUTO_MODEL, *CHOICES["model"][1:], _SPLINE_MODEL], "The transform to fit through the landmarks"
+        )
         self.hint, self.fit_text = label(wrap=True), label(role="muted", wrap=True)
         self._make_actions()
         self._lay_out()
@@ -206,7 +213,7 @@ class AnnotateWorkspace(Workspace):
         (self.overlay.view if self.by_dragging.isChecked() else self.views.views["reference"]).setFocus()
 
     @property
-    def _automatic(self) -> Transform | None:
+    def _automatic(self) -> Mapping | None:
         runs = self.document.pair.runs if self.document.pair else ()
         return next((run.transform for run in reversed(runs) if not run.manual), None)
 

@@ -6,11 +6,10 @@ from functools import partial
 
 from PySide6.QtGui import QAction
 
-from retinalign.display.layers import with_colour_bar
 from retinalign.display.report import pair_report
 from retinalign.registration.result import Result
 from retinalign.storage.arrays_on_disk import array_bytes
-from retinalign.storage.exports import export_result, result_paths, warp_file, warped_files
+from retinalign.storage.exports import error_map_bytes, export_result, result_paths, warp_file, warped_files
 from retinalign.storage.itk_files import itk_bytes
 from retinalign.storage.result_file import result_bytes
 from retinalign_app.widgets.controls import action
@@ -36,6 +35,7 @@ class Exports:
         self.entries = [
             entry("&Overlay at full resolution…", partial(self._picture, False), "Ctrl+E"),
             entry("Overlay as on &screen…", partial(self._picture, True)),
+            entry("Error &map…", self._error_map),
             entry("&Report (PDF)…", self._report, "Ctrl+Shift+E"),
             None,
             entry("SLO in the &fundus frame…", partial(self._registered, False)),
@@ -60,16 +60,22 @@ class Exports:
         view = self._overlay.view
         if view.scene is None:
             return
-        # Never a previewed pose, and never the surround, where captions may name the patient.
-        scene = dataclasses.replace(view.scene, pose=result.transform, cache={})
-        style, viewport = dataclasses.replace(view.look, field_only=True), view.viewport()
+        # Never a previewed pose.
+        scene = dataclasses.replace(view.scene, pose=result.transform, survey=result.run.assessment.survey, cache={})
+        style, viewport = view.look, view.viewport() if as_on_screen else None
 
         def draw(target: Destination) -> bytes:
-            picture = scene.render(viewport, style)[..., :3] if as_on_screen else scene.render_whole(style)
-            with_scale = with_colour_bar(picture, scene.layer) if scene.layer and style.mode == "layer" else picture
-            return array_bytes(with_scale, target.path.suffix)
+            return array_bytes(scene.export(style, viewport), target.path.suffix)
 
         self._context.export("Export the overlay", self._context.numbered("overlay"), _PICTURE_FILTERS, draw)
+
+    def _error_map(self, result: Result) -> None:
+        self._context.export(
+            "Export the error map",
+            self._context.numbered("error-map"),
+            ("Picture with its scale (*.png)", "Errors in fundus pixels, as TIFF (*.tif *.tiff)"),
+            lambda target: error_map_bytes(result, target.path.suffix),
+        )
 
     def _report(self, result: Result) -> None:
         truth = self._context.session.truth

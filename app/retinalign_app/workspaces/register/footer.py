@@ -3,6 +3,7 @@
 from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
 from PySide6.QtWidgets import QLabel, QWidget
 
+from retinalign.display.errors import describe_survey
 from retinalign.display.report import describe_errors, describe_run
 from retinalign.geometry.accuracy import Errors
 from retinalign.registration.result import Run
@@ -58,10 +59,16 @@ class VerdictLine(QWidget):
     def show_run(self, run: Run, errors: Errors | None, credit: str, stale: str) -> None:
         """`stale` says what has changed since the run; `credit` whose ground truth the errors are against."""
         verdict = str(run.assessment.verdict)
-        facts = [stale, "Aligned by hand" if run.manual else f"{run.seconds:.2f} s", f"{run.model} model"]
-        overlap = f"{run.assessment.overlap:.0%} of the SLO overlaps"
-        facts.append(f"{describe_errors(errors, run.mm_per_reference_pixel)} · against {credit}" if errors else overlap)
-        self._show(verdict, f"{verdict.capitalize()}.", run.assessment.reason, " · ".join(filter(None, facts)), None)
+        survey, mm = run.assessment.survey, run.mm_per_reference_pixel
+        facts = [
+            stale,
+            describe_survey(survey, mm) if survey and not run.failed else "",
+            f"{describe_errors(errors, mm)} · against {credit}"
+            if errors
+            else f"{run.assessment.overlap:.0%} of the SLO overlaps",
+            "made by hand" if run.manual else f"{run.seconds:.2f} s",
+        ]
+        self._show(verdict, f"{run.assessment.title}.", run.assessment.reason, " · ".join(filter(None, facts)), None)
         self.details.setStyleSheet(f"color: {COLOURS['check']}" if stale else "")
         self.setToolTip(
             "".join(tooltip(f"{name}: {text}") for name, text in describe_run(run))

@@ -21,7 +21,7 @@ from retinalign.display.panels import (
     surface_grid,
     surface_panel,
 )
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping
 from retinalign.registration.trace import Steps
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, coarse_to_fine
@@ -49,7 +49,7 @@ class Subject:
     """What the surface is of. `finished` once `origin` is the run's result."""
 
     objective: Objective
-    origin: Transform
+    origin: Mapping
     shapes: tuple[tuple[int, int], tuple[int, int]]
     finished: bool
 
@@ -68,8 +68,8 @@ class LivePanel(QFrame):
         self.subject: Subject | None = None
         self.panel: HeatMap | None = None
         self.readout = ""
-        self._binned: tuple[Subject, Transform] | None = None
-        self._truth: Transform | None = None
+        self._binned: tuple[Subject, Mapping] | None = None
+        self._truth: Mapping | None = None
         self._steps: Steps | None = None
         self._surface: tuple[PoseGrid, Array] | None = None
         self.surfacer = Worker(self, context.complain)
@@ -153,7 +153,7 @@ class LivePanel(QFrame):
         self._title.setText(f"{subject.objective.measure.label} surface")
         self._recompute()
 
-    def show_truth(self, truth: Transform | None) -> None:
+    def show_truth(self, truth: Mapping | None) -> None:
         if truth != self._truth:
             self._truth = truth
             self._draw_surface()
@@ -165,7 +165,7 @@ class LivePanel(QFrame):
             self.convergence.show_panel(convergence_panel(steps, self.subject.objective.measure, thinned=True))
             self._draw_surface()
 
-    def show_pose(self, pose: Transform) -> None:
+    def show_pose(self, pose: Mapping) -> None:
         if (subject := self.subject) is not None and self._binned != (subject, pose):
             self._binned = subject, pose
             self._binner.start(lambda _: JointPicture(subject.objective.joint(pose)), self._show_joint)

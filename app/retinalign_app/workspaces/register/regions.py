@@ -6,8 +6,7 @@ from functools import partial
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
-from retinalign.geometry.landmarks import Point
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.images.prepared import Region
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, menu, tooltip
@@ -62,7 +61,7 @@ class RegionTool(Tool):
                 self._form.set_regions(self._form.regions | {key: (*self._form.regions.get(key, ()), region)})
 
     @property
-    def _pose(self) -> Transform | None:
+    def _pose(self) -> Mapping | None:
         return self._view.scene.pose if self._view.scene else None
 
     def paint(self, painter: QPainter) -> None:

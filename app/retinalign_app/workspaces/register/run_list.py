@@ -33,7 +33,9 @@ class RunList(QListWidget):
             outcome = f"error {errors.landmark_mean:.1f} px" if errors else f"{run.seconds:.2f} s"
             verdict = str(run.assessment.verdict)
             item = QListWidgetItem(
-                icon(verdict), f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {verdict} · {outcome}", self
+                icon(verdict),
+                f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {run.assessment.title.lower()} · {outcome}",
+                self,
             )
             item.setToolTip(
                 tooltip(run.label) + (tooltip(describe_errors(errors, run.mm_per_reference_pixel)) if errors else "")

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLabel, QToolButton, QWidget
 
 from retinalign.errors import SettingsError
-from retinalign.geometry.transform import Transform
+from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import Channel, Region
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.registration.choices import CHOICES
@@ -27,6 +27,10 @@ _IN_VIEW = ("preset", "estimator", "optimizer")
 _GIVEN = "given"
 _PYRAMIDS = {"As needed": None, "On": True, "Off": False}
 _SWITCHES = {
+    "local": (
+        "Fit locally after the global model",
+        "Follow what no global model can, with a smooth field. It applies to the automatic model",
+    ),
     "share_bins": (
         "Share samples between bins",
         "Share each sample linearly between the nearest bins, for a smooth surface",
@@ -59,7 +63,7 @@ class SettingsForm(QWidget):
         super().__init__()
         self.settings: Settings | None = Settings()
         self.regions: dict[str, tuple[Region, ...]] = {}
-        self._given: Transform | None = None
+        self._given: Mapping | None = None
         self._filling = False
         self.lists = {
             name: combo(title, CHOICES[name], f"{title}: see the line below") for name, title in _TITLES.items()
@@ -133,7 +137,7 @@ class SettingsForm(QWidget):
 
     def show_settings(self, settings: Settings) -> None:
         self._filling = True
-        self._given = settings.start if isinstance(settings.start, Transform) else None
+        self._given = settings.start if isinstance(settings.start, Mapping) else None
         self.regions = {"reference_regions": settings.reference_regions, "floating_regions": settings.floating_regions}
         starts = self.lists["start"]
         starts.removeItem(starts.findData(_GIVEN))
@@ -184,7 +188,7 @@ class SettingsForm(QWidget):
         values |= {"start": self._given} if values["start"] == _GIVEN else {}
         values |= self.regions
         try:
-            self._announce(Settings(**values, seed=int(self._seed.value())))
+            self._announce(Settings(**values, seed=int(self._seed.value())).runnable())
         except SettingsError as error:
             self._announce(None, str(error))
 
@@ -194,7 +198,8 @@ class SettingsForm(QWidget):
         self._problem.setVisible(bool(problem))
         for name, summary in self._summaries.items():
             _explain(summary, name, self.lists[name].currentData())
-        self._grid.setVisible(OPTIMIZERS[self.lists["optimizer"].currentData()].is_grid)
+        optimizer = OPTIMIZERS.get(self.lists["optimizer"].currentData())
+        self._grid.setVisible(optimizer is not None and optimizer.is_grid)
         for used, *ends in self._ranges.values():
             for end in ends:
                 end.setEnabled(used.isChecked())

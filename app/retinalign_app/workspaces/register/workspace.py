@@ -7,12 +7,13 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from retinalign.errors import RetinalignError
+from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.placement import Placement
-from retinalign.geometry.transform import Transform
 from retinalign.registration.pipeline import prepare_pair, register
 from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
+from retinalign.registration.verdict import Verdict
 from retinalign.scoring.measures import find_measure
 from retinalign.version import ALGORITHM_VERSION
 from retinalign_app.jobs.worker import Post, Worker
@@ -52,7 +53,7 @@ class RegisterWorkspace(Workspace):
         self._known_runs: tuple[Run, ...] = ()
         self._begun: set[tuple[object, ...]] = set()
         self._showing: object = None
-        self._moment: Transform | None = None
+        self._moment: Mapping | None = None
         self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(context.complain), LivePanel(context)
@@ -92,8 +93,8 @@ class RegisterWorkspace(Workspace):
         self.export_button = menu_button(
             self.export_menu, "export", "Overlay, report, registered images and transforms"
         )
-        for extra in (self.layers.menu, self.regions.menu):
-            self.overlay.extras.addWidget(tool_button(extra.menuAction()))
+        for extra in (self.overlay.hatch, self.layers.menu.menuAction(), self.regions.menu.menuAction()):
+            self.overlay.extras.addWidget(tool_button(extra))
         area = scrolling(self.form)
         self.form.more_toggled.connect(
             lambda: QTimer.singleShot(30, area, lambda: area.verticalScrollBar().setValue(self.form.more_button.y()))
@@ -114,7 +115,7 @@ class RegisterWorkspace(Workspace):
 
     @property
     def view_entries(self) -> MenuEntries:
-        return [*self.overlay.menu_entries, None, self._show_live, self.live.view_menu]
+        return [*self.overlay.menu_entries, None, self.overlay.hatch, self._show_live, self.live.view_menu]
 
     @property
     def tool_entries(self) -> MenuEntries:
@@ -141,7 +142,7 @@ class RegisterWorkspace(Workspace):
         self.live.clear()
         self.verdict.show_progress("Starting", 0)
 
-    def refine(self, pose: Transform) -> None:
+    def refine(self, pose: Mapping) -> None:
         self.start(dataclasses.replace(self.form.settings or Settings(), start=pose))
 
     def cancel(self) -> None:
@@ -163,9 +164,9 @@ class RegisterWorkspace(Workspace):
         if self.isVisible() and pair and not pair.runs and (pair.id, pair.reference, pair.floating) not in self._begun:
             self.start()
 
-    def _start_from_click(self, pose: Transform | None) -> None:
+    def _start_from_click(self, pose: Mapping | None) -> None:
         if pose is not None and self.run is not None and not self.runner.busy:
-            self.start(dataclasses.replace(self.run.settings, start=pose, match_vessels=False))
+            self.start(dataclasses.replace(self.run.settings, start=pose, match_vessels=False, local=False))
 
     def _follow_run(self, events: list[Progress], settings: Settings) -> None:
         event, canvases = events[-1], self.session.canvases
@@ -174,7 +175,7 @@ class RegisterWorkspace(Workspace):
         self.verdict.show_progress(event.stage, event.fraction)
         shapes = canvases[0].shape, canvases[1].shape
         self.regions.candidates = [Placement(pose, shapes[1]).corners for pose in event.candidates]
-        if event.stage == "Checking":  # the result follows at once
+        if event.current.kind == "check":  # the result follows at once
             return
         steps = event.steps()
         if self.live.isVisible() and event.objective is not None:
@@ -264,13 +265,18 @@ class RegisterWorkspace(Workspace):
             self.live.show_steps(self.run.trace.steps if steps is None else steps)
             self._preview(None)
 
-    def _preview(self, pointed: Transform | None) -> None:
+    def _preview(self, pointed: Mapping | None) -> None:
         settled = self.run.transform if self.run is not None and not self.runner.busy else None
         pose, view = pointed or self._moment or settled, self.overlay.view
         preview = f"Preview: {self.live.readout}. Click to run from here"
         view.caption = preview if pointed else self.replay.moment if self._moment else ""
         trusted = settled if self.run is not None and not self.run.failed else None
-        self.overlay.show_pair(self.session.reference, self.session.floating, pose)
+        survey = (
+            self.run.assessment.survey
+            if self.run is not None and pose is trusted and not self._images_differ()
+            else None
+        )
+        self.overlay.show_pair(self.session.reference, self.session.floating, pose, survey)
         if not self.runner.busy:
             self.overlay.settle_on(trusted)
         view.update()
@@ -293,7 +299,7 @@ class RegisterWorkspace(Workspace):
         self._remove.setEnabled(run is not None and not busy)
         self._exports.enable(self.result is not None and not busy)
         self.export_button.setEnabled(self.result is not None and not busy)
-        self._hand_button.setVisible(run is not None and run.failed and not busy)
+        self._hand_button.setVisible(run is not None and run.assessment.verdict != Verdict.RELIABLE and not busy)
         self.live.show_truth(truth and truth.transform)
         if busy:
             return
@@ -305,10 +311,13 @@ class RegisterWorkspace(Workspace):
             return
         # A start from a click or from Annotate is not a setting that the user changed.
         same = self.form.settings and dataclasses.replace(
-            self.form.settings, start=run.settings.start, match_vessels=run.settings.match_vessels
+            self.form.settings,
+            start=run.settings.start,
+            match_vessels=run.settings.match_vessels,
+            local=run.settings.local,
         )
         changed = not run.manual and run.settings != (
-            same if isinstance(run.settings.start, Transform) else self.form.settings
+            same if isinstance(run.settings.start, Mapping) else self.form.settings
         )
         causes = {
             "Out of date: the images have changed": self._images_differ(),

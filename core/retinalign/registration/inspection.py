@@ -1,0 +1,121 @@
+"""Matching the vessels afresh under a finished mapping, to learn where they line up and where they do not.
+
+A close look tells whether each place holds. A far look finds parts that belong somewhere else. Lengths are in floating
+pixels, and a plane has one value for each corner of the close look's `grid`.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.smoothing import Displacements
+from retinalign.images.features import continuation
+from retinalign.registration.blocks import Blocks, Peaks, find_peaks
+from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.consensus import consensus_peaks
+from retinalign.registration.matches import Matches
+from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
+from retinalign.work import spread
+
+_BLOCK = 24
+_CLOSE_SIZE, _CLOSE_REACH = 450, 3
+_FAR_SIZE, _FAR_REACH = 200, 0.1
+# One block can match by chance. A place holds if the blocks around it reach this correlation on average.
+_HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
+# Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
+_DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MOST_EXCESS = 0.03, 1.5, 0.05
+_CLEAR_VESSELS = 0.2
+# A part belongs elsewhere if this many neighbouring blocks match this well there, and this much better than here.
+_FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
+
+
+class Inspection:
+    def __init__(self, overlap: Overlap) -> None:
+        self.overlap = overlap
+        (self._close, self._close_peaks), (self._far, self._far_peaks) = spread(
+            lambda look: look(overlap), (_look_closely, _look_far)
+        )
+        self.grid, self.pixel_size = self._close.lattice, self._close.comparison.pixel_size
+        self.step = self.pixel_size * _BLOCK / 2
+        self._present = self._close.plane(np.ones(len(self._close)))
+
+    @cached_property
+    def holds(self) -> Array:
+        """The plane of places where the vessels line up."""
+        # Capped, so that one strong block does not vouch for its neighbours.
+        here = np.minimum(self._close.correlations[:, _CLOSE_REACH, _CLOSE_REACH], 2 * _HOLDING_CORRELATION)
+        support = _blurred(self._close.plane(here - _HOLDING_CORRELATION), _HOLDING_SIGMA)
+        return np.asarray((support > 0) & (self._present > 0))
+
+    @cached_property
+    def dissent(self) -> Array:
+        """A plane that reaches 1 where both images show clear vessels that have no match within reach."""
+        shortfall = np.maximum(self._clarity - np.maximum(self._close_peaks.heights, 0), -_MOST_EXCESS)
+        return (
+            np.maximum(_blurred(self._close.plane(shortfall) * ~self.holds, _DISSENT_SIGMA), 0) / _DISSENTING_SHORTFALL
+        )
+
+    @cached_property
+    def elsewhere(self) -> Array:
+        """The plane of distances to where a part matches far better; 0 where there is no such place."""
+        from scipy import ndimage
+
+        far, peaks, near = self._far, self._far_peaks, slice(self._far.reach - 1, self._far.reach + 2)
+        gains = peaks.heights - far.correlations[:, near, near].max(axis=(1, 2))
+        parts = ndimage.label(far.plane((gains > _FAR_GAIN) & (peaks.heights > _FAR_CORRELATION)))[0]
+        is_large = (np.bincount(parts.ravel()) >= _FAR_BLOCKS)[parts] & (parts > 0)
+        distances = far.plane(np.hypot(*(far.moved(peaks.offsets) - far.centres).T)) * is_large
+        places = far.lattice.in_cells(self.grid.samples(1)).T[::-1]
+        return np.asarray(ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds)
+
+    @property
+    def clear_share(self) -> float:
+        """Of the blocks, those with clear vessels in both images."""
+        return np.count_nonzero(self._clarity > _CLEAR_VESSELS) / max(len(self._close), 1)
+
+    @property
+    def residuals(self) -> Displacements:
+        """The offsets that remain. Both looks count unless they are on about the same grid."""
+        far = measured_offsets(self._far, self._far_peaks)
+        if self._far.comparison.pixel_size < math.sqrt(2) * self.pixel_size:
+            return far
+        return far.joined(measured_offsets(self._close, self._close_peaks))
+
+    @cached_property
+    def matches(self) -> Matches:
+        close, peaks = self._close, self._close_peaks
+        offsets = np.dstack([close.plane(part) for part in (close.moved(peaks.offsets) - close.centres).T])
+        against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2)) & (self._present > 0)
+        return Matches.of(self.grid, offsets, close.plane(peaks.heights), np.where(self.holds, 1, -1 * against))
+
+    @cached_property
+    def _clarity(self) -> Array:
+        """For each block, how well the edges of its less clear image continue, on the scale of a correlation."""
+        comparison, sums = self._close.comparison, self._close.sums
+        reference, floating = spread(
+            lambda field: (
+                sums(continuation(field) * comparison.both)
+                / (sums(np.einsum("kyx,kyx,yx->yx", field, field, comparison.both)) + 1e-9)
+            ),
+            (comparison.reference.field, comparison.floating.field),
+        )
+        return np.asarray(np.minimum(reference, floating))
+
+
+def _look_closely(overlap: Overlap) -> tuple[Blocks, Peaks]:
+    blocks = Blocks(Comparison(overlap, min(_CLOSE_SIZE, overlap.resolution), VESSEL_EDGES), _BLOCK, _CLOSE_REACH)
+    return blocks, find_peaks(blocks.correlations, NEAREST_PEAK)
+
+
+def _look_far(overlap: Overlap) -> tuple[Blocks, Peaks]:
+    size = min(_FAR_SIZE, overlap.resolution)
+    blocks = Blocks(Comparison(overlap, size, VESSEL_EDGES), _BLOCK, round(_FAR_REACH * size))
+    return blocks, consensus_peaks(blocks)
+
+
+def _blurred(plane: Array, sigma: float) -> Array:
+    from scipy import ndimage
+
+    return ndimage.gaussian_filter(plane, sigma, mode="constant")

@@ -1,0 +1,164 @@
+"""The local stage: a smooth field that follows what no global model can, from coarse to fine.
+
+The wide passes follow the vessels' orientation. The last maximises the MI of the chosen estimator, block by block.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.density.estimator import Estimator
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.models import MODELS
+from retinalign.geometry.smoothing import Displacements, FieldFit, FieldFitter, Prior
+from retinalign.registration.blocks import Blocks, find_peaks
+from retinalign.registration.comparison import ALL_EDGES, VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.consensus import consensus_peaks
+from retinalign.registration.poses import conform
+from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
+from retinalign.registration.verdict import EVIDENCE_GRIDS
+from retinalign.work import checkpoint, spread
+
+
+class LocalPass(NamedTuple):
+    """The grid's span, the block and the reach in its pixels, and how often it may repeat while the field moves."""
+
+    size: int
+    block: int
+    reach: int
+    repeats: int = 1
+    by_consensus: bool = False
+    by_information: bool = False
+
+
+PASSES = (
+    LocalPass(240, 24, 24, by_consensus=True),
+    LocalPass(240, 24, 6, repeats=3),
+    LocalPass(400, 28, 5, repeats=2),
+    LocalPass(640, 20, 2, by_information=True),
+)
+_LONGEST_REACH = 0.1
+_CELLS_PER_FIELD = 16
+# The field goes on for this share of the width beyond the overlap. Further out, only the affine part acts.
+_MARGIN = 0.35
+_MIN_BLOCKS = 8
+_MIN_EVIDENCE = 11.0
+# From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
+_PRIORS = (Prior(0.6, 0.09), Prior(0.3, 0.15), Prior(0.2, 0.6), Prior(0.06, 1.0))
+_FLAT = Prior(0.002, 1.0)
+# Left-out tiles are far larger than blocks, since blocks overlap and their errors are alike.
+_TILES_PER_FIELD = 4
+_MIN_GAIN_OVER_FLAT = 1.3
+_ROUNDS = 3
+# In grid pixels: the robust fit's first and last tolerance, and the movement under which a pass has settled.
+_WIDEST_TOLERANCE, _TOLERANCE, _SETTLED = 5.0, 0.8, 0.7
+# Coarser matches stay in the fit, for where the finer grid shows too little.
+_EARLIER_WEIGHT = 0.3
+_MIN_STRETCH = 0.25
+
+
+def is_worth_deforming(overlap: Overlap) -> bool:
+    """Whether the vessels match at all. A field would bend to whatever it found in another eye."""
+    return any(Comparison(overlap, size, ALL_EDGES).evidence >= _MIN_EVIDENCE for size in EVIDENCE_GRIDS)
+
+
+def deform(overlap: Overlap, estimator: Estimator, moved: Callable[[Mapping], None]) -> Mapping:
+    """An affine transform, after a local field if that predicts left-out blocks better. `moved` hears of each pass.
+
+    A curved polynomial is never kept, because it runs away beyond the matches.
+    """
+    return _Deformer(overlap, estimator).run(moved)
+
+
+class _Deformer:
+    def __init__(self, overlap: Overlap, estimator: Estimator) -> None:
+        self._overlap, self._estimator = overlap, estimator
+        self._affine = conform(overlap, MODELS["affine"])
+        self._flat = overlap.pose if overlap.pose.is_affine else self._affine
+        self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
+        # A small view of a wide field spans less of the eye's curve.
+        stiffening = math.sqrt(overlap.wider / overlap.width)
+        self._priors = [Prior(bending, persistence * stiffening) for bending, persistence in _PRIORS]
+
+    def run(self, moved: Callable[[Mapping], None]) -> Mapping:
+        pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
+        known: Displacements | None = None
+        comparison, size = None, 0
+        for planned in PASSES:
+            step = planned._replace(size=min(planned.size, self._overlap.resolution))
+            step = step._replace(reach=min(step.reach, round(_LONGEST_REACH * step.size)))
+            # Matches on the same grid are replaced, so that nothing counts twice.
+            earlier = None if known is None or step.size == size else known.weighted(_EARLIER_WEIGHT)
+            for _ in range(step.repeats):
+                checkpoint()
+                if comparison is not None and step.size == size:
+                    comparison = comparison.under(pose)
+                else:
+                    comparison, size = Comparison(self._overlap.under(pose), step.size, VESSEL_EDGES), step.size
+                if len(found := self._measure(comparison, step)) < _MIN_BLOCKS:
+                    break
+                data = found if earlier is None else found.joined(earlier)
+                before = self._displacements(pose, data.points)
+                fit, weights = self._robust_fit(data, data.values if step.by_consensus else before, step, comparison)
+                pose, known = fit.field.then(self._affine), data.weighted(weights)
+                if np.percentile(np.hypot(*(fit.predicted - before).T), 98) < _SETTLED * comparison.pixel_size:
+                    break
+            if planned is not PASSES[-1]:
+                moved(pose)
+        return self._flat if known is None or len(known) < _MIN_BLOCKS else self._simplest(known)
+
+    def _displacements(self, pose: Mapping, points: Array) -> Array:
+        """What a field must add to these points, before the affine part, to do as `pose` does."""
+        return np.asarray(self._affine.inverse(pose(points)) - points)
+
+    def _measure(self, comparison: Comparison, step: LocalPass) -> Displacements:
+        blocks = Blocks(comparison, step.block, step.reach)
+        peaks = consensus_peaks(blocks) if step.by_consensus else find_peaks(blocks.correlations, NEAREST_PEAK)
+        placed = find_peaks(blocks.information(self._estimator)) if step.by_information and len(blocks) else peaks
+        offsets = measured_offsets(blocks, peaks, placed)
+        values = self._displacements(comparison.pose, offsets.points + offsets.values) + offsets.values
+        return Displacements(offsets.points, values, offsets.precisions).weighted(1)
+
+    def _robust_fit(
+        self, data: Displacements, predicted: Array, step: LocalPass, comparison: Comparison
+    ) -> tuple[FieldFit, Array]:
+        fitter = FieldFitter(self._grid, data, self._overlap.width)
+        first, last = min(0.7 * step.reach, _WIDEST_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
+        for tolerance in np.geomspace(first, last, _ROUNDS):
+            weights = data.robust_weights(predicted, tolerance * comparison.pixel_size)
+            fit = fitter.fit(weights, self._priors[0])
+            predicted = fit.predicted
+        return _unfolded(fitter, weights, fit), weights
+
+    def _simplest(self, data: Displacements) -> Mapping:
+        """The field under the prior that makes the matches likeliest, unless no field is needed."""
+        fitter, weights = FieldFitter(self._grid, data, self._overlap.width), np.ones(len(data))
+        fit = max(spread(lambda prior: fitter.fit(weights, prior), self._priors), key=lambda fit: fit.log_evidence)
+        tiles = np.floor(self._grid.in_cells(data.points) * _TILES_PER_FIELD / _CELLS_PER_FIELD).sum(axis=1) % 2
+
+        def left_out_loss(prior: Prior) -> float:
+            even, odd = (fitter.fit(1.0 * (tiles == half), prior).predicted for half in (0, 1))
+            return float(np.log1p(data.misfits(np.where(tiles[:, None], even, odd))).mean())
+
+        bent, flat = spread(left_out_loss, (fit.prior, _FLAT))
+        if flat > _MIN_GAIN_OVER_FLAT * bent:
+            return _unfolded(fitter, weights, fit).field.then(self._affine)
+        straight = fitter.fit(weights, _FLAT)
+        # The global stage's own answer stands, unless the matches have moved away from it.
+        misfit, least = (
+            data.misfits(each).mean() for each in (self._displacements(self._flat, data.points), straight.predicted)
+        )
+        if self._overlap.pose.is_affine and misfit < _MIN_GAIN_OVER_FLAT * least:
+            return self._flat
+        return conform(self._overlap.under(straight.field.then(self._affine)), MODELS["affine"])
+
+
+def _unfolded(fitter: FieldFitter, weights: Array, fit: FieldFit) -> FieldFit:
+    """Trust the data less until the field is far from folding. Without any trust it is zero, so this ends."""
+    while fit.field.least_stretch() < _MIN_STRETCH:
+        weights = weights / 3
+        fit = fitter.fit(weights, fit.prior)
+    return fit

@@ -1,0 +1,39 @@
+"""Bringing the JSON of an earlier format up to the present one. Nothing is dropped."""
+
+import re
+from typing import Any
+
+Json = dict[str, Any]
+
+_STAGE_KINDS = {"Preparing": "prepare", "Matching": "vessels", "Maximising": "global", "Minimising": "global"}
+_LEVELS = {"quarter size": 4, "half size": 2, "full size": 1}
+
+
+def from_version_1(document: Json) -> None:
+    """Change a project, a result or a study's run in place."""
+    pairs = document.get("pairs", [])
+    for run in [document["run"]] if "run" in document else [run for pair in pairs for run in pair.get("runs", [])]:
+        _migrate_run(run)
+    for annotation in (annotation for pair in pairs for annotation in pair.get("annotations", [])):
+        _name_kind(annotation.get("dragged"))
+    document["version"] = 2
+
+
+def _migrate_run(run: Json) -> None:
+    for polynomial in (run["transform"], run["anchor"], run["settings"]["start"]):
+        _name_kind(polynomial)
+    run["settings"]["local"] = False
+    run["assessment"] |= {"unconfirmed": False, "survey": None}
+    # Version 1 told stages apart by their names alone.
+    for stage in run["trace"]["stages"]:
+        name = stage["name"]
+        evaluations = re.search(r"([\d,]+) evaluations", name)
+        stage["kind"] = "check" if name == "Checking" else _STAGE_KINDS.get(name.split(" ")[0], "search")
+        stage["level"] = next((level for words, level in _LEVELS.items() if words in name), None)
+        stage["evaluations"] = evaluations and int(evaluations[1].replace(",", ""))
+        stage["base"] = None
+
+
+def _name_kind(transform: object) -> None:
+    if isinstance(transform, dict):
+        transform["kind"] = "polynomial"

@@ -1,0 +1,314 @@
+"""Format 2: what projects, results and studies store, as types of its own.
+
+A field here is a promise to users' files. Values cross to and from the types of the program by their fields' names,
+so renaming a field there fails a test and does not change the format.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from retinalign.density import estimator
+from retinalign.geometry import landmarks, mapping, spline, thin_plate, transform
+from retinalign.images import image, prepared
+from retinalign.registration import error_map, matches, result, settings, trace, verdict
+from retinalign.storage import annotation, project
+
+VERSION = 2
+
+Point = tuple[float, float]
+Range = tuple[float, float]
+
+
+@dataclass(kw_only=True)
+class Polynomial:
+    kind: Literal["polynomial"] = "polynomial"
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    w: tuple[float, ...]
+    home: Point
+
+
+@dataclass
+class Grid:
+    origin: Point
+    spacing: Point
+    columns: int
+    rows: int
+
+
+@dataclass(kw_only=True)
+class LocalField:
+    kind: Literal["field"] = "field"
+    grid: Grid
+    data: bytes
+
+
+@dataclass(kw_only=True)
+class ThinPlate:
+    kind: Literal["thin-plate"] = "thin-plate"
+    sources: tuple[Point, ...]
+    targets: tuple[Point, ...]
+
+
+@dataclass(kw_only=True)
+class Chain:
+    kind: Literal["chain"] = "chain"
+    links: tuple["Mapping", ...]
+
+
+@dataclass(kw_only=True)
+class Inverse:
+    kind: Literal["inverse"] = "inverse"
+    original: "Mapping"
+
+
+Mapping = Polynomial | LocalField | ThinPlate | Chain | Inverse
+
+
+@dataclass
+class ErrorMap:
+    grid: Grid
+    data: bytes
+    growth: float
+    verified_within: float
+    limit: float
+
+
+@dataclass
+class Matches:
+    grid: Grid
+    data: bytes
+
+
+@dataclass
+class Survey:
+    verified_share: float
+    median_error: float
+    largest_error: float
+    errors: ErrorMap
+    matches: Matches
+
+
+@dataclass
+class Assessment:
+    verdict: verdict.Verdict
+    reason: str
+    evidence: float
+    overlap: float
+    mirrored: bool
+    unconfirmed: bool
+    survey: Survey | None
+
+
+@dataclass
+class Region:
+    left: float
+    top: float
+    right: float
+    bottom: float
+    exclude: bool
+
+
+@dataclass
+class Settings:
+    """Methods are named, and looked up only when they are run."""
+
+    preset: str
+    estimator: str
+    measure: str
+    optimizer: str
+    model: str
+    local: bool
+    start: Literal["search", "centre"] | Mapping
+    values: str
+    pyramid: bool | None
+    scale: float | None
+    seed: int
+    share_bins: bool
+    rebin: bool
+    match_vessels: bool
+    angle_range: Range | None
+    shift_range: Range | None
+    scale_range: Range | None
+    shear_range: Range | None
+    reference_channel: str
+    floating_channel: str
+    reference_regions: tuple[Region, ...]
+    floating_regions: tuple[Region, ...]
+
+
+@dataclass
+class ImageFacts:
+    width: int
+    height: int
+    sha256: str
+    spacing_mm: Point | None
+    laterality: Literal["R", "L"] | None
+    itk_frame: tuple[float, float, float, float, float, float]
+
+
+@dataclass
+class Bins:
+    count: int
+    low: float
+    high: float
+    wanted: int | None
+
+
+@dataclass
+class Stage:
+    kind: Literal["prepare", "search", "vessels", "global", "local", "check"]
+    name: str
+    first: int
+    level: int | None
+    evaluations: int | None
+    base: Mapping | None
+
+
+@dataclass
+class Trace:
+    stages: tuple[Stage, ...]
+    length: int
+    data: bytes
+
+
+@dataclass
+class Run:
+    transform: Mapping
+    model: str
+    assessment: Assessment
+    settings: Settings
+    reference: ImageFacts
+    floating: ImageFacts
+    anchor: Mapping
+    score: float | None
+    bins: tuple[Bins, Bins]
+    evaluations: int
+    seconds: float
+    manual: bool
+    algorithm_version: int
+    trace: Trace
+
+
+@dataclass
+class Landmark:
+    reference: Point | None
+    floating: Point | None
+    enabled: bool
+    name: str
+
+
+@dataclass
+class Annotation:
+    annotator: str
+    created: str
+    modified: str
+    method: Literal["landmarks", "drag"]
+    model: str
+    scale: float
+    landmarks: tuple[Landmark, ...]
+    dragged: Mapping | None
+    approved: bool
+    notes: str
+    from_automatic: bool
+    saw_automatic: bool
+
+
+@dataclass
+class ImageLink:
+    path: str
+    sha256: str
+    frame: int | None
+
+
+@dataclass
+class Pair:
+    id: str
+    reference: ImageLink | None
+    floating: ImageLink | None
+    runs: tuple[Run, ...]
+    annotations: tuple[Annotation, ...]
+
+
+@dataclass
+class Origin:
+    path: str
+    sha256: str
+
+
+@dataclass(kw_only=True)
+class ProjectFile:
+    """`recovers` is set in an autosave whose project has a file of its own."""
+
+    format: Literal["retinalign-project"] = "retinalign-project"
+    version: Literal[2] = 2
+    pairs: tuple[Pair, ...]
+    recovers: Origin | None = None
+
+
+@dataclass(kw_only=True)
+class ResultFile:
+    """`matrix` repeats a transform that is not curved, for column vectors."""
+
+    format: Literal["retinalign-result"] = "retinalign-result"
+    version: Literal[2] = 2
+    retinalign: str
+    verdict: verdict.Verdict
+    reason: str
+    direction: str
+    terms: tuple[str, ...]
+    matrix: list[list[float]] | None
+    run: Run
+
+
+@dataclass(kw_only=True)
+class StudyRun:
+    format: Literal["retinalign-run"] = "retinalign-run"
+    version: Literal[2] = 2
+    run: Run
+
+
+_VALUE_TYPES: dict[type, type] = {
+    Polynomial: transform.Transform,
+    Grid: spline.SplineGrid,
+    LocalField: spline.SplineField,
+    ThinPlate: thin_plate.ThinPlate,
+    Chain: mapping.Chain,
+    Inverse: mapping.Inverse,
+    ErrorMap: error_map.ErrorMap,
+    Matches: matches.Matches,
+    Survey: verdict.Survey,
+    Assessment: verdict.Assessment,
+    Region: prepared.Region,
+    Settings: settings.Settings,
+    ImageFacts: image.ImageFacts,
+    Bins: estimator.Bins,
+    Stage: trace.Stage,
+    Trace: trace.Trace,
+    Run: result.Run,
+    Landmark: landmarks.Landmark,
+    Annotation: annotation.Annotation,
+    ImageLink: project.ImageLink,
+    Pair: project.Pair,
+}
+_STORED_TYPES = {value: stored for stored, value in _VALUE_TYPES.items()}
+
+
+def to_stored(value: object) -> Any:
+    return _converted(value, _STORED_TYPES)
+
+
+def from_stored(stored: object) -> Any:
+    return _converted(stored, _VALUE_TYPES)
+
+
+def _converted(source: object, counterparts: dict[type, type]) -> Any:
+    if isinstance(source, tuple) and source and dataclasses.is_dataclass(source[0]):
+        return tuple(_converted(each, counterparts) for each in source)
+    if not dataclasses.is_dataclass(source):
+        return source
+    kind = counterparts[type(source)]
+    # A mapping's kind is its type in the program.
+    names = [field.name for field in dataclasses.fields(kind) if field.name != "kind" or hasattr(source, "kind")]
+    return kind(**{name: _converted(getattr(source, name), counterparts) for name in names})
