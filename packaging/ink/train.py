@@ -21,7 +21,7 @@ from retinalign.images.ink_network import LAYERS, network_input
 _SIDE, _BATCH = 144, 16
 # Simulating a retina costs more than training on it, so each stays in a pool for a while.
 _POOL, _FRESH_PER_STEP = 1500, 1
-_PEAK_RATE = 6e-3
+_PEAK_RATE, _RESUMED_PEAK_RATE = 6e-3, 6e-4
 # Few pixels are ink, and missing one costs more than marking a neighbour.
 _INK_WEIGHT = 2.5
 
@@ -37,11 +37,22 @@ def build() -> nn.ModuleDict:
     return stages
 
 
+def resumed(weights: Path) -> nn.ModuleDict:
+    """A written network. Its normalisation is already folded into its taps."""
+    stages, stored = build(), np.load(weights)
+    for name, layers in stages.items():
+        for index, layer in enumerate(layers):
+            taps, biases = (torch.from_numpy(stored[f"{name}.{index}.{part}"]).float() for part in ("taps", "biases"))
+            layer[0].load_state_dict({"weight": taps.unflatten(2, (3, 3)), "bias": biases})
+            del layer[1:2]
+    return stages
+
+
 def forward(stages: nn.ModuleDict, planes: Tensor) -> tuple[Tensor, Tensor]:
     """The same steps as `ink_scores`."""
     middle = stages["middle"](functional.max_pool2d(stages["fine"](planes), 2))
     middle = middle + functional.interpolate(stages["coarse"](functional.max_pool2d(middle, 2)), scale_factor=2.0)
-    scores = stages["scores"](stages["merged"](middle)).float()
+    scores = stages["scores"](stages["merged"](middle))
     return functional.pixel_shuffle(scores[:, :4], 2), scores[:, 4:5]
 
 
@@ -70,7 +81,7 @@ def weights_of(stages: nn.ModuleDict) -> dict[str, Array]:
     found = {}
     for name, layers in stages.eval().items():
         for index, (convolution, *rest) in enumerate(layers):
-            fused = nn.utils.fuse_conv_bn_eval(convolution, rest[0]) if rest else convolution
+            fused = nn.utils.fuse_conv_bn_eval(convolution, rest[0]) if len(rest) > 1 else convolution
             found[f"{name}.{index}.taps"] = fused.weight.detach().flatten(2).half().contiguous().numpy()
             found[f"{name}.{index}.biases"] = fused.bias.detach().half().numpy()
     stages.train()
@@ -82,18 +93,19 @@ def main() -> None:
     parser.add_argument("fonts", nargs="+")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--resume", type=Path, help="weights to go on from")
     options = parser.parse_args()
     torch.manual_seed(0)
-    random, stages = np.random.default_rng(0), build().to(memory_format=torch.channels_last)
+    random, stages = np.random.default_rng(options.steps), resumed(options.resume) if options.resume else build()
+    stages, rate = stages.to(memory_format=torch.channels_last), _RESUMED_PEAK_RATE if options.resume else _PEAK_RATE
     pool = [retina(random) for _ in range(_POOL)]
     optimizer = torch.optim.AdamW(stages.parameters(), weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _PEAK_RATE, options.steps, pct_start=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, options.steps, pct_start=0.05)
     recent = []
     for step in range(1, options.steps + 1):
         pool = pool[_FRESH_PER_STEP:] + [retina(random) for _ in range(_FRESH_PER_STEP)]
         planes, *wanted = batch(pool, options.fonts, random)
-        with torch.autocast("cpu", torch.bfloat16):
-            losses = torch.stack([loss_of(*each) for each in zip(forward(stages, planes), wanted, strict=True)])
+        losses = torch.stack([loss_of(*each) for each in zip(forward(stages, planes), wanted, strict=True)])
         optimizer.zero_grad()
         losses.sum().backward()
         optimizer.step()

@@ -7,6 +7,7 @@ from retinalign.arrays import Array
 FIELD_SIZE = 320
 # The surround is darker than the first, or beside a bright field, which glows into it, than the second.
 _DARK = (8.0, 14.0)
+_GLOW_SHARE, _BRIGHTEST_GLOW = 0.2, 36.0
 _FLAT = 2.0
 _LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
 
@@ -20,7 +21,8 @@ def find_field(colour: Array, visible: Array) -> Array:
     brightest = channels.max(axis=0)
     black, bright = np.percentile(brightest[::3, ::3], (1, 85))
     # In an underexposed photograph much of the retina is darker than the usual limit.
-    plain = dark = ~visible | (brightest <= min(np.clip(0.065 * bright, *_DARK), black + 0.12 * (bright - black)))
+    darkest = min(np.clip(0.065 * bright, *_DARK), black + 0.12 * (bright - black))
+    plain = dark = ~visible | (brightest <= darkest) | _glow(brightest)
     for level, tolerance in _surround_levels(colour):
         plain = plain | (np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance)
     field = _within(plain) & visible
@@ -31,6 +33,14 @@ def find_field(colour: Array, visible: Array) -> Array:
         field = visible
     # The rim is often brighter or darker than the retina, and two rims would match each other.
     return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
+
+
+def _glow(brightest: Array) -> Array:
+    """Stray light beside the camera's stop: nearly black, and close to something broad and far brighter."""
+    from scipy import ndimage
+
+    nearby = ndimage.maximum_filter(ndimage.minimum_filter(brightest, 7), 25)
+    return np.asarray(brightest < np.minimum(_GLOW_SHARE * nearby, _BRIGHTEST_GLOW))
 
 
 def _within(plain: Array) -> Array:

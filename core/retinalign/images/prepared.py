@@ -18,6 +18,7 @@ from retinalign.images.field import FIELD_SIZE, find_field
 from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.image import Image, kernel_pixels
 from retinalign.images.ink import find_ink, painted_over
+from retinalign.images.seams import seam_rows
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
 CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1)}
@@ -164,6 +165,12 @@ class PreparedImage:
         darkest, brightest = np.percentile(colours[:, 1], (3, 97))
         lost = np.mean((colours[:, 1] < 4) & (colours[:, 0] > 40))
         return bool(scatter > _FALSE_COLOUR_SCATTER and brightest - darkest < 190 and lost < 0.05)
+
+    @cached_property
+    def seams(self) -> tuple[Array, Array]:
+        """The x of each upright seam, and the y of each level one."""
+        values, (across, down, _) = self._levels[0].values, self._to_image
+        return seam_rows(values.T) * across[0] + across[2], seam_rows(values) * down[1] + down[2]
 
     def grey(self, *, field_only: bool) -> Plane:
         """The chosen channel, or else the luminance, on the 0-255 scale, with the user's regions applied."""

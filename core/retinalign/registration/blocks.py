@@ -18,7 +18,7 @@ from retinalign.work import spread
 
 _MIN_COVER = 0.5
 _THREADED_CELLS = 200
-_FINE_SIGMA, _COARSE_SIGMA = 0.6, 3.5
+_FINE_SIGMA, _COARSE_SIGMA = 0.5, 6.0
 # As if this many unrelated pixels had been seen too, so that an empty cell of the joint has a finite logarithm.
 _UNRELATED_PIXELS = 100
 _JOINT_SAMPLES = 80_000
@@ -67,7 +67,7 @@ class Blocks:
 
     def plane(self, values: Array) -> Array:
         """A value for each block, laid out on the `lattice`; 0 where there is no block."""
-        plane = np.zeros((self._rows + 1, self._columns + 1))
+        plane = np.zeros((self._rows + 1, self._columns + 1), np.result_type(values, float))
         plane[tuple(self.places.T + 1)] = values
         return plane
 

@@ -47,6 +47,11 @@ class Overlap:
         return Overlap(self.reference, self.floating, pose)
 
     @property
+    def stiffening(self) -> float:
+        """How much smoother its distortion is than that of two whole fields: a small view spans less of the eye."""
+        return math.sqrt(self.wider / self.width)
+
+    @property
     def coarser_pixel(self) -> float:
         """The larger of the two images' pixels."""
         return max(self.floating.sharpest, self.reference.sharpest / self.scale)

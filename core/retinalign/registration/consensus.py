@@ -4,6 +4,8 @@ One block alone matches many places within a long reach. Together, blocks find a
 disagree sharply along a line, as where the eye moved during a scan.
 """
 
+import dataclasses
+
 import numpy as np
 
 from retinalign.arrays import Array
@@ -15,6 +17,9 @@ _SWEEPS = 2
 _SLOPE_COST, _JUMP_COST = 0.015, 0.5
 # For each pixel of offset, so that blocks without vessels stay; and for each by which a peak is off the consensus.
 _OFFSET_COST, _STRAYING_COST = 0.001, 0.05
+# Neighbours are of one group if their offsets differ by less than this; an island has under this share of
+# the support of the main group.
+_LONGEST_LINK, _ISLAND_SHARE = 3.0, 0.025
 _STEPS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
 
 
@@ -25,6 +30,22 @@ def consensus_peaks(blocks: Blocks) -> Peaks:
     shifts = np.arange(-blocks.reach, blocks.reach + 1, dtype=np.float32)
     across, down = (np.maximum(np.abs(shifts - part[:, None]) - 2, 0) for part in _consensus_offsets(blocks).T)
     return find_peaks(blocks.correlations - np.float32(_STRAYING_COST) * (across[:, None] + down[..., None]))
+
+
+def without_islands(blocks: Blocks, peaks: Peaks) -> Peaks:
+    """Small groups of blocks that part from all their neighbours have matched the wrong vessel, and do not count."""
+    from scipy import ndimage
+
+    offsets, present = blocks.plane(peaks.offsets @ (1, 1j)), blocks.plane(np.ones(len(blocks))) > 0
+    # Blocks are at the even places of this plane, and the links between neighbours at the odd ones.
+    linked = np.zeros(2 * np.array(present.shape) - 1, bool)
+    linked[::2, ::2] = present
+    linked[1::2, ::2] = np.abs(np.diff(offsets, axis=0)) < _LONGEST_LINK
+    linked[::2, 1::2] = np.abs(np.diff(offsets, axis=1)) < _LONGEST_LINK
+    groups = ndimage.label(linked)[0][tuple(2 * (blocks.places.T + 1))]
+    support = np.bincount(groups, np.maximum(peaks.heights, 0) ** 2, minlength=1)
+    is_island = (support[groups] < _ISLAND_SHARE * support.max()) & (np.hypot(*peaks.offsets.T) > _LONGEST_LINK)
+    return dataclasses.replace(peaks, is_inside=peaks.is_inside & ~is_island)
 
 
 def _consensus_offsets(blocks: Blocks) -> Array:

@@ -21,7 +21,7 @@ from retinalign.work import spread
 
 _BLOCK = 24
 _CLOSE_SIZE, _CLOSE_REACH = 450, 3
-_FAR_SIZE, _FAR_REACH = 200, 0.1
+_FAR_SIZES, _FAR_REACH = (128, 190), 0.13
 # One block can match by chance. A place holds if the blocks around it reach this correlation on average.
 _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
@@ -29,6 +29,8 @@ _DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MOST_EXCESS = 0.03, 1.5, 0.05
 _CLEAR_VESSELS = 0.2
 # A part belongs elsewhere if this many neighbouring blocks match this well there, and this much better than here.
 _FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
+# A part beyond a seam is adrift if it has this many blocks, and less than this share of them hold.
+_PART_BLOCKS, _ANCHORING_SHARE = 6, 0.25
 
 
 class Inspection:
@@ -70,6 +72,20 @@ class Inspection:
         places = far.lattice.in_cells(self.grid.samples(1)).T[::-1]
         return np.asarray(ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds)
 
+    @cached_property
+    def adrift(self) -> Array:
+        """The plane of places that a seam cuts off from the matches, so that they may belong anywhere."""
+        overlap, points = self.overlap, self.grid.samples(1)
+        adrift = np.zeros(self.holds.shape, bool)
+        views = (overlap.floating, points, self.step), (overlap.reference, overlap.pose(points), self.step * overlap.scale)
+        for image, places, margin in views:
+            for axis, seams in enumerate(image.seams):
+                parts = np.digitize(places[..., axis], seams)
+                is_clear = (self._present > 0) & (np.abs(places[..., axis, None] - seams) > margin).all(axis=2)
+                blocks, held = (np.bincount(parts[x], minlength=len(seams) + 1) for x in (is_clear, is_clear & self.holds))
+                adrift |= ((blocks >= _PART_BLOCKS) & (held < _ANCHORING_SHARE * blocks))[parts] & (len(seams) > 0)
+        return adrift
+
     @property
     def clear_share(self) -> float:
         """Of the blocks, those with clear vessels in both images."""
@@ -110,7 +126,7 @@ def _look_closely(overlap: Overlap) -> tuple[Blocks, Peaks]:
 
 
 def _look_far(overlap: Overlap) -> tuple[Blocks, Peaks]:
-    size = min(_FAR_SIZE, overlap.resolution)
+    size = int(np.clip(overlap.resolution / 1.5, *_FAR_SIZES))
     blocks = Blocks(Comparison(overlap, size, VESSEL_EDGES), _BLOCK, round(_FAR_REACH * size))
     return blocks, consensus_peaks(blocks)
 

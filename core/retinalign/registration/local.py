@@ -3,7 +3,6 @@
 The wide passes follow the vessels' orientation. The last maximises the MI of the chosen estimator, block by block.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import Displacements, FieldFit, FieldFitter, Prior
 from retinalign.registration.blocks import Blocks, find_peaks
 from retinalign.registration.comparison import ALL_EDGES, VESSEL_EDGES, Comparison, Overlap
-from retinalign.registration.consensus import consensus_peaks
+from retinalign.registration.consensus import consensus_peaks, without_islands
 from retinalign.registration.poses import conform
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
 from retinalign.registration.verdict import EVIDENCE_GRIDS
@@ -35,17 +34,17 @@ class LocalPass(NamedTuple):
 
 
 PASSES = (
-    LocalPass(240, 24, 24, by_consensus=True),
+    LocalPass(240, 24, 24, repeats=3, by_consensus=True),
     LocalPass(240, 24, 6, repeats=3),
     LocalPass(400, 28, 5, repeats=2),
-    LocalPass(640, 20, 2, by_information=True),
+    LocalPass(640, 16, 2, by_information=True),
 )
 _LONGEST_REACH = 0.1
 _CELLS_PER_FIELD = 16
 # The field goes on for this share of the width beyond the overlap. Further out, only the affine part acts.
 _MARGIN = 0.35
 _MIN_BLOCKS = 8
-_MIN_EVIDENCE = 11.0
+_MIN_EVIDENCE = 8.0
 # From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
 _PRIORS = (Prior(0.6, 0.09), Prior(0.3, 0.15), Prior(0.2, 0.6), Prior(0.06, 1.0))
 _FLAT = Prior(0.002, 1.0)
@@ -53,8 +52,10 @@ _FLAT = Prior(0.002, 1.0)
 _TILES_PER_FIELD = 4
 _MIN_GAIN_OVER_FLAT = 1.3
 _ROUNDS = 3
-# In grid pixels: the robust fit's first and last tolerance, and the movement under which a pass has settled.
-_WIDEST_TOLERANCE, _TOLERANCE, _SETTLED = 5.0, 0.8, 0.7
+# The robust fit's first and last tolerance, in grid pixels.
+_WIDEST_TOLERANCE, _TOLERANCE = 5.0, 0.8
+# A pass has settled when it moves the field by less than this share of its reach.
+_SETTLED = 0.14
 # Coarser matches stay in the fit, for where the finer grid shows too little.
 _EARLIER_WEIGHT = 0.3
 _MIN_STRETCH = 0.25
@@ -79,9 +80,7 @@ class _Deformer:
         self._affine = conform(overlap, MODELS["affine"])
         self._flat = overlap.pose if overlap.pose.is_affine else self._affine
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
-        # A small view of a wide field spans less of the eye's curve.
-        stiffening = math.sqrt(overlap.wider / overlap.width)
-        self._priors = [Prior(bending, persistence * stiffening) for bending, persistence in _PRIORS]
+        self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
     def run(self, moved: Callable[[Mapping], None]) -> Mapping:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
@@ -104,7 +103,8 @@ class _Deformer:
                 before = self._displacements(pose, data.points)
                 fit, weights = self._robust_fit(data, data.values if step.by_consensus else before, step, comparison)
                 pose, known = fit.field.then(self._affine), data.weighted(weights)
-                if np.percentile(np.hypot(*(fit.predicted - before).T), 98) < _SETTLED * comparison.pixel_size:
+                movement = np.percentile(np.hypot(*(fit.predicted - before).T), 98) / comparison.pixel_size
+                if movement < _SETTLED * step.reach:
                     break
             if planned is not PASSES[-1]:
                 moved(pose)
@@ -117,6 +117,7 @@ class _Deformer:
     def _measure(self, comparison: Comparison, step: LocalPass) -> Displacements:
         blocks = Blocks(comparison, step.block, step.reach)
         peaks = consensus_peaks(blocks) if step.by_consensus else find_peaks(blocks.correlations, NEAREST_PEAK)
+        peaks = without_islands(blocks, peaks)
         placed = find_peaks(blocks.information(self._estimator)) if step.by_information and len(blocks) else peaks
         offsets = measured_offsets(blocks, peaks, placed)
         values = self._displacements(comparison.pose, offsets.points + offsets.values) + offsets.values
@@ -144,7 +145,8 @@ class _Deformer:
             return float(np.log1p(data.misfits(np.where(tiles[:, None], even, odd))).mean())
 
         bent, flat = spread(left_out_loss, (fit.prior, _FLAT))
-        if flat > _MIN_GAIN_OVER_FLAT * bent:
+        # A flexible field bridges the left-out tiles badly, so a stiffer one may speak for it.
+        if flat > _MIN_GAIN_OVER_FLAT * bent or flat > _MIN_GAIN_OVER_FLAT * left_out_loss(self._priors[-2]):
             return _unfolded(fitter, weights, fit).field.then(self._affine)
         straight = fitter.fit(weights, _FLAT)
         # The global stage's own answer stands, unless the matches have moved away from it.

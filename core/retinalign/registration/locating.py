@@ -25,8 +25,8 @@ _SHORT_LIST = 3
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
 _RATIO_STEP = 1.07
-SPAN = 72
-KEEP = 7
+# As shares of the other field's width.
+_SMALL_VIEWS = (0.085, 0.21)
 _NOMINAL_SPACING_ERROR = 1.15
 
 
@@ -117,10 +117,8 @@ def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
         near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
         yield "Searching", Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
     yield "Searching", Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
-    yield (
-        "Searching for a small view",
-        Sweep(_ratios(0.085, 0.21, 1.06) + _ratios(4.8, 11.8, 1.06), (-4, 0, 4), span=SPAN, keep=KEEP),
-    )
+    small = _ratios(*_SMALL_VIEWS, 1.06)
+    yield "Searching for a small view", Sweep(small + [1 / each for each in small], (-4, 0, 4), span=72, keep=7)
     yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=15)
     turns = (0, 90, 180, 270)
     wide = Sweep(_ratios(0.25, 4, 1.1), np.arange(-42, 45, 6).tolist(), turns, (False, True), span=48)

@@ -9,7 +9,7 @@ from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.models import MODELS, Fitter, as_complex
 from retinalign.geometry.transform import Transform
 from retinalign.registration.blocks import Blocks, find_peaks
-from retinalign.registration.comparison import ALL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 
 _LEAST_BLOCKS = 6
 _ROUNDS = 10
@@ -50,7 +50,7 @@ class Correspondences:
 
 
 def correspondences(overlap: Overlap, step: Pass) -> Correspondences | None:
-    blocks = Blocks(Comparison(overlap, step.size, ALL_EDGES), step.block, step.reach, min_cover=0.6)
+    blocks = Blocks(Comparison(overlap, step.size, VESSEL_EDGES), step.block, step.reach, min_cover=0.6)
     peaks = find_peaks(blocks.correlations)
     found = peaks.is_inside & (peaks.heights > 0)
     if np.count_nonzero(found) < _LEAST_BLOCKS:

@@ -14,8 +14,8 @@ from retinalign.registration.poses import conform
 
 # Shares of a field's diameter: the most error of a reliable result, and the most of a verified place.
 _RELIABLE_ERROR, _VERIFIED_ERROR = 0.015, 0.006
-# A small view is allowed more than its own share, since it has fewer vessels, but no more than this many times.
-_SMALL_VIEW_EXPONENT, _MAX_SMALL_VIEW_ALLOWANCE = 0.7, 2.5
+# The shares are of the wider field, which counts as no more than this many times the smaller.
+_MAX_FIELD_RATIO = 2.5
 _MIN_LIMIT_PIXELS = 3.5
 _CELLS_PER_FIELD = 10
 # Of the error that a mapping of two whole fields leaves, where no match constrains it.
@@ -24,6 +24,8 @@ _RESIDUAL = Prior(0.1, 0.25)
 _BENDING_PER_ROUGHNESS = 2.0 / 0.01
 # The radius that holds 95% of a two-dimensional normal distribution; and the least error, in grid pixels.
 _RADIUS_IN_SIGMAS, _LEAST_ERROR = 2.45, 0.5
+# How far the eye may have moved at a seam, as a share of the width.
+_EYE_MOVEMENT = 0.12
 # The rest were set on distorted real pairs, so that the radius holds the truth as often as it says.
 _GAP_SLOPE, _DISSENT_SLOPE, _BEYOND_SLOPE = 0.02, 0.1, 0.1
 _CHANGE_SHARE, _ROUGHNESS_SHARE, _CURVATURE_SHARE, _DISSENT_SHEAR = 1.1, 0.1, 3.0, 1.0
@@ -47,16 +49,14 @@ def error_map(inspection: Inspection) -> ErrorMap:
 
 def reliable_error(overlap: Overlap) -> float:
     """The most that a reliable result may be wrong anywhere in the overlap, in reference pixels."""
-    allowance = min((overlap.wider / overlap.width) ** _SMALL_VIEW_EXPONENT, _MAX_SMALL_VIEW_ALLOWANCE)
-    diameter = min(
-        2 / math.sqrt(math.pi) * overlap.width * allowance * overlap.scale, max(overlap.reference.image.shape)
-    )
+    width = min(overlap.wider, _MAX_FIELD_RATIO * overlap.width) * overlap.scale
+    diameter = min(2 / math.sqrt(math.pi) * width, max(overlap.reference.image.shape))
     longer_side = float(np.diag(overlap.reference.from_square).max())
     return max(_RELIABLE_ERROR * diameter, _MIN_LIMIT_PIXELS * overlap.coarser_pixel * overlap.scale) * longer_side
 
 
 def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
-    """Planes of radii in floating pixels: what the matches leave open, what a gap may hide, dissent, and a far match."""
+    """Planes of radii in floating pixels: what the matches leave open, what a gap hides, dissent, and a jump."""
     from scipy import ndimage
 
     overlap, points, holds = inspection.overlap, inspection.grid.samples(1), inspection.holds
@@ -78,14 +78,15 @@ def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
     dissent = np.minimum(inspection.dissent, 2) * (
         _DISSENT_SLOPE * steps * inspection.step + _DISSENT_SHEAR * (steps + 1) * shear
     )
-    return _left_open(inspection, roughness / overlap.width), gap, dissent, inspection.elsewhere
+    elsewhere = np.maximum(inspection.elsewhere, _EYE_MOVEMENT * overlap.width * inspection.adrift)
+    return _left_open(inspection, roughness / overlap.width), gap, dissent, elsewhere
 
 
 def _left_open(inspection: Inspection, roughness: float) -> Array:
     """The smooth offset that the blocks still show, and its uncertainty along the least certain direction."""
     overlap, points, residuals = inspection.overlap, inspection.grid.samples(1), inspection.residuals
     bending = _RESIDUAL.bending * math.hypot(overlap.width / overlap.wider, _BENDING_PER_ROUGHNESS * roughness)
-    prior = Prior(min(bending, 1.0), _RESIDUAL.persistence)
+    prior = Prior(min(bending, 1.0), _RESIDUAL.persistence * overlap.stiffening)
     fitter = FieldFitter(overlap.spline_grid(_CELLS_PER_FIELD, 0.05), residuals, overlap.width)
     fit = fitter.fit(np.ones(len(residuals)), prior)
     for tolerance in (2, 1):

@@ -23,9 +23,8 @@ FAILED_EVIDENCE = 15.0
 # The coarse grid sees through noise, and the fine one sees thin vessels.
 EVIDENCE_GRIDS = (150, 300)
 # A local field raises the evidence between different eyes by about this factor.
-_LOCAL_FIELD_GAIN = 1.6
+_LOCAL_FIELD_GAIN = 1.3
 _MIN_DISTINCTNESS = 11.0
-_MIN_EVIDENCE_BESIDE_LINES = 5.0
 _MAX_MISALIGNED_SHARE = 0.05
 # With clear vessels in fewer of the blocks than this, their not matching says nothing.
 _MIN_CLEAR_SHARE = 0.02
@@ -143,5 +142,7 @@ def _local_doubt(overlap: Overlap, survey: Survey) -> str | None:
     if survey.largest_error <= survey.errors.limit and survey.median_error <= 1.5 * survey.errors.verified_within:
         return None
     if np.count_nonzero(votes < 0) > _MAX_MISALIGNED_SHARE * np.count_nonzero(votes):
-        return f"The vessels line up in only part of the overlap; {_percent(survey)} of it is verified. The Error view shows where."
-    return f"Only {_percent(survey)} of the overlap is verified; the rest may be off. The Error view shows where."
+        doubt = f"The vessels line up in only part of the overlap; {_percent(survey)} of it is verified."
+    else:
+        doubt = f"Only {_percent(survey)} of the overlap is verified; the rest may be off."
+    return f"{doubt} The Error view shows where."
