@@ -37,7 +37,7 @@ PASSES = (
     LocalPass(240, 24, 24, repeats=3, by_consensus=True),
     LocalPass(240, 24, 6, repeats=3),
     LocalPass(400, 28, 5, repeats=2),
-    LocalPass(640, 16, 2, by_information=True),
+    LocalPass(640, 20, 2, by_information=True),
 )
 _LONGEST_REACH = 0.1
 _CELLS_PER_FIELD = 16
@@ -46,7 +46,7 @@ _MARGIN = 0.35
 _MIN_BLOCKS = 8
 _MIN_EVIDENCE = 8.0
 # From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
-_PRIORS = (Prior(0.6, 0.09), Prior(0.3, 0.15), Prior(0.2, 0.6), Prior(0.06, 1.0))
+_PRIORS = (Prior(0.6, 0.09), Prior(0.2, 0.6), Prior(0.06, 1.0))
 _FLAT = Prior(0.002, 1.0)
 # Left-out tiles are far larger than blocks, since blocks overlap and their errors are alike.
 _TILES_PER_FIELD = 4

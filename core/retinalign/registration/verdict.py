@@ -26,6 +26,8 @@ EVIDENCE_GRIDS = (150, 300)
 _LOCAL_FIELD_GAIN = 1.3
 _MIN_DISTINCTNESS = 11.0
 _MAX_MISALIGNED_SHARE = 0.05
+# Of the limit. With a larger median error the result is not known to be aligned, even if it is nowhere far out.
+_MAX_MEDIAN_SHARE = 0.6
 # With clear vessels in fewer of the blocks than this, their not matching says nothing.
 _MIN_CLEAR_SHARE = 0.02
 
@@ -138,11 +140,11 @@ def _match_doubt(overlap: Overlap, evidence: float, comparisons: list[Comparison
 
 
 def _local_doubt(overlap: Overlap, survey: Survey) -> str | None:
-    votes = survey.matches.votes
-    if survey.largest_error <= survey.errors.limit and survey.median_error <= 1.5 * survey.errors.verified_within:
-        return None
+    votes, errors = survey.matches.votes, survey.errors
     if np.count_nonzero(votes < 0) > _MAX_MISALIGNED_SHARE * np.count_nonzero(votes):
         doubt = f"The vessels line up in only part of the overlap; {_percent(survey)} of it is verified."
-    else:
+    elif survey.largest_error > errors.limit or survey.median_error > _MAX_MEDIAN_SHARE * errors.limit:
         doubt = f"Only {_percent(survey)} of the overlap is verified; the rest may be off."
+    else:
+        return None
     return f"{doubt} The Error view shows where."

@@ -63,5 +63,5 @@ def read_document(kind: type[T], name: str, data: bytes, convert: Callable[[T], 
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"][1:]) or "its top level"
         raise InputError(f"{name} is damaged at {place}: {first['msg'].rstrip('.')}.") from None
-    except RetinalignError as error:
+    except (RetinalignError, ValueError) as error:
         raise InputError(f"{name} is damaged. {error}") from None
