@@ -17,6 +17,7 @@ import retinalign as ra
 SETS = ("fundus-slo", "fundus-angiogram")
 INKS = ("white", "lime", "yellow", "red", "cyan", "black", "#4080ff")
 SMALLEST_SIDE = 300
+ALIGNED_SHARE, WRONG_SHARE = 0.01, 0.015
 
 
 # A distortion takes places as complex numbers, from -1 to 1 across the frame, to where their content comes from.
@@ -76,6 +77,10 @@ class Hazard:
 
     def errors(self, transform):
         return np.nan_to_num(np.hypot(*(transform(self.points) - self.places).T), nan=np.inf)
+
+    def error_share(self, transform):
+        """The 90th percentile over the overlap, as a share of the reference's longer side."""
+        return np.percentile(self.errors(transform), 90, method="higher") / max(self.reference.shape)
 
 
 def with_graphic(pixels, lines, centre, radius, random):

@@ -14,7 +14,7 @@ import retinalign as ra
 from retinalign.geometry.matrices import centre_of, similarity_matrix
 from retinalign.images.prepared import PreparedImage
 
-LABELLED_SETS = ("fundus-slo", "fundus-angiogram", "small-field", "fire-p")
+LABELLED_SETS = ("fundus-slo", "fundus-angiogram", "small-field", "fire-p", "wide-field", "small-in-wide", "infant-series")
 FAULTS = ("none", "dark", "hazy", "saturated", "blurred", "noisy")
 
 
@@ -42,7 +42,10 @@ def data_folder():
 
 
 def labelled(name):
-    """A pair is aligned when its median error is within 1% of the reference's longer side, and at least 3 px."""
+    """A pair is aligned when its median error is within 1% of the reference's longer side, and at least 3 px.
+
+    In an ultra-widefield reference 1% is many vessels wide, so there it is 5 px.
+    """
     import imageio.v3 as iio
 
     folder = data_folder() / name
@@ -51,7 +54,8 @@ def labelled(name):
     for row in rows:
         marks = np.loadtxt(folder / row["landmarks"], delimiter=",", skiprows=1)
         reference = folder / row["reference"]
-        tolerance = max(3, max(iio.improps(reference).shape[:2]) / 100)
+        side = max(iio.improps(reference).shape[:2])
+        tolerance = 5 if side > 3600 else max(3, side / 100)
         yield Case(row["name"], reference, folder / row["floating"], marks[:, :2], marks[:, 2:], tolerance)
 
 

@@ -48,7 +48,7 @@ def find_ink(pixels: Array, within: Array, sharpness: float, to_levels: Callable
         top, bottom, left, right = _grown(tile, _CONTEXT, pixels.shape)
         part = np.nan_to_num(to_levels(pixels[top:bottom, left:right]))
         padding = [(0, -side % SIDE_STEP) for side in part.shape[:2]]
-        stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="edge"))
+        stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="reflect"))
         place = strokes[top // 2 : -(-bottom // 2), left // 2 : -(-right // 2)]
         place[_sure_parts(stroke_scores, _LIKELY_STROKE, _SURE_STROKE)[: len(place), : place.shape[1]] > 0] = True
         return [

@@ -118,7 +118,7 @@ class PreparedImage:
             self.colour, self.field
         )
         self._strokes = _widened(strokes) if strokes.any() else None
-        shrinkage = len(self.field) / shape[0]
+        self._retina, shrinkage = self.field.copy(), len(self.field) / shape[0]
         for box in ink.captions:
             top, bottom, left, right = (round(edge * shrinkage) for edge in box)
             self.field[top : bottom + 1, left : right + 1] = False
@@ -139,8 +139,11 @@ class PreparedImage:
         self._close_ups: dict[tuple[int, ...], Plane] = {}
         self._greys: dict[bool, Plane] = {}
         self._levels: dict[int, Plane] = {0: self._channel_plane(self._vessel_channel, field_only=True)}
-        self.points = self.plane(self.finest * max(self.colour.shape) / 256).points(600)
-        if len(self.points) < 100:
+        shape = self._retina.shape
+        to_image = resize_matrix(shape, self.image.shape)
+        self._extent = Plane(np.where(self._retina & self._allowed(shape, to_image), 0, np.nan), to_image)
+        self.points = self._extent.points(600)
+        if len(self.points) < 100 or np.count_nonzero(self.field) < 100:
             cause = "the chosen regions leave" if self.regions else "it shows"
             raise InputError(f"{self.image.name} cannot be aligned: {cause} too little retina.")
         self.diameter = self.finest * math.sqrt(np.count_nonzero(np.isfinite(self._levels[0].values)))
@@ -185,7 +188,7 @@ class PreparedImage:
         if field_only and self._strokes is not None:
             values = painted_over(values, self._strokes)
         if self.regions:
-            values[~self._allowed()] = np.nan
+            values[~self._allowed(values.shape, self._to_image)] = np.nan
         return Plane(values, self._to_image)
 
     def plane(self, pixel_size: float) -> Plane:
@@ -227,8 +230,8 @@ class PreparedImage:
         return Plane(values, to_image)
 
     def covers(self, points: Array) -> Array:
-        """Which points lie in the field of view."""
-        return self._levels[0].covers(points)
+        """Which points lie in the field of view. A caption hides the retina, but what is under it is mapped too."""
+        return self._extent.covers(points)
 
     def varied(
         self, *, colour: Array | None = None, channel: Channel | None = None, regions: tuple[Region, ...] | None = None
@@ -253,10 +256,10 @@ class PreparedImage:
             self._levels[level] = self._level(source).shrunk(math.sqrt(2) ** (level - source))
         return self._levels[level]
 
-    def _allowed(self) -> Array:
-        height, width = self.colour.shape[:2]
-        xs = np.arange(width) * self._to_image[0, 0] + self._to_image[0, 2]
-        ys = np.arange(height) * self._to_image[1, 1] + self._to_image[1, 2]
+    def _allowed(self, shape: tuple[int, ...], to_image: Array) -> Array:
+        height, width = shape
+        xs = np.arange(width) * to_image[0, 0] + to_image[0, 2]
+        ys = np.arange(height) * to_image[1, 1] + to_image[1, 2]
         allowed = np.full((height, width), all(region.exclude for region in self.regions))
         for region in sorted(self.regions, key=lambda region: region.exclude):
             rows, columns = (ys >= region.top) & (ys <= region.bottom), (xs >= region.left) & (xs <= region.right)

@@ -19,6 +19,8 @@ from retinalign.work import spread
 
 _MIN_POINTS, _MIN_PIXELS = 12, 400
 _SMALLEST_GRID = 128
+# The coarse grid sees through noise, and the fine one sees thin vessels.
+_EVIDENCE_GRIDS = (150, 300)
 _OVERSAMPLING = 1.25
 _CELLS_PER_FIELD = 25
 _AMPLE_BREADTH = 7.0
@@ -44,7 +46,13 @@ class Overlap:
         self.width, self.wider = sorted((floating.diameter, reference.diameter / self.scale))
 
     def under(self, pose: Mapping) -> "Overlap":
-        return Overlap(self.reference, self.floating, pose)
+        return self if pose is self.pose else Overlap(self.reference, self.floating, pose)
+
+    def whole(self) -> "Overlap":
+        """Whatever regions the images were prepared with."""
+        if not (self.reference.regions or self.floating.regions):
+            return self
+        return Overlap(self.reference.varied(regions=()), self.floating.varied(regions=()), self.pose)
 
     @property
     def stiffening(self) -> float:
@@ -71,6 +79,15 @@ class Overlap:
     def share(self) -> float:
         """Of the floating field."""
         return float(self.reference.covers(self.pose(self.floating.points)).mean())
+
+    @cached_property
+    def comparisons(self) -> list["Comparison"]:
+        """On each of the grids from which the evidence is taken."""
+        return spread(lambda size: Comparison(self, size, ALL_EDGES), _EVIDENCE_GRIDS)
+
+    @property
+    def evidence(self) -> float:
+        return max(comparison.evidence for comparison in self.comparisons)
 
     def bounds(self, margin: float) -> tuple[Array, Array]:
         """The corners of a box around it, within the floating image's frame. `margin` is a share of the width."""

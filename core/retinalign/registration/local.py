@@ -14,11 +14,10 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import Displacements, FieldFit, FieldFitter, Prior
 from retinalign.registration.blocks import Blocks, find_peaks
-from retinalign.registration.comparison import ALL_EDGES, VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks, without_islands
 from retinalign.registration.poses import conform
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
-from retinalign.registration.verdict import EVIDENCE_GRIDS
 from retinalign.work import checkpoint, spread
 
 
@@ -35,7 +34,7 @@ class LocalPass(NamedTuple):
 
 PASSES = (
     LocalPass(240, 24, 24, repeats=3, by_consensus=True),
-    LocalPass(240, 24, 6, repeats=3),
+    LocalPass(240, 16, 6, repeats=4),
     LocalPass(400, 28, 5, repeats=2),
     LocalPass(640, 20, 2, by_information=True),
 )
@@ -45,6 +44,8 @@ _CELLS_PER_FIELD = 16
 _MARGIN = 0.35
 _MIN_BLOCKS = 8
 _MIN_EVIDENCE = 8.0
+# With less than ample evidence, and no sign of a curve, a field gains about this factor by following noise.
+_AMPLE_EVIDENCE, _LEAST_GAIN = 28.0, 1.2
 # From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
 _PRIORS = (Prior(0.6, 0.09), Prior(0.2, 0.6), Prior(0.06, 1.0))
 _FLAT = Prior(0.002, 1.0)
@@ -61,20 +62,12 @@ _EARLIER_WEIGHT = 0.3
 _MIN_STRETCH = 0.25
 
 
-def is_worth_deforming(overlap: Overlap) -> bool:
-    """Whether the vessels match at all. A field would bend to whatever it found in another eye."""
-    return any(Comparison(overlap, size, ALL_EDGES).evidence >= _MIN_EVIDENCE for size in EVIDENCE_GRIDS)
-
-
-def deform(overlap: Overlap, estimator: Estimator, moved: Callable[[Mapping], None]) -> Mapping:
-    """An affine transform, after a local field if that predicts left-out blocks better. `moved` hears of each pass.
+class LocalStage:
+    """It ends in an affine transform, after a local field if that predicts left-out blocks better.
 
     A curved polynomial is never kept, because it runs away beyond the matches.
     """
-    return _Deformer(overlap, estimator).run(moved)
 
-
-class _Deformer:
     def __init__(self, overlap: Overlap, estimator: Estimator) -> None:
         self._overlap, self._estimator = overlap, estimator
         self._affine = conform(overlap, MODELS["affine"])
@@ -82,7 +75,21 @@ class _Deformer:
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
         self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
-    def run(self, moved: Callable[[Mapping], None]) -> Mapping:
+    @property
+    def is_worthwhile(self) -> bool:
+        """Whether the vessels match at all. A field would bend to whatever it found in another eye."""
+        return self._overlap.evidence >= _MIN_EVIDENCE
+
+    def run(self, moved: Callable[[Mapping], None]) -> Overlap:
+        """The overlap under the result. `moved` hears of each pass."""
+        before, known = self._overlap, self._follow_vessels(moved)
+        if known is None or len(known) < _MIN_BLOCKS:
+            return before.under(self._flat)
+        after = before.under(self._simplest(known))
+        is_doubtful = before.pose.is_affine and before.evidence < _AMPLE_EVIDENCE
+        return before if is_doubtful and after.evidence < _LEAST_GAIN * before.evidence else after
+
+    def _follow_vessels(self, moved: Callable[[Mapping], None]) -> Displacements | None:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
         known: Displacements | None = None
         comparison, size = None, 0
@@ -108,7 +115,7 @@ class _Deformer:
                     break
             if planned is not PASSES[-1]:
                 moved(pose)
-        return self._flat if known is None or len(known) < _MIN_BLOCKS else self._simplest(known)
+        return known
 
     def _displacements(self, pose: Mapping, points: Array) -> Array:
         """What a field must add to these points, before the affine part, to do as `pose` does."""

@@ -15,7 +15,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Overlap
-from retinalign.registration.local import PASSES, deform, is_worth_deforming
+from retinalign.registration.local import PASSES, LocalStage
 from retinalign.registration.locating import Located, locate, locate_near
 from retinalign.registration.maximising import Maximiser, Maximum
 from retinalign.registration.objectives import make_objective
@@ -24,6 +24,7 @@ from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Recorder, Stage
 from retinalign.registration.verdict import Provenance, judge
+from retinalign.scoring.objective import Objective
 from retinalign.work import limit_threads, spread
 
 Source = ImageSource | PreparedImage
@@ -69,13 +70,13 @@ def run_from(
     until = _LOCAL_PROGRESS[not settings.has_local_stage]
     maximum = Maximiser(reference, floating, settings, MODELS[start.model], recorder, until).run(start.transform)
     overlap, model = Overlap(reference, floating, maximum.transform), start.model
-    if settings.has_local_stage and is_worth_deforming(overlap):
-        maximum = dataclasses.replace(maximum, transform=_deformed(overlap, maximum, recorder))
-        if maximum.transform is not overlap.pose:
-            model = "affine" if maximum.transform.is_affine else LOCAL_MODEL
+    if settings.has_local_stage and (stage := LocalStage(overlap, maximum.objective.estimator)).is_worthwhile:
+        overlap = _deformed(stage, maximum.objective, recorder)
+        if overlap.pose is not maximum.transform:
+            model = "affine" if overlap.pose.is_affine else LOCAL_MODEL
     recorder.begin(Stage("check", "Checking"), _LOCAL_PROGRESS[1])
     provenance = Provenance.SEARCH if settings.start == "search" else Provenance.GIVEN_START
-    run = _conclude(reference, floating, settings, maximum, model, provenance)
+    run = _conclude(overlap, settings, maximum, model, provenance)
     run = dataclasses.replace(run, trace=recorder.trace(), seconds=time.perf_counter() - started)
     return Result(run, reference, floating)
 
@@ -90,7 +91,8 @@ def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model
     reference, floating = prepare_pair(fundus, slo, settings)
     maximum = Maximum(pose, make_objective(reference, floating, settings, pose), 0)
     model = model or (simplest_model(pose) if isinstance(pose, Transform) else LOCAL_MODEL)
-    return Result(_conclude(reference, floating, settings, maximum, model, Provenance.HAND), reference, floating)
+    run = _conclude(Overlap(reference, floating, pose), settings, maximum, model, Provenance.HAND)
+    return Result(run, reference, floating)
 
 
 def prepare_pair(fundus: Source, slo: Source, settings: Settings) -> tuple[PreparedImage, PreparedImage]:
@@ -141,32 +143,30 @@ def _centred(reference: PreparedImage, floating: PreparedImage, scale: float) ->
     return Transform.from_matrix(to_centre @ reference.from_square @ floating.to_square @ from_centre)
 
 
-def _deformed(overlap: Overlap, maximum: Maximum, recorder: Recorder) -> Mapping:
-    """The local stage. Its poses are scored by the global stage's objective, so one curve shows what each adds."""
-    objective, (first, last) = maximum.objective, _LOCAL_PROGRESS
+def _deformed(stage: LocalStage, objective: Objective, recorder: Recorder) -> Overlap:
+    """The local stage's poses are scored by the global stage's objective, so one curve shows what each adds."""
+    first, last = _LOCAL_PROGRESS
     recorder.begin(Stage("local", "Fitting locally"), first, objective, last, len(PASSES))
 
     def record(pose: Mapping) -> None:
         recorder.add(pose, objective(pose))
 
-    record(pose := deform(overlap, objective.estimator, record))
-    return pose
+    overlap = stage.run(record)
+    record(overlap.pose)
+    return overlap
 
 
-def _conclude(
-    reference: PreparedImage, floating: PreparedImage, settings: Settings, maximum: Maximum, model: str, provenance: Provenance
-) -> Run:
-    pose, objective = maximum.transform, maximum.objective
+def _conclude(overlap: Overlap, settings: Settings, maximum: Maximum, model: str, provenance: Provenance) -> Run:
+    pose, objective = overlap.pose, maximum.objective
     joint, score = objective.joint(pose), objective(pose)
-    # The whole overlap is shown and exported, so all of it is judged, whatever regions the run kept to.
-    assessment = judge(Overlap(reference.varied(regions=()), floating.varied(regions=()), pose), provenance)
     return Run(
         transform=pose,
         model=model,
-        assessment=assessment,
+        # The whole overlap is shown and exported, so all of it is judged, whatever regions the run kept to.
+        assessment=judge(overlap.whole(), provenance),
         settings=settings,
-        reference=reference.image.facts,
-        floating=floating.image.facts,
+        reference=overlap.reference.image.facts,
+        floating=overlap.floating.image.facts,
         anchor=objective.anchor,
         score=None if math.isnan(score) else score,
         bins=(joint.reference_bins, joint.floating_bins),

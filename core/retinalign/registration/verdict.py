@@ -10,18 +10,15 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.transform import Transform
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.comparison import ALL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.matches import Matches
 from retinalign.registration.uncertainty import error_map
-from retinalign.work import spread
 
 RELIABLE_EVIDENCE = 20.0
 FAILED_EVIDENCE = 15.0
 
-# The coarse grid sees through noise, and the fine one sees thin vessels.
-EVIDENCE_GRIDS = (150, 300)
 # A local field raises the evidence between different eyes by about this factor.
 _LOCAL_FIELD_GAIN = 1.3
 _MIN_DISTINCTNESS = 11.0
@@ -81,9 +78,7 @@ class Assessment:
 def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
     inspection = Inspection(overlap)
     survey = _survey(inspection)
-    comparisons = spread(lambda size: Comparison(overlap, size, ALL_EDGES), EVIDENCE_GRIDS)
-    evidence = max(comparison.evidence for comparison in comparisons)
-    evidence /= 1 if isinstance(overlap.pose, Transform) else _LOCAL_FIELD_GAIN
+    evidence = overlap.evidence / (1 if isinstance(overlap.pose, Transform) else _LOCAL_FIELD_GAIN)
     is_faint = provenance == Provenance.HAND and not overlap.is_empty and inspection.clear_share < _MIN_CLEAR_SHARE
     unconfirmed = is_faint and evidence < FAILED_EVIDENCE
     if unconfirmed:
@@ -95,7 +90,7 @@ def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
         verdict, reason = Verdict.FAILED, f"The vessels do not line up: {advice}."
     elif doubt := (
         _header_doubt(overlap.reference.image, overlap.floating.image)
-        or _match_doubt(overlap, evidence, comparisons)
+        or _match_doubt(overlap, evidence)
         or _local_doubt(overlap, survey)
     ):
         verdict, reason = Verdict.CHECK, doubt
@@ -107,7 +102,7 @@ def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
 
 def survey_of(reference: PreparedImage, floating: PreparedImage, pose: Mapping) -> Survey:
     """Over the whole overlap, whatever regions the images were prepared with."""
-    return _survey(Inspection(Overlap(reference.varied(regions=()), floating.varied(regions=()), pose)))
+    return _survey(Inspection(Overlap(reference, floating, pose).whole()))
 
 
 def _survey(inspection: Inspection) -> Survey:
@@ -129,11 +124,11 @@ def _header_doubt(first: Image, second: Image) -> str | None:
     return None
 
 
-def _match_doubt(overlap: Overlap, evidence: float, comparisons: list[Comparison]) -> str | None:
+def _match_doubt(overlap: Overlap, evidence: float) -> str | None:
     """Whether these are images of one eye at all."""
     if overlap.pose.is_mirrored:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
-    is_distinct = (each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in comparisons)
+    is_distinct = (each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in overlap.comparisons)
     if evidence < RELIABLE_EVIDENCE or not any(is_distinct):
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None
