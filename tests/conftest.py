@@ -11,6 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import retinalign as ra
+from retinalign.images.simulation import simulate_pair, view_transform
+from support import Wobble
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -26,6 +28,17 @@ def sample():
 @pytest.fixture(scope="session")
 def result(sample):
     return ra.register(sample.fundus, sample.slo)
+
+
+@pytest.fixture(scope="session")
+def wobbly():
+    """A scan during which the eye wandered by 8 px, which no polynomial follows."""
+    return simulate_pair(Wobble().then(view_transform((330, 0), 3, 28)))
+
+
+@pytest.fixture(scope="session")
+def local_result(wobbly, result):
+    return ra.register(result.reference, wobbly.slo)
 
 
 @pytest.fixture

@@ -3,9 +3,12 @@
 import struct
 
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
 import pydicom
 from scipy import ndimage
 
+from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import corners_of
 
 
@@ -14,6 +17,32 @@ def miss(found, truth, shape=(384, 384)):
     corners = corners_of(shape)
     points = corners.mean(axis=0) + 0.6 * (corners - corners.mean(axis=0))
     return np.linalg.norm(found(points) - truth(points), axis=1).max()
+
+
+class Wobble(Mapping):
+    home = (192.0, 192.0)
+
+    def forward(self, points):
+        return points + np.outer(np.sin(points[:, 1] / 45), (8, 0))
+
+
+def lattice(shape=(384, 384), margin=20, step=8):
+    return np.mgrid[margin : shape[1] - margin : step, margin : shape[0] - margin : step].reshape(2, -1).T.astype(float)
+
+
+def distances(found, truth, points):
+    return np.hypot(*(found(points) - truth(points)).T)
+
+
+def drawn_on(pixels, centre, radius, ink="lime", width=2):
+    """An ETDRS grid, as a viewer draws it."""
+    picture, (x, y) = PIL.Image.fromarray(pixels).convert("RGB"), centre
+    pen = PIL.ImageDraw.Draw(picture)
+    for share in (1 / 6, 1 / 2, 1):
+        pen.circle((x, y), share * radius, outline=ink, width=width)
+    for dx, dy in 0.707 * radius * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]):
+        pen.line((x + dx / 6, y + dy / 6, x + dx, y + dy), ink, width)
+    return np.asarray(picture)
 
 
 def texture(seed, shape=(48, 56), sigma=2.0):

@@ -93,7 +93,10 @@ def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
 def _caption(side: int, fonts: Sequence[str], random: Generator) -> tuple[Image.Image, Image.Image]:
     """The glyphs of a line or a few, and the boxes around them."""
     size = round(log_uniform(random, 8, 20) if random.random() < 0.55 else log_uniform(random, 14, 72))
-    font, glyphs, boxes = _font(fonts[int(random.integers(len(fonts)))], size), *(Image.new("L", (side,) * 2) for _ in "ab")
+    font, glyphs, boxes = (
+        _font(fonts[int(random.integers(len(fonts)))], size),
+        *(Image.new("L", (side,) * 2) for _ in "ab"),
+    )
     pen, (x, y) = ImageDraw.Draw(glyphs), random.uniform(0.1, 0.9, 2) * side
     pen.fontmode = "1" if random.random() < 0.15 else "L"
     for line in range(1 if random.random() < 0.85 else 3):

@@ -25,8 +25,9 @@ def test_register_writes_what_the_library_finds_and_warp_uses_it(files, result, 
     assert (out / "report.pdf").read_bytes().startswith(b"%PDF")
     (tmp_path / "points.csv").write_text("Name;X;Y\n@fovea;10,5;20\n")
     assert run("warp", out, tmp_path / "points.csv", "--out", tmp_path / "moved.csv") == 0
-    name, *point = (tmp_path / "moved.csv").read_text().splitlines()[1].split(",")
+    header, (name, *point, error) = (line.split(",") for line in (tmp_path / "moved.csv").read_text().splitlines())
     assert (name, [float(value) for value in point]) == ("'@fovea", pytest.approx(result.transform((10.5, 20))))
+    assert (header[3], float(error)) == ("error_px", pytest.approx(result.error_at((10.5, 20)), abs=0.005))
     assert run("warp", out / "result.json", files[1], "--out", tmp_path / "moved.png") == 0
     assert np.array_equal(iio.imread(tmp_path / "moved.png"), iio.imread(out / "registered.tif"))
 

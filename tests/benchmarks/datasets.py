@@ -14,7 +14,15 @@ import retinalign as ra
 from retinalign.geometry.matrices import centre_of, similarity_matrix
 from retinalign.images.prepared import PreparedImage
 
-LABELLED_SETS = ("fundus-slo", "fundus-angiogram", "small-field", "fire-p", "wide-field", "small-in-wide", "infant-series")
+LABELLED_SETS = (
+    "fundus-slo",
+    "fundus-angiogram",
+    "small-field",
+    "fire-p",
+    "wide-field",
+    "small-in-wide",
+    "infant-series",
+)
 FAULTS = ("none", "dark", "hazy", "saturated", "blurred", "noisy")
 
 

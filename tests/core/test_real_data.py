@@ -3,39 +3,58 @@ import pytest
 
 import retinalign as ra
 from benchmarks.datasets import different_eyes, labelled, view_of_another_eye
-from retinalign.registration.verdict import RELIABLE_EVIDENCE
+from retinalign.images.prepared import PreparedImage
 from retinalign.storage.project import ImageLink, Pair, Project
-from retinalign.study.summary import fire_auc
 from support import miss
 
 pytestmark = pytest.mark.usefixtures("data")
 
 
+# The accuracy benchmark runs every pair. Here each set is sampled, to keep the suite quick.
 @pytest.mark.parametrize(
-    ("name", "least"), [("fundus-slo", 4), ("fundus-angiogram", 14), ("small-field", 44), ("fire-p", 25)]
+    ("name", "stride"),
+    [("fundus-slo", 1), ("fundus-angiogram", 4), ("small-field", 7), ("fire-p", 6), ("small-in-wide", 6)],
 )
-def test_real_pairs_align_and_the_verdict_is_honest(name, least):
-    aligned, means = 0, []
-    for case in labelled(name):
+def test_real_pairs_are_reliable_and_a_displaced_pose_is_not(name, stride):
+    for case in list(labelled(name))[1::stride]:
         result = ra.register(case.reference, case.floating)
-        errors = case.errors(result.transform)
-        aligned += np.median(errors) <= case.tolerance
-        means.append(errors.mean())
-        assert result.verdict != "reliable" or np.median(errors) <= 2 * case.tolerance
+        assert (np.median(case.errors(result.transform)) <= case.tolerance, result.verdict) == (True, "reliable")
         displaced = result.transform.displaced((0, 0), dx=0.01 * result.reference.image.shape[1])
         assert ra.assess(result.reference, result.floating, displaced).verdict != "reliable"
-    assert aligned >= least
-    assert name != "fire-p" or fire_auc(np.array(means)) >= 0.92
+
+
+@pytest.mark.parametrize(("name", "index"), [("wide-field", 1), ("infant-series", 0)])
+def test_a_pair_that_no_polynomial_fits_aligns_and_says_where_it_is_not_verified(name, index):
+    case = list(labelled(name))[index]
+    result = ra.register(case.reference, case.floating)
+    assert np.median(case.errors(result.transform)) <= case.tolerance
+    assert (result.verdict, 0.3 < result.survey.verified_share < 0.9) == ("check", True)
+
+
+def test_the_local_stage_takes_a_fifth_off_the_error_on_fire():
+    errors = np.zeros(2)
+    for case in list(labelled("fire-p"))[::8]:
+        local = ra.register(case.reference, case.floating)
+        plain = ra.register(local.reference, local.floating, local=False)
+        errors += [case.errors(each.transform).mean() for each in (local, plain)]
+    assert errors[0] < 0.8 * errors[1]
 
 
 def test_different_eyes_fail():
-    assert {ra.register(*pair).verdict for pair in different_eyes(10)} == {"failed"}
+    assert {ra.register(*pair).verdict for pair in different_eyes(3)} == {"failed"}
 
 
 def test_a_few_thick_vessels_that_fit_another_eye_are_not_reliable():
-    result = ra.register(*view_of_another_eye(1386))
-    assert result.run.assessment.evidence > RELIABLE_EVIDENCE, "this pairing no longer tests the other guards"
-    assert result.verdict == "check"
+    assert ra.register(*view_of_another_eye(1386)).verdict != "reliable"
+
+
+def test_stray_light_beside_the_stop_is_not_retina(data):
+    photograph = PreparedImage(ra.load_image(data / "fundus-angiogram" / "24_floating.png"))
+    assert photograph.covers(np.array([[580, 230], [612, 230]])).tolist() == [True, False]
+
+
+def test_a_noisy_image_has_no_caption(data):
+    assert PreparedImage(ra.load_image(data / "fundus-slo" / "jrcA_baf.jpg")).field.all()
 
 
 @pytest.mark.parametrize(

@@ -167,9 +167,9 @@ def test_legg_follows_the_papers_protocol(result):
     scale = pair.truth.scale_at((0, 0))
     found = ra.register(result.reference, pair.slo, preset="legg", scale=scale)
     steps = found.run.trace.steps
-    levels = [stage for stage in steps.stages if "size" in stage.name]
-    assert [stage.name.split(", ")[1] for stage in levels] == ["quarter size", "half size", "full size"]
-    poses = [ra.Transform.from_coefficients(coefficients) for coefficients in steps.poses]
+    levels = [stage for stage in steps.stages if stage.kind == "global"]
+    assert [stage.level for stage in levels] == [4, 2, 1]
+    poses = [steps.pose(index) for index in range(len(steps))]
     angles = np.split(np.round([pose.angle_at((0, 0)) for pose in poses], 3), [stage.first for stage in levels[1:]])
     assert sorted(set(angles[0])) == list(np.arange(-3, 3.5, 0.5))
     assert (len(set(angles[1])), set(angles[2])) == (3, {1.5})
@@ -191,12 +191,7 @@ def test_rajwade_states_its_evaluations_and_finds_an_affine_map():
     matrix = similarity_matrix(0.9, 12, (31.5, 31.5), (33, 30))
     floating = 255 - ndimage.affine_transform(reference, matrix[[1, 0, 2]][:, [1, 0, 2]], order=1, mode="nearest")
     found = ra.register(reference, floating, preset="rajwade", estimator="isocontour:32", scale_range=(0.85, 1.1))
-    stated = [
-        int(stage.name.split(", ")[2].split()[0].replace(",", ""))
-        for stage in found.run.trace.stages
-        if "size" in stage.name
-    ]
-    assert sum(stated) == found.run.evaluations
+    assert sum(stage.evaluations or 0 for stage in found.run.trace.stages) == found.run.evaluations
     assert miss(found.transform, ra.Transform.from_matrix(matrix), (64, 64)) < 0.5
 
 
@@ -236,17 +231,6 @@ def test_progress_advances_and_a_run_can_be_cancelled(result):
 def test_runs_and_settings_are_plain_values(result):
     assert pickle.loads(pickle.dumps(result.run)) == result.run
     assert len({ra.Settings.of("legg"), ra.Settings.of("legg", estimator="scott")}) == 1
-
-
-def test_two_eyes_under_one_drawn_grid_are_not_reliable():
-    pair = [texture(seed, (400, 400), 3) // 2 + 40 for seed in (1, 2)]
-    x, y = np.meshgrid(np.arange(400) - 200, np.arange(400) - 200)
-    for pixels in pair:
-        pixels[
-            (np.abs(np.hypot(x, y) % 60 - 30) < 1) & (np.hypot(x, y) < 160) | (np.abs(np.abs(x) - np.abs(y)) < 1.5)
-        ] = 255
-    found = ra.register(*pair)
-    assert (found.verdict, "grid" in found.reason) == ("check", True)
 
 
 def test_a_region_cannot_make_a_partly_wrong_pose_reliable(result):

@@ -10,7 +10,7 @@ import pytest
 
 import retinalign as ra
 from retinalign.errors import ConflictError
-from retinalign.storage.annotation import Annotation, disagreement
+from retinalign.storage.annotation import Annotation
 from retinalign.storage.landmark_files import landmark_bytes
 from retinalign.storage.project import ImageLink, Pair, Project
 from retinalign.study.pairs import read_manifest
@@ -105,27 +105,13 @@ def test_saving_and_opening_changes_nothing_and_a_moved_folder_opens(project, tm
     assert link.matches(link.load())
 
 
-def test_a_version_1_project_opens_whole():
-    (pair,) = ra.read_project(FIXTURE)[0].pairs
-    assert pair.floating.file == FIXTURE.parent / "images" / "slo.png"
-    assert [(note.annotator, note.method, note.approved) for note in pair.annotations] == [
-        ("A", "landmarks", True),
-        ("B", "drag", False),
-    ]
-    assert pair.ground_truth.transform((0, 0)) == pytest.approx((10, 20))
-    assert disagreement(*pair.annotations, (384, 384)) == pytest.approx(5)
-    (run,) = pair.runs
-    assert (run.assessment.verdict, run.settings.estimator) == ("reliable", "scott")
-    assert run.transform((191.5, 191.5)) == pytest.approx((290, 640), abs=0.5)
-    assert np.nanmax(run.trace.steps.scores) == pytest.approx(run.score)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda text: text[:300], "not valid JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer Retinalign"),
-        (lambda text: text.replace('"scott"', '"other"'), "damaged at pairs.0.runs.0.settings"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer Retinalign"),
+        (lambda text: text.replace('"scott"', "7"), "damaged at pairs.0.runs.0.settings"),
+        (lambda text: text.replace("+00:00", "!00:00"), "damaged"),
         (lambda text: "[]", "not a Retinalign project"),
     ],
 )

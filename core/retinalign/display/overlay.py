@@ -50,7 +50,8 @@ class Style:
 class Scene:
     """Two images under a pose, drawn in the reference's frame. Without a pose, only the reference shows.
 
-    `survey` belongs to the pose; a mode that needs one makes it otherwise. `cache` keeps the last view of each picture, so that a slider only mixes again; pass it on to the next scene.
+    `survey` belongs to the pose; a mode that needs one makes it otherwise. `cache` keeps the last view of each
+    picture, so that a slider only mixes again; pass it on to the next scene.
     """
 
     reference: Canvas

@@ -136,7 +136,7 @@ class Blocks:
 
 
 def find_peaks(scores: Array, pull: float = 0.0) -> Peaks:
-    """`pull` is taken off a score at the edge of the reach, and less within, so that of equal peaks the nearest wins."""
+    """`pull` is taken off a score at the edge of the reach, and less within, so the nearest of equal peaks wins."""
     found = np.zeros((len(scores), 7))
     _find_peaks(scores, pull / (scores.shape[1] // 2) ** 2, found)
     return Peaks(found[:, :2], found[:, 2], found[:, [3, 4, 4, 5]].reshape(-1, 2, 2), found[:, 6] > 0)

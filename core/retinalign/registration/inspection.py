@@ -26,7 +26,9 @@ _FAR_SIZES, _FAR_REACH = (128, 190), 0.13
 _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
 _DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MOST_EXCESS = 0.03, 1.5, 0.05
-_CLEAR_VESSELS = 0.2
+# A block shows no vessel up to the first clarity, and surely one from the second.
+_VESSEL_CLARITY = (0.08, 0.2)
+_UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
 # A part belongs elsewhere if this many neighbouring blocks match this well there, and this much better than here.
 _FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
 # A part beyond a seam is adrift if it has this many blocks, and less than this share of them hold.
@@ -54,7 +56,7 @@ class Inspection:
     @cached_property
     def dissent(self) -> Array:
         """A plane that reaches 1 where both images show clear vessels that have no match within reach."""
-        shortfall = np.maximum(self._clarity - np.maximum(self._close_peaks.heights, 0), -_MOST_EXCESS)
+        shortfall = np.maximum(np.minimum(*self._clarities) - np.maximum(self._close_peaks.heights, 0), -_MOST_EXCESS)
         return (
             np.maximum(_blurred(self._close.plane(shortfall) * ~self.holds, _DISSENT_SIGMA), 0) / _DISSENTING_SHORTFALL
         )
@@ -73,23 +75,42 @@ class Inspection:
         return np.asarray(ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds)
 
     @cached_property
+    def unmatched(self) -> Array:
+        """The plane of parts in which each image shows many vessels, and none of them line up."""
+        from scipy import ndimage
+
+        apart = ~ndimage.binary_dilation(self.holds)
+        vessels = (self._close.plane(np.interp(each, _VESSEL_CLARITY, (0, 1))) for each in self._clarities)
+        density = np.minimum(*(_blurred(each * apart, _UNMATCHED_SIGMA) for each in vessels))
+        # What adjoins such a part, well away from any match, is as likely to belong with it.
+        around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | ~ndimage.binary_dilation(~apart) & (
+            self._present > 0
+        )
+        return np.asarray(ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around))
+
+    @cached_property
     def adrift(self) -> Array:
         """The plane of places that a seam cuts off from the matches, so that they may belong anywhere."""
         overlap, points = self.overlap, self.grid.samples(1)
         adrift = np.zeros(self.holds.shape, bool)
-        views = (overlap.floating, points, self.step), (overlap.reference, overlap.pose(points), self.step * overlap.scale)
+        views = (
+            (overlap.floating, points, self.step),
+            (overlap.reference, overlap.pose(points), self.step * overlap.scale),
+        )
         for image, places, margin in views:
             for axis, seams in enumerate(image.seams):
                 parts = np.digitize(places[..., axis], seams)
                 is_clear = (self._present > 0) & (np.abs(places[..., axis, None] - seams) > margin).all(axis=2)
-                blocks, held = (np.bincount(parts[x], minlength=len(seams) + 1) for x in (is_clear, is_clear & self.holds))
+                blocks, held = (
+                    np.bincount(parts[x], minlength=len(seams) + 1) for x in (is_clear, is_clear & self.holds)
+                )
                 adrift |= ((blocks >= _PART_BLOCKS) & (held < _ANCHORING_SHARE * blocks))[parts] & (len(seams) > 0)
         return adrift
 
     @property
     def clear_share(self) -> float:
-        """Of the blocks, those with clear vessels in both images."""
-        return np.count_nonzero(self._clarity > _CLEAR_VESSELS) / max(len(self._close), 1)
+        """Of the blocks, those with clear vessels, in the image that has fewer."""
+        return min(np.count_nonzero(each > _VESSEL_CLARITY[1]) for each in self._clarities) / max(len(self._close), 1)
 
     @property
     def residuals(self) -> Displacements:
@@ -103,21 +124,20 @@ class Inspection:
     def matches(self) -> Matches:
         close, peaks = self._close, self._close_peaks
         offsets = np.dstack([close.plane(part) for part in (close.moved(peaks.offsets) - close.centres).T])
-        against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2)) & (self._present > 0)
+        against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2) | self.unmatched) & (self._present > 0)
         return Matches.of(self.grid, offsets, close.plane(peaks.heights), np.where(self.holds, 1, -1 * against))
 
     @cached_property
-    def _clarity(self) -> Array:
-        """For each block, how well the edges of its less clear image continue, on the scale of a correlation."""
+    def _clarities(self) -> list[Array]:
+        """For each image and each block, how well its edges continue, on the scale of a correlation."""
         comparison, sums = self._close.comparison, self._close.sums
-        reference, floating = spread(
+        return spread(
             lambda field: (
                 sums(continuation(field) * comparison.both)
                 / (sums(np.einsum("kyx,kyx,yx->yx", field, field, comparison.both)) + 1e-9)
             ),
             (comparison.reference.field, comparison.floating.field),
         )
-        return np.asarray(np.minimum(reference, floating))
 
 
 def _look_closely(overlap: Overlap) -> tuple[Blocks, Peaks]:

@@ -24,7 +24,7 @@ _RESIDUAL = Prior(0.1, 0.25)
 _BENDING_PER_ROUGHNESS = 2.0 / 0.01
 # The radius that holds 95% of a two-dimensional normal distribution; and the least error, in grid pixels.
 _RADIUS_IN_SIGMAS, _LEAST_ERROR = 2.45, 0.5
-# How far the eye may have moved at a seam, as a share of the width.
+# How far off a part may be that nothing ties to the rest, as a share of the width.
 _EYE_MOVEMENT = 0.12
 # The rest were set on distorted real pairs, so that the radius holds the truth as often as it says.
 _GAP_SLOPE, _DISSENT_SLOPE, _BEYOND_SLOPE = 0.02, 0.1, 0.1
@@ -78,7 +78,9 @@ def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
     dissent = np.minimum(inspection.dissent, 2) * (
         _DISSENT_SLOPE * steps * inspection.step + _DISSENT_SHEAR * (steps + 1) * shear
     )
-    elsewhere = np.maximum(inspection.elsewhere, _EYE_MOVEMENT * overlap.width * inspection.adrift)
+    elsewhere = np.maximum(
+        inspection.elsewhere, _EYE_MOVEMENT * overlap.width * (inspection.adrift | inspection.unmatched)
+    )
     return _left_open(inspection, roughness / overlap.width), gap, dissent, elsewhere
 
 

@@ -26,7 +26,7 @@ _MAX_MISALIGNED_SHARE = 0.05
 # Of the limit. With a larger median error the result is not known to be aligned, even if it is nowhere far out.
 _MAX_MEDIAN_SHARE = 0.6
 # With clear vessels in fewer of the blocks than this, their not matching says nothing.
-_MIN_CLEAR_SHARE = 0.02
+_MIN_CLEAR_SHARE = 0.005
 
 
 class Verdict(StrEnum):

@@ -20,6 +20,7 @@ from retinalign.study.report import report_html
 from retinalign.study.rows import Row, error_row, results_table, run_row
 from retinalign.study.store import key_of, open_store, pair_keys
 from retinalign.study.summary import Study
+from retinalign.study.upgrading import keep_version_1
 from retinalign.study.worker import Task
 from retinalign.work import CORES, checkpoint, spread
 
@@ -83,6 +84,7 @@ def run_study(
         # The files of an earlier run on these pairs are this study's own to replace; any others are not.
         outputs = [out / name for name in (*_OUTPUTS, *["images"] * save_images)]
         require_free(outputs, overwrite=overwrite or store.knows_any(keys), inputs=inputs)
+        keep_version_1(out, store, _OUTPUTS)
         store.note_pairs(keys)
         pending: dict[int, list[int]] = {}
         for index, pair in enumerate(listed):

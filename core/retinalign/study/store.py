@@ -35,6 +35,20 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
+    @property
+    def version(self) -> int:
+        """Version 1 did not state itself, so it is a store that has runs and no version."""
+        stated = int(self._connection.execute("PRAGMA user_version").fetchone()[0])
+        return stated or (1 if self._connection.execute("SELECT 1 FROM runs").fetchone() else schema.VERSION)
+
+    def mark_current(self) -> None:
+        self._connection.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+    def runs(self) -> Iterator[Run]:
+        """In the order in which they arrived."""
+        stored = self._connection.execute("SELECT run FROM runs ORDER BY rowid")
+        return filter(None, (_parsed(bytes(data)) for (data,) in stored))
+
     def run(self, key: str) -> Run | None:
         return _parsed(self._column("run", key))
 
@@ -79,7 +93,9 @@ def open_store(folder: Path) -> Iterator[Store]:
         with closing(sqlite3.connect(path, timeout=30)) as connection:
             connection.execute("CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)")
             connection.execute("CREATE TABLE IF NOT EXISTS pairs (key TEXT PRIMARY KEY)")
-            yield Store(connection)
+            if (store := Store(connection)).version > schema.VERSION:
+                raise InputError(f"{path} is from a newer Retinalign: update to open it.")
+            yield store
     except sqlite3.Error as error:
         raise OutputError(f"{path} cannot be used: {error}. If it is damaged, delete it to start afresh.") from None
     except (PermissionError, FileExistsError, NotADirectoryError) as error:

@@ -1,0 +1,23 @@
+"""Keeping what a study folder of version 1 holds, before a newer method replaces its results."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from retinalign.reading import read_bytes
+from retinalign.storage.result_file import result_bytes
+from retinalign.storage.writing import write_files
+from retinalign.study.store import Store
+
+_MAX_BYTES = 2**31
+
+
+def keep_version_1(folder: Path, store: Store, outputs: Iterable[str]) -> None:
+    """Copy the tables and the report to `version-1`, and write each stored run there as a result file."""
+    if store.version == 1:
+        kept = folder / "version-1"
+        for name in outputs:
+            if (folder / name).is_file():
+                write_files({kept / name: read_bytes(folder / name, _MAX_BYTES)}, overwrite=True)
+        for number, run in enumerate(store.runs(), 1):
+            write_files({kept / f"run-{number:04}.json": result_bytes(run)}, overwrite=True)
+    store.mark_current()

@@ -1,0 +1,108 @@
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import pytest
+from scipy import ndimage
+
+import retinalign as ra
+from retinalign.images.image import Image
+from retinalign.images.prepared import PreparedImage
+from retinalign.images.simulation import simulate_pair, view_transform
+from support import distances, drawn_on, lattice, miss, texture
+
+POINTS = lattice(margin=4)
+
+
+def fogged(pixels, columns):
+    foggy = pixels.copy()
+    noise = np.random.default_rng(0).normal(0, 3, pixels.shape)
+    foggy[:, columns] = np.clip(ndimage.gaussian_filter(pixels.astype(float), 30) + noise, 0, 255)[:, columns]
+    return foggy
+
+
+def test_the_error_map_holds_the_truth_and_is_not_idle(wobbly, local_result):
+    radii = local_result.error_at(POINTS)
+    assert np.mean(distances(local_result.transform, wobbly.truth, POINTS) <= radii) > 0.9
+    assert np.median(radii) < 6
+
+
+def test_the_error_map_measures_a_planted_offset(sample, result):
+    off = ra.assess(result.reference, result.floating, sample.truth.displaced((0, 0), 2, 0))
+    assert np.median(result.error_at(POINTS)) < 1.5
+    assert 2 < np.median(off.error_at(POINTS)) < 4
+
+
+def test_the_error_grows_where_no_vessels_show_and_beyond_the_image(wobbly, result):
+    found = ra.register(result.reference, fogged(wobbly.slo.pixels, slice(190, None)))
+    clear, foggy, beyond = found.error_at([[90, 190], [370, 190], [600, 190]])
+    assert 3 * clear < foggy < beyond
+    assert (found.verdict, found.survey.verified_share) == ("check", pytest.approx(0.45, abs=0.2))
+    assert f"{int(100 * found.survey.verified_share)}%" in found.reason
+
+
+def test_a_failed_result_promises_nothing(result):
+    failed = ra.assess(result.reference, result.floating.image.pixels[::-1], result.transform)
+    assert (failed.verdict, failed.error_at([[5, 5]]).tolist()) == ("failed", [np.inf])
+
+
+@pytest.mark.parametrize(("rows", "shift"), [(slice(300, None), 20), (slice(70), -35), (slice(320, None), 90)])
+def test_an_eye_movement_is_followed_or_found(rows, shift, result):
+    """The last shift is beyond any search, so the part matches nowhere."""
+    pair = simulate_pair(view_transform((330, 0), 3, 28))
+    scan, sources = pair.slo.pixels.copy(), POINTS.copy()
+    scan[rows] = simulate_pair(pair.truth.after(np.array([[1, 0, shift], [0, 1, 0], [0, 0, 1.0]]))).slo.pixels[rows]
+    sources[np.isin(POINTS[:, 1], np.arange(384)[rows]), 0] += shift
+    found = ra.register(result.reference, scan)
+    errors = np.hypot(*(found.transform(POINTS) - pair.truth(sources)).T)
+    assert found.verdict == "check"
+    assert (
+        np.mean(found.error_at(POINTS)[errors > found.survey.errors.limit] > found.survey.errors.verified_within) > 0.7
+    )
+
+
+def test_a_seam_is_found_where_it_is_and_nowhere_else(sample):
+    pixels = texture(0, (300, 400), 3)
+    assert [len(each) for each in PreparedImage(Image(pixels)).seams] == [0, 0]
+    assert [len(each) for each in PreparedImage(sample.fundus).seams] == [0, 0]
+    pixels[200:] = np.roll(pixels[200:], 12, axis=1)
+    assert [each.tolist() for each in PreparedImage(Image(pixels)).seams] == [[], [199.5]]
+
+
+def test_a_persons_alignment_of_faint_images_is_not_called_failed(sample, result):
+    faint = fogged(sample.slo.pixels, slice(None))
+    assessment = ra.assess(result.reference, faint, sample.truth).run.assessment
+    assert (assessment.verdict, assessment.title) == ("check", "Aligned by hand")
+
+
+@pytest.mark.parametrize("ink", ["white", "lime", "black"])
+def test_one_eye_under_two_grids_aligns_on_its_vessels(ink, sample):
+    fundus = drawn_on(sample.fundus.pixels, sample.truth((225, 170)), 140 * sample.truth.scale_at((0, 0)), ink, 3)
+    found = ra.register(fundus, drawn_on(sample.slo.pixels, (192, 192), 140, ink))
+    assert found.verdict == "reliable"
+    assert miss(found.transform, sample.truth) < 1
+
+
+def test_two_eyes_under_one_grid_do_not_match():
+    pair = [drawn_on(texture(seed, (400, 400), 3) // 2 + 40, (200, 200), 150, "white") for seed in (1, 2)]
+    assert ra.register(*pair).verdict == "failed"
+
+
+def test_images_that_are_already_aligned_are_not_taken_for_a_grid():
+    first, second = (simulate_pair(view_transform((330, 0), 3, 30), seed=seed).slo for seed in (1, 2))
+    assert ra.register(first, second).verdict == "reliable"
+
+
+def test_ink_is_painted_over_and_the_vessels_stay(sample):
+    clean = PreparedImage(sample.slo).plane(1).values
+    marked = drawn_on(sample.slo.pixels, (192, 192), 140, "white")
+    is_ink = marked[..., 0] != sample.slo.pixels
+    changes = np.abs(PreparedImage(Image(marked)).plane(1).values - clean)
+    assert np.nanmean(changes[is_ink]) < 0.1 * np.mean(255 - sample.slo.pixels[is_ink])
+    assert np.mean(changes[~ndimage.binary_dilation(is_ink, iterations=4)] < 0.01) > 0.99
+
+
+def test_the_retina_under_a_caption_is_judged_though_it_is_hidden(sample):
+    picture = PIL.Image.fromarray(sample.slo.pixels)
+    PIL.ImageDraw.Draw(picture).text((120, 180), "SMITH, John 1950", 255, font_size=18)
+    prepared, under = PreparedImage(Image(np.asarray(picture))), np.array([[190.0, 190]])
+    assert (prepared.plane(1).covers(under)[0], prepared.covers(under)[0]) == (False, True)
