@@ -56,7 +56,7 @@ def test_an_eye_movement_is_followed_or_found(rows, shift, result):
     errors = np.hypot(*(found.transform(POINTS) - pair.truth(sources)).T)
     assert found.verdict == "check"
     assert (
-        np.mean(found.error_at(POINTS)[errors > found.survey.errors.limit] > found.survey.errors.verified_within) > 0.7
+        np.mean(found.error_at(POINTS)[errors > found.survey.errors.limit] > found.survey.errors.verified_within) > 0.9
     )
 
 

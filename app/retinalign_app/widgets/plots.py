@@ -116,7 +116,7 @@ class CurvePlot(_Plot):
                 stroke = pg.mkPen(COLOURS["accent"]) if each.kind == "steps" else series_pen(index)
                 steps = "right" if each.kind == "steps" else None
                 item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
-        tag = {"anchors": [(0, 0.5), (0, 0.5)], "fill": COLOURS["panel"] + "d0"}
+        tag = {"anchors": [(0, 0.5), (1, 0.5)], "fill": COLOURS["panel"] + "d0"}
         lines = self._pool(self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts=tag))
         for index, (line, rule) in enumerate(zip(lines, rules, strict=False)):
             line.setPen(pg.mkPen(rule.colour, style=Qt.PenStyle.DashLine))
