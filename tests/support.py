@@ -45,6 +45,13 @@ def drawn_on(pixels, centre, radius, ink="lime", width=2):
     return np.asarray(picture)
 
 
+def fogged(pixels, columns):
+    foggy = pixels.copy()
+    noise = np.random.default_rng(0).normal(0, 3, pixels.shape)
+    foggy[:, columns] = np.clip(ndimage.gaussian_filter(pixels.astype(float), 30) + noise, 0, 255)[:, columns]
+    return foggy
+
+
 def texture(seed, shape=(48, 56), sigma=2.0):
     smooth = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(shape), sigma)
     return np.rint((smooth - smooth.min()) / np.ptp(smooth) * 255).astype(np.uint8)

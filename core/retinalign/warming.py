@@ -11,6 +11,9 @@ from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.display.plotting import draw_figure
 from retinalign.display.relief import Camera, Relief
+from retinalign.geometry.matrices import corners_of
+from retinalign.geometry.spline import SplineField
+from retinalign.geometry.thin_plate import fit_thin_plate
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
@@ -22,7 +25,7 @@ from retinalign.work import checkpoint, limit_threads
 
 def warm_up(done: Callable[[int, int], None] = lambda step, steps: None) -> None:
     """Run every kernel on a small picture, those of a default registration first."""
-    steps = 5 + len(FAMILIES)
+    steps = 7 + len(FAMILIES)
     with limit_threads(1):
         for step, _ in enumerate(_steps(), 1):
             checkpoint()
@@ -34,7 +37,12 @@ def _steps() -> Iterator[object]:
     prepared = PreparedImage(Image(pixels))
     canvas = Canvas(prepared)
     yield Scene(canvas, canvas, IDENTITY).render(Viewport.whole(canvas.shape), Style())
-    yield result_bytes(register(prepared, prepared, scale=1, model="translation").run)
+    result = register(prepared, prepared, scale=1)
+    yield result_bytes(result.run)
+    corners = corners_of(canvas.shape)
+    bent = SplineField.of(grid := result.survey.errors.grid, np.zeros((*grid.shape, 2)))
+    for mapping in (bent, fit_thin_plate(corners, corners)):
+        yield Scene(canvas, canvas, mapping).render(Viewport.whole(canvas.shape), Style())
     axis = np.arange(4.0)
     surface = HeatMap("", "", "", "", axis, axis, np.outer(axis, axis))
     yield Relief(surface).render(Camera(0, 30, 8, 8)), surface.contour_lines()

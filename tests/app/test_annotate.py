@@ -11,7 +11,7 @@ from PySide6.QtTest import QTest
 import retinalign as ra
 from driving import click, drag, drop, keys, open_tab, pick, press, settle
 from retinalign.storage.landmark_files import LANDMARK_FORMATS
-from support import miss, texture
+from support import Wobble, miss, texture
 
 SHIFT = Qt.KeyboardModifier.ShiftModifier
 POINTS = [(60, 70), (320, 60), (330, 310), (70, 320), (200, 180), (120, 250)]
@@ -238,3 +238,15 @@ def test_a_manual_alignment_stands_as_the_result_or_starts_a_refinement(space, s
     settle(window)
     assert miss(window.register.run.transform, sample.truth) < 0.5
     assert "T 3." in window.register.verdict.details.text()
+
+
+def test_a_spline_through_clicked_landmarks_is_shown_and_becomes_a_result(space, window, sample):
+    bent = Wobble().then(sample.truth)
+    place_pairs(space, bent, POINTS, zoom=4)
+    pick(space.model, "spline")
+    settle(window)
+    assert space.preview.view.scene.pose(POINTS) == pytest.approx(bent(POINTS), abs=0.01)
+    press(window, "Use as the result")
+    settle(window)
+    assert (window.register.run.model, window.register.run.manual) == ("spline", True)
+    assert window.register.overlay.view.scene.pose(POINTS) == pytest.approx(bent(POINTS), abs=0.01)

@@ -8,16 +8,9 @@ import retinalign as ra
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import simulate_pair, view_transform
-from support import distances, drawn_on, lattice, miss, texture
+from support import distances, drawn_on, fogged, lattice, miss, texture
 
 POINTS = lattice(margin=4)
-
-
-def fogged(pixels, columns):
-    foggy = pixels.copy()
-    noise = np.random.default_rng(0).normal(0, 3, pixels.shape)
-    foggy[:, columns] = np.clip(ndimage.gaussian_filter(pixels.astype(float), 30) + noise, 0, 255)[:, columns]
-    return foggy
 
 
 def test_the_error_map_holds_the_truth_and_is_not_idle(wobbly, local_result):

@@ -321,7 +321,7 @@ class RegisterWorkspace(Workspace):
         )
         causes = {
             "Out of date: the images have changed": self._images_differ(),
-            "Made by another version of the method, so its surface may differ": run.algorithm_version
+            "Made by another version: register again to check it as this one does": run.algorithm_version
             != ALGORITHM_VERSION,
             "The settings have changed since this run": changed,
         }
