@@ -5,10 +5,12 @@ import pytest
 from scipy import ndimage
 
 import retinalign as ra
+from retinalign.density.table import find_estimator
 from retinalign.geometry.matrices import resize_matrix
 from retinalign.images.simulation import simulate_pair, view_transform
 from retinalign.registration.blocks import Blocks
-from retinalign.registration.comparison import VESSEL_EDGES, compare
+from retinalign.registration.comparison import VESSEL_EDGES, Overlap, compare
+from retinalign.registration.local import LocalStage
 from support import distances, lattice, miss
 
 POINTS = lattice()
@@ -29,30 +31,33 @@ def test_the_field_never_folds_and_is_affine_far_away(local_result):
     assert far[1] == pytest.approx(far[::2].mean(axis=0))
 
 
+def test_a_scan_that_shows_a_band_twice_is_not_folded_back(result):
+    scan = simulate_pair(view_transform((330, 0), 3, 28)).slo.pixels.copy()
+    scan[:, 110:] = scan[:, 76:-34].copy()
+    found = ra.register(result.reference, scan)
+    assert found.run.model == "local"
+    assert np.linalg.det(found.transform.slopes(lattice(margin=0, step=3))).min() > 0
+
+
 def test_a_flat_pair_stays_flat(result):
     assert "local" in {stage.kind for stage in result.run.trace.stages}
     assert result.transform.is_affine
 
 
 def test_the_estimator_changes_the_field(wobbly, local_result):
-    """From one start, and with a global stage that hardly moves, the difference is the local stage's."""
-    few, many = (
-        ra.register(local_result.reference, local_result.floating, estimator=name).transform
-        for name in ("fixed:4", "scott")
-    )
+    start = Overlap(local_result.reference, local_result.floating, local_result.run.anchor)
+    few, many = (LocalStage(start, find_estimator(name)).run(lambda _: None).pose for name in ("fixed:4", "scott"))
     assert distances(few, many, POINTS).mean() > 0.03
     assert distances(few, wobbly.truth, POINTS).mean() < 1
 
 
 @pytest.mark.parametrize("name", ["fixed:8", "scott", "kde:17", "isocontour:32"])
 def test_a_blocks_information_peaks_at_a_planted_offset(name, sample, result):
-    estimator = ra.Settings.of(estimator=name)
-    estimator = ra.register(result.reference, result.floating, settings=estimator, local=False).objective.estimator
     slo = sample.slo.pixels.copy()
     slo[:96] = np.roll(slo[:96], 2, axis=1)
     floating = ra.assess(result.reference, slo, sample.truth).floating
     blocks = Blocks(compare(result.reference, floating, sample.truth, 384, VESSEL_EDGES), 32, 3)
-    scores, is_moved = blocks.information(estimator), blocks.centres[:, 1] < 80
+    scores, is_moved = blocks.information(find_estimator(name)), blocks.centres[:, 1] < 80
     peaks = [np.unravel_index(scores[part].sum(axis=0).argmax(), (7, 7)) for part in (is_moved, ~is_moved)]
     assert peaks == [(3, 1), (3, 3)]
 

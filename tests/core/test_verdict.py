@@ -53,6 +53,15 @@ def test_an_eye_movement_is_followed_or_found(rows, shift, result):
     )
 
 
+def test_a_part_without_vessels_is_adrift_only_beyond_a_seam(sample, result):
+    hazy = fogged(sample.slo.pixels, slice(330, None))
+    share = np.clip((np.arange(384) - 290) / 40, 0, 1)
+    fading = np.rint((1 - share) * sample.slo.pixels + share * fogged(sample.slo.pixels, slice(None))).astype(np.uint8)
+    hazy[:, 330:] -= 25
+    verdicts = [ra.assess(result.reference, pixels, sample.truth).verdict for pixels in (fading, hazy)]
+    assert verdicts == ["reliable", "check"]
+
+
 def test_a_seam_is_found_where_it_is_and_nowhere_else(sample):
     pixels = texture(0, (300, 400), 3)
     assert [len(each) for each in PreparedImage(Image(pixels)).seams] == [0, 0]

@@ -78,13 +78,13 @@ def _surround_levels(colour: Array) -> list[tuple[Array, float]]:
 
 
 def _main_parts(field: Array) -> Array:
-    """Drop islands such as logos and blocks of text."""
+    """Drop islands such as logos and blocks of text, but not the strip of retina that a blink cuts off."""
     from scipy import ndimage
 
     labels, _ = ndimage.label(field)
     areas = np.bincount(labels.ravel())
     areas[0] = 0
-    kept: Array = (areas > areas.max() / 4)[labels]
+    kept: Array = (areas > areas.max() / 16)[labels]
     return kept
 
 

@@ -26,6 +26,8 @@ _LONGEST_TILE = 1024
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
 _LIKELY_TEXT, _SURE_TEXT = -1.5, 3.0
 _CAPTION_MARGIN = 3
+# In cells of the text scores.
+_PIECE = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ def find_ink(pixels: Array, within: Array, sharpness: float, to_levels: Callable
                 _CAPTION_MARGIN + min(b - t, r - l, 24) // 2,
                 pixels.shape,
             )
-            for t, b, l, r in _boxes(_sure_parts(text_scores, _LIKELY_TEXT, _SURE_TEXT))  # noqa: E741
+            for t, b, l, r in _boxes(_in_pieces(_sure_parts(text_scores, _LIKELY_TEXT, _SURE_TEXT)))  # noqa: E741
         ]
 
     found = spread(search, _tiles(_cell_sharpness(pixels, within, to_levels) > sharpness))
@@ -110,6 +112,13 @@ def _sure_parts(scores: Array, likely: float, sure: float) -> Array:
         return np.zeros(scores.shape, int)
     labels = ndimage.label(scores > likely, np.ones((3, 3)))[0]
     return np.asarray(labels * np.isin(labels, labels[scores > sure]))
+
+
+def _in_pieces(labels: Array) -> Array:
+    """A label of its own for each piece of a part, so that boxes around a cross or a slanted line stay close to it."""
+    rows, columns = np.indices(labels.shape) // _PIECE
+    pieces = (labels * (rows.max() + 1) + rows) * (columns.max() + 1) + columns
+    return np.asarray(np.searchsorted(np.unique(pieces[labels > 0]), pieces, "right") * (labels > 0))
 
 
 def _boxes(labels: Array) -> list[Box]:

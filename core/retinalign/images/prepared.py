@@ -124,6 +124,7 @@ class PreparedImage:
             self.field[top : bottom + 1, left : right + 1] = False
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]
         self._has_own_values = True
+        self._left_out: Array | None = None
         self._measure()
 
     def _square_shape(self, shape: tuple[int, ...], longest: float) -> tuple[int, int]:
@@ -187,6 +188,8 @@ class PreparedImage:
             values[enlarge(self.field.astype(np.float32), values.shape) < 0.5] = np.nan
         if field_only and self._strokes is not None:
             values = painted_over(values, self._strokes)
+        if field_only and self._left_out is not None:
+            values[self._left_out] = np.nan
         if self.regions:
             values[~self._allowed(values.shape, self._to_image)] = np.nan
         return Plane(values, self._to_image)
@@ -243,6 +246,13 @@ class PreparedImage:
             return self
         changed.colour = self.colour if colour is None else colour
         changed._has_own_values = self._has_own_values and colour is None
+        changed._measure()
+        return changed
+
+    def without(self, pixels: Array) -> "PreparedImage":
+        """With these working pixels left out of the matching too."""
+        changed = copy.copy(self)
+        changed._left_out = pixels if self._left_out is None else pixels | self._left_out
         changed._measure()
         return changed
 

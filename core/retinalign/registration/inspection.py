@@ -90,22 +90,26 @@ class Inspection:
 
     @cached_property
     def adrift(self) -> Array:
-        """The plane of places that a seam cuts off from the matches, so that they may belong anywhere."""
-        overlap, points = self.overlap, self.grid.samples(1)
-        adrift = np.zeros(self.holds.shape, bool)
-        views = (
-            (overlap.floating, points, self.step),
-            (overlap.reference, overlap.pose(points), self.step * overlap.scale),
-        )
-        for image, places, margin in views:
+        """The plane of places that a seam or a gap in the field cuts off from the matches: they may belong anywhere."""
+        from scipy import ndimage
+
+        overlap, points, present = self.overlap, self.grid.samples(1), self._present > 0
+        pieces, count = ndimage.label(present)
+        adrift = self._holds_nowhere(pieces, present) & (count > 1)
+        for image, places, scale in (
+            (overlap.floating, points, 1),
+            (overlap.reference, overlap.pose(points), overlap.scale),
+        ):
             for axis, seams in enumerate(image.seams):
-                parts = np.digitize(places[..., axis], seams)
-                is_clear = (self._present > 0) & (np.abs(places[..., axis, None] - seams) > margin).all(axis=2)
-                blocks, held = (
-                    np.bincount(parts[x], minlength=len(seams) + 1) for x in (is_clear, is_clear & self.holds)
+                is_clear = (np.abs(places[..., axis, None] - seams) > self.step * scale).all(axis=2)
+                adrift |= self._holds_nowhere(np.digitize(places[..., axis], seams), present & is_clear) & (
+                    len(seams) > 0
                 )
-                adrift |= ((blocks >= _PART_BLOCKS) & (held < _ANCHORING_SHARE * blocks))[parts] & (len(seams) > 0)
         return adrift
+
+    def _holds_nowhere(self, parts: Array, counted: Array) -> Array:
+        blocks, held = (np.bincount(parts[each], minlength=parts.max() + 1) for each in (counted, counted & self.holds))
+        return np.asarray(((blocks >= _PART_BLOCKS) & (held < _ANCHORING_SHARE * blocks))[parts])
 
     @property
     def clear_share(self) -> float:

@@ -1,18 +1,22 @@
 """Finding the pose from vessel geometry alone: search, verify the candidates, widen if none holds, then refine."""
 
+import dataclasses
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Overlap, compare
 from retinalign.registration.refinement import Pass, correspondences, refit, supported_model
 from retinalign.registration.search import Search, Sweep
+from retinalign.registration.shared_edges import SharedEdges
 from retinalign.registration.trace import Recorder, Stage
-from retinalign.registration.verdict import FAILED_EVIDENCE
+from retinalign.registration.verdict import FAILED_EVIDENCE, RELIABLE_EVIDENCE
 from retinalign.work import checkpoint, spread
 
 _VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
@@ -28,12 +32,18 @@ _RATIO_STEP = 1.07
 # As shares of the other field's width.
 _SMALL_VIEWS = (0.085, 0.21)
 _NOMINAL_SPACING_ERROR = 1.15
+_GRAPHICS_ROUNDS = 3
+# Poses closer than this share of the width are one.
+_SAME_POSE = 0.01
 
 
 @dataclass(frozen=True)
 class Located:
+    """`drawn` are the working pixels of the reference and of the floating image that proved to be graphics."""
+
     transform: Mapping
     model: str
+    drawn: tuple[Array, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -47,10 +57,44 @@ def locate(
     reference: PreparedImage, floating: PreparedImage, scale_hint: float | None, recorder: Recorder
 ) -> Located | None:
     """The best pose that the vessels support, however weakly; None if they offer no candidate at all."""
-    search = Search(reference, floating)
     ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
+    located = _search(reference, floating, _sweeps(ratio), recorder)
+    if located is None:
+        return None
+    kept = _beside_graphics(reference, floating, located)
+    if kept is not located:
+        recorder.add(kept.transform)
+    return kept
+
+
+def _beside_graphics(reference: PreparedImage, floating: PreparedImage, first: Located) -> Located:
+    """Where a match rests on the strongest edges, another match without them is that of the vessels."""
+    overlap, drawn = Overlap(reference, floating, first.transform), None
+    if overlap.evidence < _CONVINCING or not (edges := SharedEdges(overlap)).carry_the_match:
+        return first
+    # A pattern that repeats can match itself again elsewhere.
+    for _ in range(_GRAPHICS_ROUNDS):
+        more = edges.pixels()
+        drawn = more if drawn is None else (drawn[0] | more[0], drawn[1] | more[1])
+        pair = reference.without(drawn[0]), floating.without(drawn[1])
+        likeliest = itertools.islice(_sweeps(overlap.scale * floating.diameter / reference.diameter), 2)
+        if (found := _search(*pair, likeliest, Recorder())) is None:
+            break
+        other = Overlap(*pair, found.transform)
+        apart = np.median(np.hypot(*(found.transform(overlap.points) - first.transform(overlap.points)).T))
+        if other.evidence < RELIABLE_EVIDENCE or not apart > _SAME_POSE * overlap.width * overlap.scale:
+            break
+        if not (edges := SharedEdges(other)).are_drawn:
+            return dataclasses.replace(found, drawn=drawn)
+    return first
+
+
+def _search(
+    reference: PreparedImage, floating: PreparedImage, sweeps: Iterable[tuple[str, Sweep]], recorder: Recorder
+) -> Located | None:
+    search = Search(reference, floating)
     tried: list[_Verified] = []
-    for stage, sweep in _sweeps(ratio):
+    for stage, sweep in sweeps:
         recorder.begin(Stage("search", stage), 0.1)
         candidates = search.run(sweep)
         recorder.offer(candidates)

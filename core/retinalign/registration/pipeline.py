@@ -67,9 +67,12 @@ def run_from(
     started: float,
 ) -> Result:
     """The stages after the search, for callers that share one start between several runs."""
+    pair = (reference, floating)
+    if start.drawn is not None:
+        pair = reference.without(start.drawn[0]), floating.without(start.drawn[1])
     until = _LOCAL_PROGRESS[not settings.has_local_stage]
-    maximum = Maximiser(reference, floating, settings, MODELS[start.model], recorder, until).run(start.transform)
-    overlap, model = Overlap(reference, floating, maximum.transform), start.model
+    maximum = Maximiser(*pair, settings, MODELS[start.model], recorder, until).run(start.transform)
+    overlap, model = Overlap(*pair, maximum.transform), start.model
     if settings.has_local_stage and (stage := LocalStage(overlap, maximum.objective.estimator)).is_worthwhile:
         overlap = _deformed(stage, maximum.objective, recorder)
         if overlap.pose is not maximum.transform:
@@ -121,20 +124,20 @@ def spacing_scale(reference: PreparedImage, floating: PreparedImage) -> float | 
 def find_start(reference: PreparedImage, floating: PreparedImage, settings: Settings, recorder: Recorder) -> Located:
     """The pose from which the measure is optimised, and the model to optimise."""
     scale, model = settings.scale or settings.protocol.default_scale or spacing_scale(reference, floating), "affine"
-    pose = settings.start if isinstance(settings.start, Mapping) else None
+    pose, drawn = settings.start if isinstance(settings.start, Mapping) else None, None
     if pose is not None:
         located = locate_near(reference, floating, pose, recorder) if settings.match_vessels else None
         pose, model = (pose, simplest_model(pose)) if located is None else (located.transform, located.model)
     elif settings.start == "search" or scale is None:
         located = locate(reference, floating, scale, recorder)
         if located is not None and settings.start == "search":
-            pose, model = located.transform, located.model
+            pose, model, drawn = located.transform, located.model, located.drawn
         elif located is not None:
             scale = Overlap(reference, floating, located.transform).scale
     if pose is None:
         pose = _centred(reference, floating, scale or reference.diameter / floating.diameter)
     model = model if settings.model == "auto" else settings.model
-    return Located(conform(Overlap(reference, floating, pose), MODELS[model], settings.scale), model)
+    return Located(conform(Overlap(reference, floating, pose), MODELS[model], settings.scale), model, drawn)
 
 
 def _centred(reference: PreparedImage, floating: PreparedImage, scale: float) -> Transform:

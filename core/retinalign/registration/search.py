@@ -85,7 +85,7 @@ class _Field:
     def grid(self, pixel_size: float, side: int, angle: float, mirrored: bool = False) -> Array:
         """From a square of search pixels to the image."""
         turned = similarity_matrix(pixel_size, angle) @ (_MIRROR if mirrored else np.eye(3))
-        return (
+        return np.asarray(
             similarity_matrix(target=self.centre)
             @ self.image.from_square
             @ turned

@@ -14,6 +14,7 @@ from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.matches import Matches
+from retinalign.registration.shared_edges import SharedEdges
 from retinalign.registration.uncertainty import error_map
 
 RELIABLE_EVIDENCE = 20.0
@@ -128,6 +129,8 @@ def _match_doubt(overlap: Overlap, evidence: float) -> str | None:
     """Whether these are images of one eye at all."""
     if overlap.pose.is_mirrored:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
+    if SharedEdges(overlap).are_drawn:
+        return "The match rests on a few sharp edges, such as a drawing on both images: check that the vessels line up."
     is_distinct = (each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in overlap.comparisons)
     if evidence < RELIABLE_EVIDENCE or not any(is_distinct):
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
