@@ -31,14 +31,6 @@ def test_the_field_never_folds_and_is_affine_far_away(local_result):
     assert far[1] == pytest.approx(far[::2].mean(axis=0))
 
 
-def test_a_scan_that_shows_a_band_twice_is_not_folded_back(result):
-    scan = simulate_pair(view_transform((330, 0), 3, 28)).slo.pixels.copy()
-    scan[:, 110:] = scan[:, 76:-34].copy()
-    found = ra.register(result.reference, scan)
-    assert found.run.model == "local"
-    assert np.linalg.det(found.transform.slopes(lattice(margin=0, step=3))).min() > 0
-
-
 def test_a_flat_pair_stays_flat(result):
     assert "local" in {stage.kind for stage in result.run.trace.stages}
     assert result.transform.is_affine

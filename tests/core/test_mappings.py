@@ -101,6 +101,16 @@ def test_a_fit_follows_a_wobble_through_noise():
     assert np.sqrt(np.mean((fit.field(points) - points - truth) ** 2)) < 0.25
 
 
+@given(seed=seeds)
+def test_matches_that_cross_each_other_do_not_fold_a_field(seed):
+    points, direction = lattice(), np.exp(1j * seed)
+    along = np.array([direction.real, direction.imag])
+    fitter = fitter_for(points, -70 * np.outer(np.sign((points - 192) @ along), along))
+    plain = fitter.fit(weights := np.ones(len(points)), PRIOR)
+    least = [np.linalg.det(fit.field.slopes(points)).min() for fit in (plain, fitter.unfolded(weights, plain))]
+    assert least[0] < 0 < least[1]
+
+
 def test_a_fits_covariance_is_how_it_answers_a_nudge():
     """In a Gaussian process, the mean at a datum moves with that datum by its covariance times its precision."""
     random = np.random.default_rng(0)

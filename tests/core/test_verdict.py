@@ -89,6 +89,50 @@ def test_two_eyes_under_one_grid_do_not_match():
     assert ra.register(*pair).verdict == "failed"
 
 
+def shaded(pixels, centre, radius):
+    """Rings of a translucent map, which have no strokes to find."""
+    rows, columns = np.indices(pixels.shape)
+    rings = (np.abs(columns - centre[0]) + np.hypot(columns - centre[0], 1.3 * (rows - centre[1]))) / radius
+    return np.where((rings < 1.5) & (rings % 0.4 < 0.2), pixels + 90, pixels).astype(np.uint8)
+
+
+def test_a_match_between_two_maps_gives_way_to_that_of_the_vessels():
+    truths = view_transform((330, 0), 0, 34), view_transform((350, 30), 2, 34)
+    first, second = (simulate_pair(truth, seed=seed).slo.pixels // 3 + 40 for seed, truth in enumerate(truths))
+    found = ra.register(shaded(first, (240, 170), 130), shaded(second, (190, 200), 130))
+    assert miss(found.transform, truths[1].then(truths[0].inverted())) < 2
+
+
+def test_two_eyes_under_one_map_are_not_reliable():
+    found = ra.register(*(shaded(texture(seed, (400, 400), 3) // 4 + 40, (200, 200), 180) for seed in (1, 2)))
+    assert (found.verdict, "drawing" in found.reason) == ("check", True)
+
+
+def test_broad_dots_are_painted_over_and_a_ticked_cross_hides_little(sample):
+    picture = PIL.Image.fromarray(sample.fundus.pixels)
+    pen = PIL.ImageDraw.Draw(picture)
+    for place in range(200, 1250, 30):
+        pen.line((place, 700, place + 30, 700, place, 700, place, 685, place, 715), "cyan", 3)
+        pen.line((700, place, 700, place + 30, 700, place, 685, place, 715, place), "cyan", 3)
+    dots = [(x, y) for x in (400, 550, 850, 1000) for y in (400, 1000)]
+    for dot in dots:
+        pen.circle(dot, 20, "white")
+    marked, clean = PreparedImage(Image(np.asarray(picture))), PreparedImage(sample.fundus)
+    assert marked.field.sum() > 0.8 * clean.field.sum()
+    columns, rows = np.rint(np.array(dots) / clean.finest).astype(int).T
+    assert np.nanmedian(np.abs(marked.plane(1).values - clean.plane(1).values)[rows, columns]) < 20
+
+
+def test_the_strip_that_a_blink_cuts_off_is_judged_too(result):
+    pair = simulate_pair(view_transform((330, 0), 3, 28))
+    scan = pair.slo.pixels.copy()
+    scan[:60], scan[60:90] = scan[:60, ::-1].copy(), 0
+    found = ra.assess(
+        result.reference, np.pad(scan, 20), pair.truth.after(np.array([[1, 0, -20], [0, 1, -20], [0, 0, 1]]))
+    )
+    assert (found.verdict, found.error_at((200, 50)) > found.survey.errors.limit) == ("check", True)
+
+
 def test_images_that_are_already_aligned_are_not_taken_for_a_grid():
     first, second = (simulate_pair(view_transform((330, 0), 3, 30), seed=seed).slo for seed in (1, 2))
     assert ra.register(first, second).verdict == "reliable"

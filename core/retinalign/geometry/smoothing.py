@@ -18,6 +18,7 @@ from retinalign.geometry.spline import SplineField, SplineGrid
 
 # The field's slope is expected to stay within about this, which settles what the data leave open.
 _USUAL_SLOPE = 0.3
+_MIN_STRETCH = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,13 @@ class FieldFitter:
         predicted = np.einsum("nk,nkc->nc", self._basis, controls[neighbours])
         unexplained = float(weights @ self.data.misfits(np.zeros(2)) - right @ controls.ravel())
         return FieldFit(self.grid, controls, predicted, factor.T, prior, unexplained, self._width)
+
+    def unfolded(self, weights: Array, fit: "FieldFit") -> "FieldFit":
+        """Trust the data less until the field is far from folding. Without any trust it is zero, so this ends."""
+        while fit.field.least_stretch() < _MIN_STRETCH:
+            weights = weights / 3
+            fit = self.fit(weights, fit.prior)
+        return fit
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
-from retinalign.images.filters import blur_inside
+from retinalign.images.filters import blur_inside, shrink
 from retinalign.images.ink_network import SIDE_STEP, ink_scores
 from retinalign.work import spread
 
@@ -21,11 +21,12 @@ Box = tuple[int, int, int, int]
 
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
-_LONGEST_TILE = 1024
+_LONGEST_TILE, _SMALLEST_SIDE = 1024, 200
 # In log-odds: a stroke or a caption must be sure somewhere, and then reaches as far as it is likely.
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
 _LIKELY_TEXT, _SURE_TEXT = -1.5, 3.0
 _CAPTION_MARGIN = 3
+_LEAST_CONTRAST = 10.0
 # In cells of the text scores.
 _PIECE = 24
 
@@ -64,6 +65,25 @@ def find_ink(pixels: Array, within: Array, sharpness: float, to_levels: Callable
 
     found = spread(search, _tiles(_cell_sharpness(pixels, within, to_levels) > sharpness))
     return Ink(strokes, tuple(itertools.chain.from_iterable(found)))
+
+
+def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
+    """A mask of the pixels under strokes that are too thick or too soft to be found at full size."""
+    around, smaller = np.zeros(pixels.shape[:2], bool), pixels
+    while min(smaller.shape[:2]) >= 2 * _SMALLEST_SIDE:
+        smaller = shrink(smaller, (len(smaller) // 2, smaller.shape[1] // 2))
+        if (found := find_ink(smaller, within, sharpness).strokes).any():
+            around |= _stretched(found, around.shape)
+    if not around.any():
+        return around
+    # A coarse mask is far wider than a thin line, so only what stands out within it is ink.
+    contrasts = [np.abs(plane - painted_over(plane, around)) for plane in np.moveaxis(pixels, 2, 0)]
+    return np.asarray(np.max(contrasts, axis=0) > _LEAST_CONTRAST)
+
+
+def _stretched(mask: Array, shape: tuple[int, ...]) -> Array:
+    rows, columns = (np.arange(side) * own // side for side, own in zip(shape, mask.shape, strict=False))
+    return np.asarray(mask[rows][:, columns])
 
 
 def painted_over(plane: Array, strokes: Array) -> Array:

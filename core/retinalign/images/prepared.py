@@ -17,7 +17,7 @@ from retinalign.geometry.warp import warp_plane
 from retinalign.images.field import FIELD_SIZE, find_field
 from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.image import Image, kernel_pixels
-from retinalign.images.ink import find_ink, painted_over
+from retinalign.images.ink import broad_strokes, find_ink, painted_over
 from retinalign.images.seams import seam_rows
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
@@ -25,7 +25,7 @@ CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green"
 
 WORKING_SIZE = 1024
 # In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
-_MISLEADING_INK = 20.0
+_MISLEADING_INK, _MISLEADING_BROAD_INK = 20.0, 35.0
 _GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
 _TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
@@ -114,8 +114,9 @@ class PreparedImage:
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         self.field = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
         ink = find_ink(self.colour, self.field, _MISLEADING_INK)
-        strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]] | _colour_on_grey(
-            self.colour, self.field
+        strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]]
+        strokes |= _colour_on_grey(self.colour, self.field) | broad_strokes(
+            self.colour, self.field, _MISLEADING_BROAD_INK
         )
         self._strokes = _widened(strokes) if strokes.any() else None
         self._retina, shrinkage = self.field.copy(), len(self.field) / shape[0]

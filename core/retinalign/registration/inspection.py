@@ -94,8 +94,9 @@ class Inspection:
         from scipy import ndimage
 
         overlap, points, present = self.overlap, self.grid.samples(1), self._present > 0
-        pieces, count = ndimage.label(present)
-        adrift = self._holds_nowhere(pieces, present) & (count > 1)
+        shared = overlap.floating.covers(flat := points.reshape(-1, 2)) & overlap.reference.covers(overlap.pose(flat))
+        pieces, count = ndimage.label(shared.reshape(present.shape))
+        adrift = self._holds_nowhere(pieces, present & (pieces > 0)) & (count > 1)
         for image, places, scale in (
             (overlap.floating, points, 1),
             (overlap.reference, overlap.pose(points), overlap.scale),
@@ -145,7 +146,12 @@ class Inspection:
 
 
 def _look_closely(overlap: Overlap) -> tuple[Blocks, Peaks]:
-    blocks = Blocks(Comparison(overlap, min(_CLOSE_SIZE, overlap.resolution), VESSEL_EDGES), _BLOCK, _CLOSE_REACH)
+    # On a grid finer than their long side, oblong pixels draw noise out into streaks that pass for vessels.
+    aspect = max(
+        max(each.image.pixel_aspect, 1 / each.image.pixel_aspect) for each in (overlap.reference, overlap.floating)
+    )
+    size = int(np.clip(overlap.resolution / aspect, _FAR_SIZES[0], _CLOSE_SIZE))
+    blocks = Blocks(Comparison(overlap, size, VESSEL_EDGES), _BLOCK, _CLOSE_REACH)
     return blocks, find_peaks(blocks.correlations, NEAREST_PEAK)
 
 

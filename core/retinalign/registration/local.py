@@ -59,7 +59,6 @@ _WIDEST_TOLERANCE, _TOLERANCE = 5.0, 0.8
 _SETTLED = 0.14
 # Coarser matches stay in the fit, for where the finer grid shows too little.
 _EARLIER_WEIGHT = 0.3
-_MIN_STRETCH = 0.25
 
 
 class LocalStage:
@@ -139,7 +138,7 @@ class LocalStage:
             weights = data.robust_weights(predicted, tolerance * comparison.pixel_size)
             fit = fitter.fit(weights, self._priors[0])
             predicted = fit.predicted
-        return _unfolded(fitter, weights, fit), weights
+        return fitter.unfolded(weights, fit), weights
 
     def _simplest(self, data: Displacements) -> Mapping:
         """The field under the prior that makes the matches likeliest, unless no field is needed."""
@@ -154,7 +153,7 @@ class LocalStage:
         bent, flat = spread(left_out_loss, (fit.prior, _FLAT))
         # A flexible field bridges the left-out tiles badly, so a stiffer one may speak for it.
         if flat > _MIN_GAIN_OVER_FLAT * bent or flat > _MIN_GAIN_OVER_FLAT * left_out_loss(self._priors[-2]):
-            return _unfolded(fitter, weights, fit).field.then(self._affine)
+            return fitter.unfolded(weights, fit).field.then(self._affine)
         straight = fitter.fit(weights, _FLAT)
         # The global stage's own answer stands, unless the matches have moved away from it.
         misfit, least = (
@@ -163,11 +162,3 @@ class LocalStage:
         if self._overlap.pose.is_affine and misfit < _MIN_GAIN_OVER_FLAT * least:
             return self._flat
         return conform(self._overlap.under(straight.field.then(self._affine)), MODELS["affine"])
-
-
-def _unfolded(fitter: FieldFitter, weights: Array, fit: FieldFit) -> FieldFit:
-    """Trust the data less until the field is far from folding. Without any trust it is zero, so this ends."""
-    while fit.field.least_stretch() < _MIN_STRETCH:
-        weights = weights / 3
-        fit = fitter.fit(weights, fit.prior)
-    return fit

@@ -16,7 +16,7 @@ from retinalign.registration.refinement import Pass, correspondences, refit, sup
 from retinalign.registration.search import Search, Sweep
 from retinalign.registration.shared_edges import SharedEdges
 from retinalign.registration.trace import Recorder, Stage
-from retinalign.registration.verdict import FAILED_EVIDENCE, RELIABLE_EVIDENCE
+from retinalign.registration.verdict import FAILED_EVIDENCE
 from retinalign.work import checkpoint, spread
 
 _VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
@@ -33,8 +33,7 @@ _RATIO_STEP = 1.07
 _SMALL_VIEWS = (0.085, 0.21)
 _NOMINAL_SPACING_ERROR = 1.15
 _GRAPHICS_ROUNDS = 3
-# Poses closer than this share of the width are one.
-_SAME_POSE = 0.01
+_SECOND_MATCH, _GAIN_OVER_FIRST = 30.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,8 @@ def _beside_graphics(reference: PreparedImage, floating: PreparedImage, first: L
         if (found := _search(*pair, likeliest, Recorder())) is None:
             break
         other = Overlap(*pair, found.transform)
-        apart = np.median(np.hypot(*(found.transform(overlap.points) - first.transform(overlap.points)).T))
-        if other.evidence < RELIABLE_EVIDENCE or not apart > _SAME_POSE * overlap.width * overlap.scale:
+        # On a distorted pair the second match may be another part of the same vessels, and then the first lives on.
+        if other.evidence < max(_SECOND_MATCH, _GAIN_OVER_FIRST * other.under(first.transform).evidence):
             break
         if not (edges := SharedEdges(other)).are_drawn:
             return dataclasses.replace(found, drawn=drawn)
