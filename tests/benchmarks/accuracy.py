@@ -83,7 +83,9 @@ def real_sets(pool, hard_seeds):
         if name == "fire-p":
             check("fire-p: mean error", means[:, -1].mean(), "≤", 1.55, "px")
             check("fire-p: AUC", fire_auc(means[:, -1]), "≥", 0.955)
-            check("fire-p: median of the error map", np.median(np.hstack([each.radii for each in outcomes])), "≤", 5, "px")
+            check(
+                "fire-p: median of the error map", np.median(np.hstack([each.radii for each in outcomes])), "≤", 5, "px"
+            )
         clean += [each.reliable for each in outcomes if each.aligned and name in CLEAN_SETS]
     check("Aligned clean pairs called reliable", 100 * np.mean(clean), "≥", 95, "%")
 

@@ -3,9 +3,10 @@ import pytest
 
 import retinalign as ra
 from benchmarks.datasets import different_eyes, labelled, view_of_another_eye
+from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.storage.project import ImageLink, Pair, Project
-from support import miss
+from support import drawn_on, miss
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -51,6 +52,12 @@ def test_a_few_thick_vessels_that_fit_another_eye_are_not_reliable():
 def test_stray_light_beside_the_stop_is_not_retina(data):
     photograph = PreparedImage(ra.load_image(data / "fundus-angiogram" / "24_floating.png"))
     assert photograph.covers(np.array([[580, 230], [612, 230]])).tolist() == [True, False]
+
+
+def test_a_grid_that_fills_a_tiny_image_is_not_a_caption(data):
+    pixels = ra.load_image(data / "fundus-slo" / "legg_slo.png").pixels
+    for radius in range(22, 34, 2):
+        assert PreparedImage(Image(drawn_on(pixels, (41, 40), radius, width=1))).field.mean() > 0.15
 
 
 def test_a_noisy_image_has_no_caption(data):

@@ -17,7 +17,7 @@ from retinalign.geometry.warp import warp_plane
 from retinalign.images.field import FIELD_SIZE, find_field
 from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.image import Image, kernel_pixels
-from retinalign.images.ink import broad_strokes, find_ink, painted_over
+from retinalign.images.ink import Box, broad_strokes, find_ink, painted_over
 from retinalign.images.seams import seam_rows
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
@@ -27,6 +27,7 @@ WORKING_SIZE = 1024
 # In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
 _MISLEADING_INK, _MISLEADING_BROAD_INK = 20.0, 35.0
 _GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
+_LEAST_BESIDE_CAPTIONS = 0.15
 _TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
 
@@ -119,10 +120,7 @@ class PreparedImage:
             self.colour, self.field, _MISLEADING_BROAD_INK
         )
         self._strokes = _widened(strokes) if strokes.any() else None
-        self._retina, shrinkage = self.field.copy(), len(self.field) / shape[0]
-        for box in ink.captions:
-            top, bottom, left, right = (round(edge * shrinkage) for edge in box)
-            self.field[top : bottom + 1, left : right + 1] = False
+        self._retina, self.field = self.field, _without_captions(self.field, ink.captions, len(self.field) / shape[0])
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]
         self._has_own_values = True
         self._left_out: Array | None = None
@@ -145,7 +143,7 @@ class PreparedImage:
         to_image = resize_matrix(shape, self.image.shape)
         self._extent = Plane(np.where(self._retina & self._allowed(shape, to_image), 0, np.nan), to_image)
         self.points = self._extent.points(600)
-        if len(self.points) < 100 or np.count_nonzero(self.field) < 100:
+        if len(self.points) < 100:
             cause = "the chosen regions leave" if self.regions else "it shows"
             raise InputError(f"{self.image.name} cannot be aligned: {cause} too little retina.")
         self.diameter = self.finest * math.sqrt(np.count_nonzero(np.isfinite(self._levels[0].values)))
@@ -276,6 +274,15 @@ class PreparedImage:
             rows, columns = (ys >= region.top) & (ys <= region.bottom), (xs >= region.left) & (xs <= region.right)
             allowed[np.ix_(rows, columns)] = not region.exclude
         return allowed
+
+
+def _without_captions(field: Array, captions: tuple[Box, ...], shrinkage: float) -> Array:
+    """Boxes that would leave next to nothing are around a drawing on a tiny image, and not around text."""
+    rest = field.copy()
+    for box in captions:
+        top, bottom, left, right = (round(edge * shrinkage) for edge in box)
+        rest[top : bottom + 1, left : right + 1] = False
+    return rest if np.count_nonzero(rest) > _LEAST_BESIDE_CAPTIONS * np.count_nonzero(field) else field
 
 
 def _is_grey(colours: Array) -> bool:

@@ -45,7 +45,9 @@ class SharedEdges:
         from scipy import ndimage
 
         overlap, to_grid = self._overlap, np.linalg.inv(self._comparison.to_floating)
-        wide = ndimage.grey_closing(ndimage.maximum_filter(self._shared, _LEFT_OUT), (_WIDEST_STROKE,) * 2).astype(np.float32)
+        wide = ndimage.grey_closing(ndimage.maximum_filter(self._shared, _LEFT_OUT), (_WIDEST_STROKE,) * 2).astype(
+            np.float32
+        )
 
         def within(image: PreparedImage, to_floating: Mapping) -> Array:
             plane = image.plane(image.finest)
