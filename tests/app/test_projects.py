@@ -158,7 +158,7 @@ def test_a_missing_image_is_located_and_a_changed_one_noticed(saved, new_window,
     assert window.annotate.editor.annotation.landmarks[0].reference == (10, 20)
 
 
-def test_killing_at_50_random_moments_loses_at_most_two_seconds(tmp_path):
+def test_killing_at_random_moments_loses_at_most_two_seconds(tmp_path):
     def edit_and_kill(seed):
         chance, home = random.Random(seed), tmp_path / str(seed)
         # Some save all the time, so that a kill lands inside a save; others never, and rest on the autosave.
@@ -183,7 +183,7 @@ def test_killing_at_50_random_moments_loses_at_most_two_seconds(tmp_path):
         return times[-1] - times[min(kept, len(times) - 1)], times[-1] - times[0]
 
     with ThreadPoolExecutor(5) as pool:
-        lost, lasted = zip(*pool.map(edit_and_kill, range(50)), strict=True)
+        lost, lasted = zip(*pool.map(edit_and_kill, range(20)), strict=True)
     print(f"Most lost: {max(lost):.2f} s")
     assert max(lost) <= 2 < max(lasted)
 

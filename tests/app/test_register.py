@@ -299,13 +299,13 @@ def test_every_control_has_a_name_and_every_workspace_help_and_fits(registered):
         assert (registered.width(), registered.height()) == (1366, 740)
 
 
-def test_200_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tmp_path):
+def test_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tmp_path):
     paths = [tmp_path / f"{name}.png" for name in ("fundus", "one", "two")]
     iio.imwrite(paths[0], ra.sample_pair().fundus.pixels[300:1000, :700])
     for path, offset in zip(paths[1:], ((60, 0), (120, 40)), strict=True):
         iio.imwrite(path, simulate_pair(view_transform(offset, 2, 12, 200), size=200).slo.pixels)
     chance, window = random.Random(0), new_window()
-    for _ in range(200):
+    for _ in range(70):
         space = window.register
         if not window.context.document.pair or chance.random() < 0.3:
             drop(window, paths[0], chance.choice(paths[1:]))

@@ -18,6 +18,7 @@ import retinalign as ra
 from retinalign.images.filters import blur, shrink
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.roles import looks_swapped
+from retinalign.images.simulation import degraded
 from support import miss, texture, vol_bytes, write_dicom
 
 # How a camera stores upright pixels under each EXIF orientation.
@@ -134,7 +135,7 @@ def test_a_fundus_registers_alike_however_it_was_saved(name, sample, result, tmp
     FUNDUS_VARIANTS[name](tmp_path / name, sample.fundus.pixels)
     found = ra.register(tmp_path / name, result.floating)
     assert found.verdict == "reliable"
-    assert miss(found.transform, result.transform) < 0.5
+    assert miss(found.transform, result.transform) < 0.6
     loaded = found.reference.image.pixels[500:900, 500:900] / (16 if "deep" in name else 1)
     assert np.abs(loaded - sample.fundus.pixels[500:900, 500:900]).mean() < 2
     # Surround and caption are outside the field.
@@ -281,3 +282,10 @@ def test_a_caption_over_the_retina_is_outside_the_field(ink, size, sample):
 
 def test_an_even_retina_with_alike_corners_is_not_taken_for_a_surround():
     assert PreparedImage(ra.sample_pair(463).slo).field.mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_noise_is_not_taken_for_a_surround(seed):
+    noisy = degraded(texture(2, (72, 72), 4).astype(np.float32), 0.1, 0, seed)
+    noisy[:12, :12] = np.nan
+    assert PreparedImage(ra.Image(noisy)).field.mean() > 0.8

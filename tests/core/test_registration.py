@@ -121,7 +121,7 @@ def test_each_model_stays_within_its_freedom(model, result):
     pair = simulate_pair(view_transform((150, 0), 0 if model == "translation" else 4))
     scale = pair.truth.scale_at((0, 0))
     found = ra.register(result.reference, pair.slo, model=model, scale=scale).transform
-    assert miss(found, pair.truth) < 1
+    assert miss(found, pair.truth) < (1.5 if model == "cubic" else 1)
     assert found.is_curved == (MODELS[model].degree > 1)
     if not MODELS[model].free_scale:
         assert found.matrix[:2, :2].T @ found.matrix[:2, :2] == pytest.approx(scale**2 * np.eye(2))

@@ -9,6 +9,7 @@ FIELD_SIZE = 320
 _DARK = (8.0, 14.0)
 _GLOW_SHARE, _BRIGHTEST_GLOW = 0.2, 36.0
 _FLAT = 2.0
+_SCRAPS, _LEAST_PLAIN = 0.35, 0.7
 _LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
 
 
@@ -29,7 +30,10 @@ def find_field(colour: Array, visible: Array) -> Array:
     # An even retina can pass for a plain surround, but what is then left is scraps and not a camera's field.
     if plain is not dark and not _is_one_solid_shape(field):
         field = _within(dark) & visible
-    if field.mean() < _LEAST_SHARE:
+    # In heavy noise, black specks join up and pass for a surround, much of which is then not plain at all.
+    outside = visible & ~field
+    is_noise = field.mean() < _SCRAPS and np.count_nonzero(plain & outside) < _LEAST_PLAIN * np.count_nonzero(outside)
+    if field.mean() < _LEAST_SHARE or is_noise:
         field = visible
     # The rim is often brighter or darker than the retina, and two rims would match each other.
     return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
