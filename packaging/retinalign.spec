@@ -26,7 +26,6 @@ analysis = Analysis(
         (str(root / "core/retinalign/images/ink_weights.npz"), "retinalign/images"),
         (str(root / "resources/retinalign_resources"), "retinalign_resources"),
         *collect_data_files("skimage", includes=["data/retina.jpg", "__init__.pyi"]),
-        *collect_data_files("_gdcm"),
         *copy_metadata("pydicom"),
     ],
     hiddenimports=[
@@ -35,7 +34,6 @@ analysis = Analysis(
         *collect_submodules("imagecodecs"),
         *collect_submodules("pydicom.pixels"),
         *(f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf", "svg")),
-        "gdcm",
         "skimage",
     ],
     hooksconfig={"matplotlib": {"backends": ["Agg"]}},

@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from retinalign_app.jobs.worker import Worker
+from retinalign_app.widgets.hiding_dialog import HidingDialog
 
 LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 
@@ -87,6 +88,18 @@ def drag(widget, start, end, modifiers=NO_KEY):
     for position in ((start + end) / 2, end):
         mouse(widget, QEvent.Type.MouseMove, position, modifiers)
     mouse(widget, QEvent.Type.MouseButtonRelease, end, modifiers)
+
+
+def hiding_dialog(window):
+    settle(window)
+    (dialog,) = [each for each in window.findChildren(HidingDialog) if each.isVisible()]
+    return dialog
+
+
+def check_details(window):
+    """Look at what exports hide, and accept it, so that they do not ask."""
+    window.context.sharing.review()
+    press(hiding_dialog(window), "Done")
 
 
 def menu_entry(entries, text):

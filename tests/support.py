@@ -73,3 +73,11 @@ def write_dicom(path, pixels, photometric="MONOCHROME2", bits=8, **tags):
     dataset.set_pixel_data(pixels, photometric, bits)
     dataset.update(tags)
     dataset.save_as(path, enforce_file_format=True)
+
+
+def write_compressed_dicom(path, pixels, syntax, stream, photometric="MONOCHROME2", bits=8, **tags):
+    write_dicom(path, pixels, photometric.replace("_422", "").replace("YBR_RCT", "RGB"), bits, **tags)
+    dataset = pydicom.dcmread(path)
+    dataset.file_meta.TransferSyntaxUID, dataset.PhotometricInterpretation = syntax, photometric
+    dataset.PixelData = pydicom.encaps.encapsulate([bytes(stream)])
+    dataset.save_as(path)

@@ -24,7 +24,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     # The matrices here are tiny, and a BLAS pool that spins beside ours only takes its cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from retinalign.errors import RetinalignError, TakenError
+    from retinalign.errors import NO_MEMORY, RetinalignError, TakenError
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks σ or a name's letter must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -34,6 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except RetinalignError as error:
         print(f"retinalign: {error}{' Or add --force.' if isinstance(error, TakenError) else ''}", file=sys.stderr)
         return BAD_INPUT
+    except MemoryError:
+        print(f"retinalign: {NO_MEMORY}", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         print("retinalign: stopped.", file=sys.stderr)
         return INTERRUPTED
@@ -42,6 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _command(name: str, words: list[str]) -> int:
     import importlib
 
+    from retinalign.images.loading import silence_decoders
+
+    silence_decoders()
     module = importlib.import_module(f"retinalign_app.commands.{name}")
     parser = argparse.ArgumentParser(f"retinalign {name}", description=module.__doc__)
     module.add_arguments(parser)

@@ -12,6 +12,8 @@ from types import TracebackType
 from PySide6.QtCore import QAbstractEventDispatcher
 from PySide6.QtWidgets import QApplication
 
+from retinalign.images.loading import silence_decoders
+from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign.version import __version__
 from retinalign.warming import warm_up
 from retinalign.work import foreground_busy
@@ -38,7 +40,9 @@ def make_application() -> QApplication:
         log_path().parent.mkdir(parents=True, exist_ok=True)
         handler = logging.handlers.RotatingFileHandler(log_path(), maxBytes=300_000, backupCount=1, encoding="utf-8")
         logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    _log.setLevel(logging.INFO)
+    for name in ("retinalign", "retinalign_app"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    silence_decoders()
     _log.info("Retinalign %s started on %s with Python %s", __version__, sys.platform, sys.version.split()[0])
     # Jobs hand the interpreter back and forth with the window's thread; the default wait of 5 ms starves both.
     sys.setswitchinterval(0.0004)
@@ -64,7 +68,7 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
     window.show()
     QApplication.processEvents()  # the first paint, before any job competes with it
     window.projects.recover()
-    if paths or sample:
+    if sample or (paths and paths[0].suffix.lower() != PROJECT_SUFFIX):
         window.show_workspace("Register")
     if sample:
         window.context.open_sample()
@@ -83,10 +87,12 @@ def _warm_up(window: MainWindow) -> None:
         bar.setMaximum(steps[-1][1])
         bar.setValue(steps[-1][0])
 
-    def settle(_: None) -> None:
+    def settle(busy: bool) -> None:
         # The libraries' objects live for good; walking them in each full collection would stall the window.
-        gc.freeze()
-        gc.enable()
+        if not busy:
+            gc.freeze()
+            gc.enable()
 
     gc.disable()
-    worker.start(lambda post: warm_up(lambda *step: post(step)), settle, show)
+    worker.busy_changed.connect(settle)  # also after a failure
+    worker.start(lambda post: warm_up(lambda *step: post(step)), news=show)

@@ -1,5 +1,6 @@
 """Opening, saving, recovering and closing projects, and mending their links to images."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ class ProjectActions(QObject):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._context, self._document = context, context.document
-        self.autosave = Autosave(self._document, self._autosave_failed)
+        self.autosave = Autosave(self._document, self._autosave_failed, lambda: context.place)
         self.reader, self.writer = Worker(self, context.complain), Worker(self, self._save_failed, finish_each=True)
         context.watch("Opening the project…", self.reader)
         context.watch("Saving…", self.writer, cancellable=False)
@@ -40,16 +41,18 @@ class ProjectActions(QObject):
                 f"Unsaved work from last time could not be read; it is kept as {self.autosave.set_aside()}."
             )
             return False
-        self._document.reset(project, origin, saved=False)
-        self._resume_annotating()
+        self._show(project, origin, saved=False)
         self._context.notice.tell(
             "Your unsaved work from last time has been recovered.", ("Save", self.save), mark="info"
         )
         return True
 
-    def _resume_annotating(self) -> None:
-        if (pair := self._document.pair) and any(not note.approved for note in pair.annotations):
-            self._context.workspace_wanted.emit("Annotate")
+    def _show(self, project: Project, origin: Origin | None, *, saved: bool) -> None:
+        """The workspace comes first: Register would show a blind annotator the answer."""
+        is_annotated = any(pair.annotations for pair in project.pairs)
+        if project.left_at is not None or is_annotated:
+            self._context.workspace_wanted.emit(project.left_at.workspace if project.left_at else "Annotate")
+        self._document.reset(project, origin, saved=saved)
 
     def new(self) -> None:
         self.leave(lambda: self._document.reset(Project()))
@@ -63,8 +66,7 @@ class ProjectActions(QObject):
 
         def show(project: Project, origin: Origin) -> None:
             self._context.preferences.add_recent(path.absolute())
-            self._document.reset(project, origin)
-            self._resume_annotating()
+            self._show(project, origin, saved=True)
 
         def read(loaded: tuple[Project, Origin]) -> None:
             before = self._document.origin
@@ -122,7 +124,8 @@ class ProjectActions(QObject):
             for step in (then, *waiting):
                 step()
 
-        self.writer.start(lambda _: write_project(path, project, origin, overwrite=replace), saved)
+        placed = dataclasses.replace(project, left_at=self._context.place)
+        self.writer.start(lambda _: write_project(path, placed, origin, overwrite=replace), saved)
 
     def _save_failed(self, error: RetinalignError) -> None:
         self._after_save = []

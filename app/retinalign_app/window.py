@@ -30,7 +30,11 @@ class MainWindow(QMainWindow):
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setFixedHeight(27)
         self.context = context = Context(self)
-        self.projects, self.picker, self.help = ProjectActions(context), PairPicker(context.document), HelpViewer(self)
+        self.projects, self.picker, self.help = (
+            ProjectActions(context),
+            PairPicker(context.document, context.annotator),
+            HelpViewer(self),
+        )
         self.register, self.annotate = RegisterWorkspace(context), AnnotateWorkspace(context)
         self.compare, self.study = CompareWorkspace(context), StudyWorkspace(context)
         self.workspaces: list[Workspace] = [self.register, self.annotate, self.compare, self.study]
@@ -50,6 +54,7 @@ class MainWindow(QMainWindow):
         context.workspace_wanted.connect(self.show_workspace)
         context.paths_wanted.connect(self.open_paths)
         context.refinement_wanted.connect(self._refine)
+        context.rescue_wanted.connect(self._rescue)
         context.menus_changed.connect(self._fill_menus)
         context.document.changed.connect(self._retitle)
         # Last, because under a style sheet every widget is restyled each time it is put into another.
@@ -63,7 +68,10 @@ class MainWindow(QMainWindow):
         return self.workspaces[self.tabs.currentIndex()]
 
     def show_workspace(self, name: str) -> None:
-        self.tabs.setCurrentIndex([workspace.name for workspace in self.workspaces].index(name))
+        """An unknown name, as from another version's project, changes nothing."""
+        for index, workspace in enumerate(self.workspaces):
+            if workspace.name == name:
+                self.tabs.setCurrentIndex(index)
 
     def open_paths(self, paths: list[Path]) -> None:
         if not paths:
@@ -77,7 +85,7 @@ class MainWindow(QMainWindow):
             self.projects.open(paths[0])
         elif not any(map(is_image_path, paths)):
             self.show_workspace("Study")
-            self.study.open_source(*paths)
+            self.study.open_paths(paths)
         else:
             self.context.session.open_images(paths)
             if self.workspace is self.study:
@@ -111,6 +119,7 @@ class MainWindow(QMainWindow):
             action(self, "&Save", projects.save, keys.Save),
             action(self, "Save &as…", projects.save_as, "Ctrl+Shift+S"),
             None,
+            action(self, "Patient &details…", context.sharing.review, tip="See and change what exports hide"),
             self._export,
             None,
             action(self, "&Quit", self.close, "Ctrl+Q"),
@@ -144,6 +153,7 @@ class MainWindow(QMainWindow):
 
     def _switch(self, index: int) -> None:
         self._pages.setCurrentIndex(index)
+        self.context.workspace_name = self.workspace.name
         self._fill_menus()
 
     def _fill_menus(self) -> None:
@@ -158,6 +168,10 @@ class MainWindow(QMainWindow):
     def _refine(self, pose: Mapping) -> None:
         self.register.refine(pose)
         self.show_workspace("Register")
+
+    def _rescue(self) -> None:
+        self.annotate.begin_rescue()
+        self.show_workspace("Annotate")
 
     def _retitle(self) -> None:
         document = self.context.document

@@ -3,9 +3,10 @@ from .geometry.landmarks import Landmark as Landmark
 from .geometry.landmarks import fit_landmarks as fit_landmarks
 from .geometry.mapping import Mapping as Mapping
 from .geometry.transform import Transform as Transform
+from .images.hiding import Corrections as Corrections
 from .images.image import Image as Image
 from .images.loading import load_image as load_image
-from .images.prepared import Region as Region
+from .images.region import Region as Region
 from .images.simulation import sample_pair as sample_pair
 from .registration.pipeline import assess as assess
 from .registration.pipeline import register as register
@@ -28,5 +29,6 @@ from .storage.result_file import read_result as read_result
 from .study.grid import cross as cross
 from .study.pairs import find_pairs as find_pairs
 from .study.pairs import simulated_pairs as simulated_pairs
+from .study.record import read_study as read_study
 from .study.runner import run_study as run_study
 from .version import __version__ as __version__

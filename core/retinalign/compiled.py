@@ -15,6 +15,7 @@ R = TypeVar("R")
 
 # NaN marks missing pixels, so the flags that let the compiler assume finite values stay off.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+_KERNEL_OPTIONS: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
 _lock = threading.Lock()
 _unregistered_helpers: list[Callable[..., Any]] = []
 _dispatchers: dict[Callable[..., Any], Any] = {}
@@ -42,12 +43,12 @@ def _make_dispatcher(function: Callable[..., Any]) -> Any:
         import numba
         from numba.extending import register_jitable
 
+        from retinalign.kernel_cache import cache_of
+
         while _unregistered_helpers:
             register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
         if function not in _dispatchers:
-            jit = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-            try:
-                _dispatchers[function] = jit(cache=True)(function)
-            except RuntimeError:  # no cache folder is writable
-                _dispatchers[function] = jit()(function)
+            dispatcher = numba.njit(**_OPTIONS, **_KERNEL_OPTIONS)(function)
+            dispatcher._cache = cache_of(function)
+            _dispatchers[function] = dispatcher
         return _dispatchers[function]

@@ -1,5 +1,7 @@
 """The errors that a user can cause. Each message is one sentence, fit to show as it is."""
 
+NO_MEMORY = "There is not enough free memory for that: close other programs, or use smaller images."
+
 
 class RetinalignError(Exception):
     """The base of every error that a user can cause."""
@@ -15,6 +17,10 @@ class SeveralFramesError(InputError):
     def __init__(self, message: str, count: int = 0) -> None:
         super().__init__(message)
         self.count = count
+
+
+class UncheckedError(InputError):
+    """An image may show text that was not found, so a person must look before a picture of it is written."""
 
 
 class SettingsError(RetinalignError, ValueError):

@@ -24,6 +24,16 @@ _polite = contextvars.ContextVar("polite", default=False)
 _stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
 
 
+def _renew_pool() -> None:
+    """A forked process has the pool but none of its threads, so its queue would hold every task's images for good."""
+    global _pool
+    _pool = ThreadPoolExecutor(CORES, POOL_NAME)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_pool)
+
+
 class Cancelled(Exception):
     """Raised inside work whose `stoppable` event was set."""
 

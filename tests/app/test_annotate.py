@@ -205,7 +205,7 @@ def test_landmarks_go_out_and_come_back_and_an_import_can_be_undone(kind, space,
     place_pairs(space, sample.truth, POINTS[:3])
     placed = space.editor.annotation.transform
     choose_file(tmp_path / "marks.txt", kind=LANDMARK_FORMATS[kind])
-    for text in ("Export", "Clear", "Import"):
+    for text in ("Export…", "Clear", "Import…"):
         press(space, text)
         settle(window)
     assert ("Pt-0" in (tmp_path / "marks.txt").read_text()) == (kind == "bigwarp")
@@ -217,7 +217,7 @@ def test_landmarks_go_out_and_come_back_and_an_import_can_be_undone(kind, space,
 def test_landmarks_of_other_images_are_refused(space, window, choose_file, tmp_path):
     ra.write_landmarks(tmp_path / "other.csv", [ra.Landmark((100, 100), (900, 900))])
     choose_file(tmp_path / "other.csv")
-    press(space, "Import")
+    press(space, "Import…")
     settle(window)
     assert "outside the SLO" in window.context.notice.text
 
@@ -225,7 +225,7 @@ def test_landmarks_of_other_images_are_refused(space, window, choose_file, tmp_p
 def test_a_manual_alignment_stands_as_the_result_or_starts_a_refinement(space, sample, window):
     place_pairs(space, sample.truth.displaced((0, 0), 3, 2), POINTS[:3], 8)
     manual = space.editor.annotation.transform
-    press(space, "Use as the result")
+    press(space, "Use this alignment")
     settle(window)
     assert (window.workspace.name, window.register.run.transform, window.register.run.manual) == (
         "Register",
@@ -246,7 +246,7 @@ def test_a_spline_through_clicked_landmarks_is_shown_and_becomes_a_result(space,
     pick(space.model, "spline")
     settle(window)
     assert space.preview.view.scene.pose(POINTS) == pytest.approx(bent(POINTS), abs=0.3)
-    press(window, "Use as the result")
+    press(window, "Use this alignment")
     settle(window)
     assert (window.register.run.model, window.register.run.manual) == ("spline", True)
     assert window.register.overlay.view.scene.pose(POINTS) == pytest.approx(bent(POINTS), abs=0.3)

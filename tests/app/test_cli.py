@@ -9,7 +9,7 @@ import pytest
 
 from retinalign.registration.choices import CHOICES
 from retinalign_app.cli import main
-from retinalign_app.commands import window
+from retinalign_app.commands import register, window
 from support import texture
 
 
@@ -69,6 +69,38 @@ def test_options_reach_the_settings(files, tmp_path):
     assert settings.items() >= (expected | {"values": "raw", "floating_channel": "red"}).items()
 
 
+def test_rajwade_writes_its_tables_and_figures(tmp_path, capsys):
+    iio.imwrite(tmp_path / "slice.png", texture(2, (72, 72), 4))
+    assert run("rajwade", tmp_path / "slice.png", "--out", tmp_path / "out", "--seeds", 1) == 0
+    lines = (tmp_path / "out" / "rotation.csv").read_text("utf-8").splitlines()
+    assert float(next(line for line in lines if line.startswith("0.1,MI,Isocontour")).split(",")[3]) <= 2
+    assert "Isocontour" in capsys.readouterr().out
+    assert "Isocontour" in (tmp_path / "out" / "rotation-0.8.svg").read_text("utf-8")
+
+
+def test_running_out_of_memory_is_one_sentence(files, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(register, "register", lambda *_, **__: np.empty(2**60, np.uint8))
+    assert run("register", *files, "--out", tmp_path / "out") == 2
+    assert capsys.readouterr().err.startswith("retinalign: There is not enough free memory")
+
+
+def test_the_window_starts_on_its_files_and_collects_garbage_after_a_failed_warm_up(files, tmp_path):
+    script = """
+import gc, pathlib, sys
+from PySide6.QtCore import QTimer
+from retinalign_app import launch
+launch.warm_up = lambda _: 1 / 0
+application, window = launch.make_application(), launch.open_main_window(list(map(pathlib.Path, sys.argv[1:])), False)
+timer = QTimer(interval=20, timeout=lambda: window.register.run and application.exit())
+timer.start()
+application.exec()
+print(window.register.verdict.word.text(), gc.isenabled())
+window.shut_down(discard=True)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, *files], text=True, timeout=250) == "Reliable. True\n"
+    assert "ZeroDivisionError" in (tmp_path / "home" / "retinalign.log").read_text("utf-8")
+
+
 def test_methods_explains_every_choice(capsys):
     assert run("methods") == 0
     listing = capsys.readouterr().out
@@ -88,7 +120,7 @@ def test_without_a_display_the_sample_goes_to_a_file_and_qt_is_never_imported(tm
     output = subprocess.check_output(
         [sys.executable, "-c", script], env=environment | {"TMPDIR": str(tmp_path)}, text=True
     )
-    assert iio.imread(output.split("The overlay is ")[1].strip()).shape == (1411, 1411, 3)
+    assert iio.imread(output.split("The overlay is ")[1].strip()).shape == (1411 + 50, 1411, 3)  # with the verdict
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Qt's wheels are complete elsewhere")

@@ -5,7 +5,7 @@ import tifffile
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from driving import drop, hover, keys, menu_entry, press, settle
+from driving import check_details, drop, hover, keys, menu_entry, press, settle
 from support import distances, fogged, lattice, vol_bytes
 
 CLEAR, FOGGY = (90, 150), (360, 150)
@@ -59,6 +59,7 @@ def test_the_pointer_reads_the_error_in_micrometres(half_foggy):
 
 def test_the_error_map_is_exported_from_the_menu(half_foggy, choose_file, tmp_path):
     space = half_foggy.register
+    check_details(half_foggy)
     choose_file(tmp_path / "errors.tif")
     menu_entry(space.export_entries, "Error map").trigger()
     settle(half_foggy)

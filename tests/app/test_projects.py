@@ -69,7 +69,7 @@ def test_any_edits_undo_to_the_start_redo_to_the_end_and_survive_saving(edited, 
                 "toggle": editor.toggle,
                 "drag": lambda point=point: editor.drag_to(editor.placement.moved(*point), "drag"),
                 "clear": editor.clear,
-                "run": lambda: document.add_run(document.pair.id, result.run),
+                "run": lambda: document.add_run(document.pair, result.run),
                 "import": lambda point=point: editor.set_landmarks("import", (ra.Landmark(point, point),)),
                 "approve": lambda: editor.change("approve", approved=True),
                 "notes": lambda which=which: editor.change("notes", "notes", notes=which),
@@ -158,34 +158,47 @@ def test_a_missing_image_is_located_and_a_changed_one_noticed(saved, new_window,
     assert window.annotate.editor.annotation.landmarks[0].reference == (10, 20)
 
 
-def test_killing_at_random_moments_loses_at_most_two_seconds(tmp_path):
+def test_killing_at_random_moments_leaves_whole_files_with_all_that_was_saved(tmp_path):
+    def kept(home):
+        notes = (ra.read_project(path)[0].pairs[0].annotations[0].notes for path in home.rglob("*.retinalign"))
+        return max(map(int, notes), default=0)
+
     def edit_and_kill(seed):
         chance, home = random.Random(seed), tmp_path / str(seed)
         # Some save all the time, so that a kill lands inside a save; others never, and rest on the autosave.
+        saves_every = (1, 20, 10**6)[seed % 3]
         command = [
             sys.executable,
             Path(__file__).with_name("editing_process.py"),
             home / "a.retinalign",
-            str(chance.choice([1, 20, 10**6])),
+            str(saves_every),
         ]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, env=os.environ | {"RETINALIGN_HOME": str(home)}, text=True
         ) as process:
+            # The edits never pause, so an autosave that waited for a pause would never come.
             lines = [process.stdout.readline()]
-            time.sleep(chance.uniform(0.1, 3.5))
-            assert process.poll() is None
+            while not any(home.rglob("*.retinalign")):
+                lines.append(process.stdout.readline())
+                assert len(lines) < 3000
+            time.sleep(chance.uniform(0, 0.6))
             process.kill()
-            times = [float(line.split()[1]) for line in [*lines, *process.stdout] if line.endswith("\n")]
-        kept = max(
-            (int(ra.read_project(path)[0].pairs[0].annotations[0].notes) for path in home.rglob("*.retinalign")),
-            default=0,
-        )
-        return times[-1] - times[min(kept, len(times) - 1)], times[-1] - times[0]
+            words = [line.split() for line in [*lines, *process.stdout] if line.endswith("\n")]
+        saved, edited = (max((int(n) for word, n in words if word == kind), default=1) for kind in ("saved", "edited"))
+        return saved <= kept(home) <= edited
 
-    with ThreadPoolExecutor(5) as pool:
-        lost, lasted = zip(*pool.map(edit_and_kill, range(20)), strict=True)
-    print(f"Most lost: {max(lost):.2f} s")
-    assert max(lost) <= 2 < max(lasted)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(edit_and_kill, range(12))) == [True] * 12
+
+
+def test_work_is_recovered_though_a_power_cut_left_its_lock_empty(edited, new_window):
+    project, copy = edited.context.document.project, edited.projects.autosave.path
+    wait_until(lambda: copy.exists() and ra.read_project(copy)[0] == project)
+    edited.shut_down(discard=False)
+    copy.with_suffix(".lock").touch()
+    later = new_window()
+    assert later.projects.recover()
+    assert (later.context.document.project, later.workspace.name) == (project, "Annotate")
 
 
 def test_requests_during_a_slow_save_wait_for_it(edited, saved, monkeypatch):

@@ -18,7 +18,21 @@ from PySide6.QtWidgets import (
 )
 
 import retinalign as ra
-from driving import LEFT, click, drag, drop, hover, keys, menu_entry, open_tab, pick, press, settle, wait_until
+from driving import (
+    LEFT,
+    check_details,
+    click,
+    drag,
+    drop,
+    hover,
+    keys,
+    menu_entry,
+    open_tab,
+    pick,
+    press,
+    settle,
+    wait_until,
+)
 from retinalign.display.overlay import MODES
 from retinalign.images.simulation import simulate_pair, view_transform
 from retinalign_app.jobs.worker import THREAD_NAME
@@ -141,7 +155,7 @@ def test_the_plotted_surface_is_the_results_own(registered):
 def test_the_peak_is_drawn_at_the_planted_shift_and_leads_there(registered, sample):
     space, document = registered.register, registered.context.document
     off = ra.assess(space.result.reference, space.result.floating, sample.truth.displaced((0, 0), -9, 4))
-    document.add_run(document.pair.id, off.run)
+    document.add_run(document.pair, off.run)
     settle(registered)
     plot = space.live.map
     picture = plot.canvas.viewport().grab().toImage()
@@ -241,6 +255,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
     monkeypatch.setattr(
         context, "write_files", lambda *a, **k: threads.add(threading.current_thread().name) or write(*a, **k)
     )
+    check_details(registered)
     np.save(tmp_path / "heights.npy", np.full((96, 96), 2.5))
     choose_file(tmp_path / "heights.npy")
     menu_entry(space.layers.menu.actions(), "Show a topography").trigger()
@@ -265,7 +280,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
         settle(registered)
         assert list((tmp_path / "out").glob(f"{text}*")), registered.context.notice.text
     assert threads == {THREAD_NAME}
-    assert iio.imread(tmp_path / "out" / "Overlay at.png").shape == (1411 + 64, 1411, 3)  # with the colour bar
+    assert iio.imread(tmp_path / "out" / "Overlay at.png").shape == (1411 + 100, 1411, 3)  # colour bar, verdict
     assert iio.imread(tmp_path / "out" / "Fundus in.tif").shape == (384, 384, 3)
     assert np.nanmax(iio.imread(tmp_path / "out" / "Layer.tif")) == pytest.approx(2.5)
     assert ra.read_result(tmp_path / "out" / "Result.json").transform == space.run.transform
@@ -273,6 +288,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
 
 def test_an_export_never_replaces_an_input(registered, choose_file, files):
     before = files[1].read_bytes()
+    check_details(registered)
     choose_file(files[1])
     keys(registered, "Ctrl+E")
     settle(registered)
@@ -351,6 +367,7 @@ def test_two_quick_drops_make_one_pair(window, files):
 def test_a_mask_of_the_same_name_is_not_replaced_unasked(registered, choose_file, tmp_path, monkeypatch):
     (tmp_path / "moved-mask.png").write_bytes(b"mine")
     questions = []
+    check_details(registered)
     monkeypatch.setattr(registered.context.dialogs, "ask", lambda text, *_: questions.append(text))
     choose_file(tmp_path / "moved.tif")
     menu_entry(registered.register.export_entries, "SLO in").trigger()

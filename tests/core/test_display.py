@@ -58,6 +58,57 @@ def test_green_and_magenta_turn_grey_when_aligned_whatever_the_polarity(shifted)
     assert 3 * colourfulness(scene.pose) < colourfulness(scene.pose.displaced((0, 0), 4, 3))
 
 
+@pytest.mark.parametrize("mode", ["edges", "fusion"])
+def test_the_slos_detail_is_drawn_where_the_pose_puts_it(mode):
+    slo = (120 + texture(1, (200, 200), 6) // 16).astype(np.uint8)
+    slo[:, 58:63] -= 60
+    canvases = (Canvas(PreparedImage(ra.Image(pixels))) for pixels in (100 + texture(0, (300, 400), 9) // 8, slo))
+    slo_at = ra.Transform.from_matrix([[1, 0, 150], [0, 1, 40], [0, 0, 1]])
+    scene = Scene(*canvases, slo_at)
+    change = np.abs(scene.render_whole(Style(mode, 1)) - scene.render_whole(Style("blend", 0)).astype(int)).sum(axis=2)
+    assert abs(change.sum(axis=0).argmax() - 210) <= 5
+    assert not change[:, :148].any()
+
+
+def test_agreement_dots_what_lines_up_and_crosses_what_does_not(sample, result):
+    torn = sample.slo.pixels.copy()
+    torn[:, 230:] = np.roll(torn[:, 230:], 9, axis=0)
+    picture = Scene.of(ra.assess(result.reference, torn, sample.truth)).render_whole(Style("agreement"))
+    for colour, is_torn in (((60, 200, 255), False), ((255, 215, 0), True)):
+        places = sample.truth.inverse(np.argwhere((picture == colour).all(axis=2))[:, ::-1])
+        assert len(places) > 50
+        assert np.mean((places[:, 0] > 215) == is_torn) > 0.8
+
+
+def test_the_photographs_surround_does_not_dim_the_slo(result):
+    slo = 180 + texture(0, (384, 384)) // 16
+    across_the_rim = ra.Transform.from_matrix(np.eye(3))
+    scene = Scene(Canvas(result.reference), Canvas(PreparedImage(ra.Image(slo))), across_the_rim)
+    shown, exported = scene.render_whole(Style()), scene.export(result.run.assessment, Style())
+    assert np.array_equal(shown[:120, :120, 1], slo[:120, :120])
+    assert np.array_equal(exported[:1411], shown)
+    # Along the diagonal, it passes from the SLO alone to the blend without a dark band.
+    diagonal = shown[np.arange(120, 380), np.arange(120, 380), 1]
+    assert diagonal.min() > diagonal[-60:].min() - 15
+
+
+def test_contrast_turns_about_a_dark_images_own_level():
+    dark = 20 + texture(0, (100, 100)) // 16
+    picture = Scene(Canvas(PreparedImage(ra.Image(dark)))).render_whole(Style(reference_look=Look(contrast=0.5)))
+    assert (np.median(picture), picture.std() / dark.std()) == pytest.approx((np.median(dark), 2), rel=0.06)
+
+
+def test_an_export_has_both_whole_images_and_a_true_scale_bar(result):
+    fundus, slo = (100 + texture(seed, (300, 400)) // 4 for seed in (0, 1))
+    images = (PreparedImage(ra.Image(pixels, spacing_mm=(0.01, 0.01))) for pixels in (fundus, slo))
+    scene = Scene(*map(Canvas, images), ra.Transform.from_matrix([[1, 0, -200], [0, 1, 0], [0, 0, 1]]))
+    picture = scene.export(result.run.assessment, Style("blend", 0))
+    assert np.array_equal(picture[:300, -400:, 0], fundus)
+    assert np.array_equal(picture[:300, -600:-400, 0], slo[:, :200])
+    middle = picture[(300 + len(picture)) // 2, -112:, 1]
+    assert np.count_nonzero(middle > 100) == pytest.approx(100, abs=1)  # 1 mm
+
+
 def test_all_modes_differ_and_a_look_changes_only_the_picture(result):
     layer = make_layer(texture(0, (96, 96)).astype(float), (384, 384))
     scene = Scene(Canvas(result.reference), Canvas(result.floating), result.transform, layer)

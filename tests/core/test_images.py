@@ -3,7 +3,6 @@ import struct
 import subprocess
 import sys
 
-import gdcm
 import imagecodecs
 import matplotlib
 import numpy as np
@@ -19,7 +18,7 @@ from retinalign.images.filters import blur, shrink
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.roles import looks_swapped
 from retinalign.images.simulation import degraded
-from support import miss, texture, vol_bytes, write_dicom
+from support import miss, texture, vol_bytes, write_compressed_dicom, write_dicom
 
 # How a camera stores upright pixels under each EXIF orientation.
 STORED = {
@@ -67,18 +66,7 @@ def with_strip(path, pixels):
 
 
 def jpeg_lossless(path, pixels):
-    write_dicom(path, pixels)
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
-    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == pydicom.uid.JPEGLosslessSV1
+    write_compressed_dicom(path, pixels, pydicom.uid.JPEGLosslessSV1, imagecodecs.jpeg8_encode(pixels, lossless=True))
 
 
 def twelve_bit(pixels):

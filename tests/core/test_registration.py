@@ -11,6 +11,7 @@ import retinalign as ra
 from retinalign.density.table import FAMILIES
 from retinalign.geometry.matrices import similarity_matrix
 from retinalign.geometry.models import MODELS, fit_transform
+from retinalign.images.image import Patient
 from retinalign.images.simulation import simulate_pair, view_transform
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.scoring.measures import MEASURES
@@ -75,7 +76,8 @@ def test_a_pose_that_holds_in_only_part_is_not_reliable(sample, result):
 
 
 @pytest.mark.parametrize(
-    ("field", "values", "word"), [("laterality", "RL", "eyes"), ("patient_key", (b"a", b"b"), "patients")]
+    ("field", "values", "word"),
+    [("laterality", "RL", "eyes"), ("patient", (Patient.of("a"), Patient.of("b")), "patients")],
 )
 def test_headers_that_disagree_give_at_most_check(field, values, word, sample):
     images = [
@@ -120,8 +122,11 @@ def test_annealing_repeats_under_its_seed(result):
 def test_each_model_stays_within_its_freedom(model, result):
     pair = simulate_pair(view_transform((150, 0), 0 if model == "translation" else 4))
     scale = pair.truth.scale_at((0, 0))
-    found = ra.register(result.reference, pair.slo, model=model, scale=scale).transform
-    assert miss(found, pair.truth) < (1.5 if model == "cubic" else 1)
+    start = pair.truth.displaced((0, 0), 3, -2.5)  # 3.9 px off, so that only the optimizer can mend it
+    found = ra.register(
+        result.reference, pair.slo, model=model, scale=scale, start=start, match_vessels=False
+    ).transform
+    assert miss(found, pair.truth) < (1.5 if found.is_curved else 1)
     assert found.is_curved == (MODELS[model].degree > 1)
     if not MODELS[model].free_scale:
         assert found.matrix[:2, :2].T @ found.matrix[:2, :2] == pytest.approx(scale**2 * np.eye(2))
@@ -136,9 +141,9 @@ CHOICES = zip(
 
 @pytest.mark.parametrize(("estimator", "measure", "pyramid"), list(CHOICES))
 def test_every_family_and_measure_settles_near_the_truth(estimator, measure, pyramid, sample, result):
-    found = ra.register(
-        result.reference, result.floating, estimator=estimator, measure=measure, pyramid=pyramid, model="rigid"
-    )
+    options = {"estimator": estimator, "measure": measure, "pyramid": pyramid, "model": "rigid"}
+    start = sample.truth.displaced((0, 0), 3, -2.5)  # 3.9 px off, so that only the optimizer can mend it
+    found = ra.register(result.reference, result.floating, start=start, match_vessels=False, **options)
     assert miss(found.transform, sample.truth) < 1.5
 
 

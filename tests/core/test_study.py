@@ -60,7 +60,8 @@ def test_a_bad_pair_is_a_row_and_counts_as_a_miss(manifest, tmp_path):
     assert (good["name"], good["verdict"], good["aligned"]) == ("'=Smith<b>", "reliable", "True")
     assert float(good["regerr_px"]) < 1
     assert (bad["verdict"], bad["aligned"]) == ("error", "False")
-    assert "broken.png is not an image" in bad["reason"]
+    assert bad["reason"].startswith("The SLO file is not an image")
+    assert study.rows[1].reason.startswith("broken.png is not an image")
     summary = dict(zip(*study.table(), strict=True))
     assert (summary["Pairs"], summary["Aligned"], summary["AUC"], summary["Not run"]) == (2, 1, 0.5, 1)
     assert len(list((tmp_path / "out" / "images").iterdir())) == 2
@@ -84,6 +85,22 @@ def test_only_what_changed_is_done_again(manifest, files, registered, tmp_path):
     iio.imwrite(files[1], 255 - iio.imread(files[1]))
     ra.run_study(manifest, tmp_path / "out", settings[:1], workers=1)
     assert len(registered) == 3
+
+
+def test_a_run_on_fewer_pairs_or_settings_keeps_the_rest_and_the_folder_reopens(manifest, files, registered, tmp_path):
+    settings, pairs = ra.cross(estimator=["scott", "sturges"], model="affine"), ra.find_pairs(manifest).pairs
+    whole = ra.run_study(pairs, tmp_path / "out", settings, workers=1)
+    before = rows_of(tmp_path / "out")
+    part = ra.run_study(pairs[:1], tmp_path / "out", settings[1:], workers=1)
+    assert (len(part.rows), len(registered), rows_of(tmp_path / "out")) == (1, 2, before)
+    files[1].rename(tmp_path / "away")
+    ra.run_study(pairs, tmp_path / "out", settings, workers=1)
+    assert rows_of(tmp_path / "out")[:2] == before[:2]
+    reopened = ra.read_study(tmp_path / "out")
+    assert (tuple(reopened.pairs), tuple(reopened.settings)) == (pairs, settings)
+    assert [row.errors for row in reopened.rows] == [row.errors for row in whole.rows]
+    ra.run_study(pairs[1:], tmp_path / "out", settings[:1], workers=1, overwrite=True)
+    assert [row["name"] for row in rows_of(tmp_path / "out")] == ["Jones"]
 
 
 def test_each_image_is_prepared_once(tmp_path, monkeypatch):

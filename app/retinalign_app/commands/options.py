@@ -27,6 +27,22 @@ def add_output(parser: argparse.ArgumentParser, metavar: str = "DIR") -> None:
     parser.add_argument("--force", action="store_true", help="replace files that exist, but never an input")
 
 
+def add_sharing(parser: argparse.ArgumentParser, *, whole_results: bool = True) -> None:
+    group = parser.add_argument_group("what pictures show")
+    group.add_argument(
+        "--keep-every-pixel", action="store_true", help="do not blank text and surround, which may name the patient"
+    )
+    if whole_results:
+        group.add_argument("--keep-failed", action="store_true", help="write the registered image of a failure too")
+        group.add_argument(
+            "--checked", action="store_true", help="write pictures though a header announces text that is not found"
+        )
+
+
+def chosen_sharing(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("keep_every_pixel", "keep_failed", "checked")}
+
+
 def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """With `several`, each choice takes a list of values."""
     group = parser.add_argument_group("settings to cross" if several else "settings")

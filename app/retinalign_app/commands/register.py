@@ -2,6 +2,8 @@
 
 import argparse
 import dataclasses
+import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,11 @@ from retinalign.registration.settings import STARTS, Settings
 from retinalign.registration.trace import Progress
 from retinalign.registration.verdict import Verdict
 from retinalign.storage.exports import export_result, result_paths
-from retinalign.storage.landmark_files import read_landmarks
+from retinalign.storage.landmark_files import Images, read_landmarks
 from retinalign.storage.result_file import read_result
 from retinalign.storage.writing import require_free
 from retinalign.work import spread
-from retinalign_app.commands.options import add_output, add_settings
+from retinalign_app.commands.options import add_output, add_settings, add_sharing, chosen_sharing
 
 NOT_RELIABLE = 3
 
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: one a core")
     for role in ("fundus", "slo"):
         parser.add_argument(f"--{role}-frame", type=int, metavar="N", help="of a file with several, from 0")
+    add_sharing(parser)
     add_settings(parser)
 
 
@@ -44,9 +47,8 @@ def run(options: argparse.Namespace) -> int:
     given: dict[str, Any] = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Settings)}
     sources = [(options.fundus, options.fundus_frame), (options.slo, options.slo_frame)]
     fundus, slo = spread(lambda source: load_image(source[0], frame=source[1]), sources)
-    shapes = fundus.shape, slo.shape
-    settings = Settings().changed(**given | {"start": _start(options.start, shapes)})
-    truth = fit_landmarks(read_landmarks(options.landmarks, shapes)).truth if options.landmarks else None
+    settings = Settings().changed(**given | {"start": _start(options.start, (fundus, slo))})
+    truth = fit_landmarks(read_landmarks(options.landmarks, (fundus, slo))).truth if options.landmarks else None
     inputs = (fundus.path, slo.path, options.landmarks, options.start and Path(options.start))
     require_free(result_paths(options.out, options.report), overwrite=options.force, inputs=inputs)
     announced = set()
@@ -57,9 +59,18 @@ def run(options: argparse.Namespace) -> int:
             print(progress.stage, flush=True)
 
     result = register(fundus, slo, settings=settings, threads=options.threads, progress=announce)
-    written = export_result(
-        result, options.out, overlay=options.overlay, report=options.report, overwrite=options.force, inputs=inputs
-    )
+    with warnings.catch_warnings(record=True) as withheld:
+        written = export_result(
+            result,
+            options.out,
+            overlay=options.overlay,
+            report=options.report,
+            overwrite=options.force,
+            inputs=inputs,
+            **chosen_sharing(options),
+        )
+    for warning in withheld:
+        print(f"retinalign: {warning.message}", file=sys.stderr)
     print(f"{result.verdict}: {result.reason}")
     if result.run.assessment.survey is not None and not result.run.failed:
         print(describe_survey(result.run.assessment.survey, result.run.mm_per_reference_pixel))
@@ -69,12 +80,12 @@ def run(options: argparse.Namespace) -> int:
     return 0 if result.verdict == Verdict.RELIABLE else NOT_RELIABLE
 
 
-def _start(word: str | None, shapes: tuple[tuple[int, int], tuple[int, int]]) -> str | Mapping | None:
+def _start(word: str | None, images: Images) -> str | Mapping | None:
     if word is None or word in STARTS:
         return word
     if word.lower().endswith(".json"):
         return read_result(word).transform
-    fit = fit_landmarks(read_landmarks(word, shapes))
+    fit = fit_landmarks(read_landmarks(word, images))
     if fit.transform is None:
         raise InputError(f"{Path(word).name} gives no start. {fit.problem}")
     return fit.transform

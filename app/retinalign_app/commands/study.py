@@ -7,8 +7,16 @@ from pathlib import Path
 from retinalign.errors import SettingsError
 from retinalign.study.grid import PAPER_GRIDS, cross
 from retinalign.study.pairs import Pairing, find_pairs, simulated_pairs
+from retinalign.study.rows import ERROR
 from retinalign.study.runner import cluster, run_study
-from retinalign_app.commands.options import add_output, add_settings, chosen_lists, print_table
+from retinalign_app.commands.options import (
+    add_output,
+    add_settings,
+    add_sharing,
+    chosen_lists,
+    chosen_sharing,
+    print_table,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--workers", type=int, metavar="N", help="default: one a core")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add_sharing(parser)
     add_settings(parser, several=True)
 
 
@@ -62,8 +71,11 @@ def run(options: argparse.Namespace) -> int:
             names=options.names,
             overwrite=options.force,
             progress=lambda progress: bar.update(),
+            **chosen_sharing(options),
         )
     print_table(study.table())
+    for problem in dict.fromkeys(row.reason for row in study.rows if row.verdict == ERROR):
+        print(problem)
     if study.not_run:
         print(f"{study.not_run} could not be run: results.csv gives each reason.")
     print(f"Wrote results.csv, summary.csv, differences.csv and report.html in {options.out}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from retinalign.registration.verdict import Verdict
 from retinalign.storage.exports import warp_file
 from retinalign.storage.result_file import read_result
-from retinalign_app.commands.options import add_output
+from retinalign_app.commands.options import add_output, add_sharing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--inverse", action="store_true", help="from the fundus frame to the SLO's instead")
     parser.add_argument("--nearest", action="store_true", help="keep the labels of a segmentation")
     parser.add_argument("--frame", type=int, metavar="N", help="of a file with several, from 0")
+    add_sharing(parser, whole_results=False)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -29,6 +30,7 @@ def run(options: argparse.Namespace) -> int:
         inverse=options.inverse,
         nearest=options.nearest,
         frame=options.frame,
+        keep_every_pixel=options.keep_every_pixel,
         overwrite=options.force,
         inputs=[path],
     )

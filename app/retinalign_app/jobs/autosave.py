@@ -1,13 +1,15 @@
 """Keeping a copy of unsaved work, and finding the copies that a crash left behind."""
 
 import contextlib
+import dataclasses
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QLockFile, QObject, QTimer
 
 from retinalign.errors import RetinalignError
-from retinalign.storage.project import Project
+from retinalign.storage.project import Place, Project
 from retinalign.storage.project_file import PROJECT_SUFFIX, write_autosave
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import data_folder
@@ -19,8 +21,9 @@ _DELAY_MS = 400
 class Autosave(QObject):
     """Each window locks its own copy, so a copy whose lock can be taken belongs to a window that is gone."""
 
-    def __init__(self, document: Document, complain: Complaint) -> None:
+    def __init__(self, document: Document, complain: Complaint, place: Callable[[], Place]) -> None:
         super().__init__(document)
+        self._place = place
         self._document, self._folder = document, data_folder() / "autosave"
         with contextlib.suppress(OSError):  # the first write reports it
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -64,13 +67,13 @@ class Autosave(QObject):
 
     def _write(self) -> None:
         project, origin = self._document.project if self._document.is_modified else None, self._document.origin
-        path = self.path
+        path, place = self.path, self._place()
 
         def write(_: Post) -> None:
             if project is None:
                 path.unlink(missing_ok=True)
             else:
-                write_autosave(path, project, origin)
+                write_autosave(path, dataclasses.replace(project, left_at=place), origin)
 
         def written(_: None) -> None:
             self._written, self._failing = project, False
@@ -87,6 +90,10 @@ class Autosave(QObject):
 
 
 def _lock_of(path: Path) -> QLockFile:
+    # A power cut can leave a lock empty, and Qt then never finds out that its process is gone.
+    with contextlib.suppress(OSError):
+        if not path.with_suffix(".lock").read_bytes().strip(b"\0"):
+            path.with_suffix(".lock").unlink()
     lock = QLockFile(str(path.with_suffix(".lock")))
     lock.setStaleLockTime(0)  # stale only when its process is gone, never by age
     return lock

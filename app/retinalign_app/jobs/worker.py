@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
-from retinalign.errors import RetinalignError
+from retinalign.errors import NO_MEMORY, RetinalignError
 from retinalign.work import Cancelled, stoppable
 
 T = TypeVar("T")
@@ -117,6 +117,8 @@ class Worker(QObject):
             job.stop.set()
         except RetinalignError as error:
             job.error = error
+        except MemoryError:
+            job.error = RetinalignError(NO_MEMORY)
         except Exception:
             _log.exception("A background job failed")
             job.error = RetinalignError(UNEXPECTED)

@@ -144,9 +144,10 @@ def menu_button(source: QMenu, picture: str, tip: str) -> QPushButton:
     return made
 
 
-def combo(name: str, entries: Iterable[Sequence[object]], tip: str = "") -> QComboBox:
-    """Each entry is its value, its label, and optionally a line of explanation."""
-    made = _without_wheel(named(QComboBox(maxVisibleItems=24), name, tip))
+def combo(name: str, entries: Iterable[Sequence[object]], tip: str = "", empty: QComboBox | None = None) -> QComboBox:
+    """Each entry is its value, its label, and optionally a line of explanation. `empty` is a list to fill."""
+    made = _without_wheel(named(QComboBox() if empty is None else empty, name, tip))
+    made.setMaxVisibleItems(24)
     made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     for value, text, *summary in entries:
         made.addItem(str(text), value)

@@ -9,9 +9,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from retinalign.images.loading import IMAGE_SUFFIXES
+from retinalign.storage.tables import TABLE_SUFFIXES
 from retinalign_app.document.preferences import Preferences
 
 IMAGE_FILTER = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
+TABLE_PATTERNS = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
 
 
 @dataclass(frozen=True)

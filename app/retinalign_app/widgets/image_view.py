@@ -6,10 +6,12 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
+from retinalign.display.footer import scale_bar
 from retinalign.display.layers import Layer
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.geometry.mapping import Point
+from retinalign.images.region import Region
 from retinalign_app.jobs.worker import Complaint, Post, Worker
 from retinalign_app.theme import colour
 from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_tag, haloed_pens, pen, to_image
@@ -19,7 +21,7 @@ ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0,
 _Frame = tuple[QImage, Viewport, int]
 _CLICK_SLOP = 4
 _MOST_ZOOM = 64
-_SCALE_BARS_UM = (5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
+_LONGEST_SCALE_BAR = 130
 
 
 class Tool:
@@ -122,6 +124,9 @@ class ImageView(QWidget):
     def to_view(self, point: Point) -> QPointF:
         return (QPointF(*point) - self.centre) * self.zoom + self.pane.center()
 
+    def box_of(self, region: Region) -> QRectF:
+        return QRectF(self.to_view((region.left, region.top)), self.to_view((region.right, region.bottom)))
+
     def to_scene(self, position: QPointF) -> Point:
         """The image point in the middle of the screen pixel under the pointer."""
         ratio = self.devicePixelRatioF()
@@ -215,13 +220,12 @@ class ImageView(QWidget):
 
     def _paint_scale_bar(self, painter: QPainter) -> None:
         if self.mm_per_pixel and self._frame:
-            per_um = self.zoom / self.mm_per_pixel / 1000
-            length = next((um for um in _SCALE_BARS_UM if um * per_um <= 130), _SCALE_BARS_UM[-1])
+            length, text = scale_bar(self.mm_per_pixel / self.zoom, _LONGEST_SCALE_BAR)
             start = QPointF(14, self.height() - 12)
             for stroke in haloed_pens("white", 2):
                 painter.setPen(stroke)
-                painter.drawLine(start, start + QPointF(length * per_um, 0))
-            draw_tag(painter, start - QPointF(2, 26), f"{length // 1000} mm" if length >= 1000 else f"{length} µm")
+                painter.drawLine(start, start + QPointF(length, 0))
+            draw_tag(painter, start - QPointF(2, 26), text)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.scene is not None and self._pressed is None:

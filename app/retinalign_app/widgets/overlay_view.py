@@ -3,19 +3,17 @@
 import dataclasses
 from functools import partial
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QGridLayout, QMenu, QWidget, QWidgetAction
+from PySide6.QtWidgets import QMenu, QWidget
 
-from retinalign.display.canvas import DISPLAY_CHANNELS, Canvas, Look
+from retinalign.display.canvas import Canvas
 from retinalign.display.layers import Layer
 from retinalign.display.overlay import MODES, Scene, Style
 from retinalign.geometry.mapping import Mapping, Point
-from retinalign.geometry.placement import Placement
-from retinalign.registration.result import reference_spacing
 from retinalign.registration.verdict import Survey
+from retinalign_app.document.document import Document
 from retinalign_app.jobs.worker import Complaint
-from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import (
     action,
     choose,
@@ -30,59 +28,17 @@ from retinalign_app.widgets.controls import (
     tooltip,
 )
 from retinalign_app.widgets.image_view import ImageView
+from retinalign_app.widgets.look_menu import LookMenu
 from retinalign_app.widgets.painting import ColourBar
 
 _ZOOM_STEP = 1.4
 _WITH_SCALE = ("error", "layer")
 
 
-class LookMenu(QMenu):
-    """Channel, brightness and contrast for each image."""
-
-    changed = Signal()
-
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__("&Brightness and contrast", parent, icon=icon("adjust"))
-        self.menuAction().setToolTip(tooltip("Channel, brightness and contrast of each image, for display only"))
-        panel, grid = QWidget(), QGridLayout()
-        self._controls = []
-        for place, name in enumerate(("Fundus", "SLO"), 1):
-            channel = combo(f"{name} channel", [(value, value.capitalize()) for value in DISPLAY_CHANNELS])
-            sliders = [slider(f"{name} {what}", -100, 100, 0) for what in ("brightness", "contrast")]
-            channel.setMinimumWidth(130)
-            channel.currentIndexChanged.connect(self.changed)
-            for each in sliders:
-                each.valueChanged.connect(self.changed)
-            for line, widget in enumerate((label(name, "heading"), channel, *sliders)):
-                grid.addWidget(widget, line, place)
-            self._controls.append((channel, sliders))
-        for line, text in enumerate(("Channel", "Brightness", "Contrast"), 1):
-            grid.addWidget(label(text, "muted"), line, 0)
-        grid.setSpacing(10)
-        panel.setLayout(grid)
-        holder = QWidgetAction(self)
-        holder.setDefaultWidget(panel)
-        self.addAction(holder)
-        self.addAction(action(self, "Reset", self._reset))
-
-    @property
-    def looks(self) -> list[Look]:
-        return [
-            Look(channel.currentData(), *(each.value() / 100 for each in sliders))
-            for channel, sliders in self._controls
-        ]
-
-    def _reset(self) -> None:
-        for channel, sliders in self._controls:
-            channel.setCurrentIndex(0)
-            for each in sliders:
-                each.setValue(0)
-
-
 class OverlayView(QWidget):
     """`compact` trades the row of mode buttons for a list."""
 
-    def __init__(self, complain: Complaint, *, compact: bool = False) -> None:
+    def __init__(self, document: Document, complain: Complaint, *, compact: bool = False) -> None:
         super().__init__()
         self.view = ImageView("Overlay", complain)
         self.mode = "blend"
@@ -91,7 +47,7 @@ class OverlayView(QWidget):
         self._layer: Layer | None = None
         self._flicker = QTimer(self)
         self._flicker.timeout.connect(self._flip)
-        self.look_menu = LookMenu(self)
+        self.look_menu = LookMenu(self, document)
         self.look_menu.changed.connect(self._restyle)
         self.mode_actions = self._make_mode_actions()
         keys = QKeySequence.StandardKey
@@ -159,10 +115,9 @@ class OverlayView(QWidget):
         """A pose that is trusted: the scale bar may rest on it, and Fit takes in all of the SLO."""
         if (scene := self.view.scene) is None:
             return
-        fundus, slo = (canvas.prepared.image.facts for canvas in (scene.reference, scene.floating or scene.reference))
-        self.view.mm_per_pixel = fundus.spacing_mm[0] if fundus.spacing_mm else reference_spacing(fundus, slo, pose)
+        self.view.mm_per_pixel = scene.mm_per_column(pose)
         if frame_both:
-            self.view.set_bounds(pose and Placement(pose, slo.shape).bounds_with(fundus.shape))
+            self.view.set_bounds(pose and scene.bounds(pose))
 
     def show_layer(self, layer: Layer | None) -> None:
         self._layer = layer

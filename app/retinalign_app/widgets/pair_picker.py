@@ -6,21 +6,22 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from retinalign.storage.project import Pair
+from retinalign_app.document.annotator import Annotator
 from retinalign_app.document.document import Document
 from retinalign_app.widgets.controls import action, combo, row, tool_button
 
 
-def _mark(pair: Pair) -> str:
-    return "" if not pair.annotations else " ✔" if all(note.approved for note in pair.annotations) else " ✎"
+def _mark(pair: Pair, annotator: str) -> str:
+    return next((" ✔" if note.approved else " ✎" for note in pair.annotations if note.annotator == annotator), "")
 
 
 class PairPicker(QWidget):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, annotator: Annotator) -> None:
         super().__init__()
-        self._document = document
+        self._document, self._annotator = document, annotator
         self._texts: list[str] = []
         self.list = combo(
-            "Pair", [], "The pairs of this project; a tick marks an approved annotation, a pencil a draft"
+            "Pair", [], "The pairs of this project; a tick marks your approved annotation, a pencil your draft"
         )
         self.list.setFixedWidth(330)
         self.list.setPlaceholderText("No pair is open")
@@ -30,6 +31,7 @@ class PairPicker(QWidget):
         self.setLayout(row(None, tool_button(self.previous), self.list, tool_button(self.next), spacing=2))
         self.list.activated.connect(lambda index: document.select(document.project.pairs[index].id))
         document.changed.connect(self._refresh)
+        annotator.renamed.connect(self._refresh)
         self._refresh()
 
     def _step(self, by: int) -> None:
@@ -41,7 +43,10 @@ class PairPicker(QWidget):
 
     def _refresh(self) -> None:
         pairs, current = self._document.project.pairs, self._document.pair
-        texts = [f"{number}/{len(pairs)}{_mark(pair)}  {pair.name}" for number, pair in enumerate(pairs, 1)]
+        texts = [
+            f"{number}/{len(pairs)}{_mark(pair, self._annotator.name)}  {pair.name}"
+            for number, pair in enumerate(pairs, 1)
+        ]
         if texts != self._texts:
             self._texts = texts
             self.list.clear()

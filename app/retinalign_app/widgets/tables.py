@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QPaintEvent, QPixmap
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QTableView
 
 from retinalign.study.report import cell_text
@@ -173,9 +173,8 @@ class TickList(QListWidget):
             item.setData(Qt.ItemDataRole.UserRole, value)
             item.setToolTip(tooltip(summary))
             item.setCheckState(Qt.CheckState.Unchecked)
-        self._state_at_press = Qt.CheckState.Unchecked
-        self.itemPressed.connect(self._note_state)
-        self.itemClicked.connect(self._toggle)
+            item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)  # or a click on the square would count twice
+        self.itemPressed.connect(self._toggle)
 
     @property
     def ticked(self) -> list[str]:
@@ -189,9 +188,15 @@ class TickList(QListWidget):
                 Qt.CheckState.Checked if item.data(Qt.ItemDataRole.UserRole) in wanted else Qt.CheckState.Unchecked
             )
 
-    def _note_state(self, item: QListWidgetItem) -> None:
-        self._state_at_press = item.checkState()
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.mousePressEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Space and self.currentRow() >= 0:
+            self._toggle(self.currentItem())
+        else:
+            super().keyPressEvent(event)
 
     def _toggle(self, item: QListWidgetItem) -> None:
-        was_ticked = self._state_at_press == Qt.CheckState.Checked
-        item.setCheckState(Qt.CheckState.Unchecked if was_ticked else Qt.CheckState.Checked)
+        is_ticked = item.checkState() == Qt.CheckState.Checked
+        item.setCheckState(Qt.CheckState.Unchecked if is_ticked else Qt.CheckState.Checked)

@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 from retinalign.display.figures import Figure
 from retinalign.storage.annotation import Side
 from retinalign.storage.exports import figure_bytes, mask_path
-from retinalign.storage.project import SAMPLE_SLO, ImageLink, sample_project_pair
+from retinalign.storage.project import SAMPLE_SLO, ImageLink, Place, sample_project_pair
 from retinalign.storage.writing import csv_bytes, write_files
+from retinalign_app.document.annotator import Annotator
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import Preferences
 from retinalign_app.jobs.memory import return_free_memory
@@ -20,6 +21,7 @@ from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.activity import Activity
 from retinalign_app.widgets.dialogs import IMAGE_FILTER, Destination, Dialogs
 from retinalign_app.widgets.notice import Notice
+from retinalign_app.workspaces.sharing import Sharing
 
 MenuEntries = Sequence[QAction | QMenu | None]
 _FIGURE_FILTERS = ("PNG picture (*.png)", "SVG drawing (*.svg)", "PDF (*.pdf)", "The numbers, as CSV (*.csv)")
@@ -31,6 +33,7 @@ class Context(QObject):
     workspace_wanted = Signal(str)
     paths_wanted = Signal(list)
     refinement_wanted = Signal(object)
+    rescue_wanted = Signal()
     menus_changed = Signal()
 
     def __init__(self, window: QMainWindow) -> None:
@@ -41,11 +44,22 @@ class Context(QObject):
         self.notice = Notice()
         self.complain = self.notice.complain
         self.document = Document(self)
-        # The pairs whose automatic result has been on the screen. Undo cannot take that back.
-        self.seen_automatic: set[str] = set()
+        self.annotator = Annotator(self, self.preferences)
         self.session = Session(self.document, self.complain, self.dialogs.frame)
         self.watch("Opening…", self.session.opener)
         self.watch("Loading…", self.session.loader, cancellable=False)
+        self.sharing = Sharing(window, self.document, self.session, self.complain)
+        self.watch("Looking for text…", self.sharing.finder)
+        self.workspace_name = ""
+
+    def note_result_seen(self) -> None:
+        """An automatic alignment of the current pair is on the screen."""
+        if self.document.pair is not None:
+            self.annotator.note_seen(self.document.pair)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.workspace_name, self.document.pair.id if self.document.pair else None)
 
     def watch(self, text: str, worker: Worker, *, cancellable: bool = True) -> Activity:
         activity = Activity(text, worker, cancellable=cancellable)
@@ -92,11 +106,11 @@ class Context(QObject):
         stem: str,
         filters: Sequence[str],
         make: Callable[[Destination], bytes | Mapping[Path, bytes]],
-        *sources: Path | None,
+        *,
         with_mask: bool = False,
     ) -> None:
         """Ask where, then make and write the content off the window's thread."""
-        target, inputs = self.dialogs.destination(title, stem, filters), [*self.inputs, *sources]
+        target, inputs = self.dialogs.destination(title, stem, filters), self.inputs
         if target is None or (with_mask and not self.dialogs.may_replace([mask_path(target.path)])):
             return
         replace = target.replace or (with_mask and mask_path(target.path).exists())
@@ -116,6 +130,17 @@ class Context(QObject):
             self.export(
                 "Export the plot", stem, _FIGURE_FILTERS, lambda target: figure_bytes(figure, target.path.suffix)
             )
+
+    def export_pictures(self, stem: str, figure: Callable[[], Figure | None]) -> None:
+        """A figure that shows the current pair. Hiding more of it has it drawn anew."""
+
+        def export() -> None:
+            if (drawn := figure()) is None:
+                self.say("The pictures are being drawn again: export them once they are back.")
+            else:
+                self.export_figure(stem, drawn)
+
+        self.sharing.when_checked(export)
 
     def export_table(self, stem: str, lines: Sequence[Sequence[object]]) -> None:
         self.export("Export the table", stem, ["CSV (*.csv)"], lambda _: csv_bytes(lines))

@@ -71,7 +71,7 @@ class Bench:
         harms = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
         self.damage = f"\nThe SLO has {' and '.join(harms)} added" if harms else ""
         self.centre = centre_of(floating.image.shape)
-        self._canvases = Canvas(reference, full_detail=False), Canvas(self.floating, full_detail=False)
+        self._canvases = [Canvas(each, full_detail=False, shared=True) for each in (reference, self.floating)]
         self._starts: dict[Settings, Located] = {}
 
     @property
@@ -114,20 +114,17 @@ class Bench:
 
     def overlay(self, pose: Mapping, size: int) -> Array:
         """A checkerboard of the whole fundus."""
-        return Scene(*self._canvases, pose).export(Style("checkerboard"), longest=size)
+        return Scene(self._canvases[0], self._canvases[1], pose).render_whole(Style("checkerboard"), size)
 
     def binned(self, objective: Objective, joint: Joint) -> tuple[Array, Array]:
-        """Both images as these bins render them, without the surround, where captions may name the patient."""
+        """Both images as these bins render them, without what may name the patient."""
         height, width = objective.floating.values.shape
         grid = lattice(lambda pixels: apply_matrix(objective.floating.to_image, pixels), (height - 1, width - 1), 1)
         sides = (
             (objective.warped(self.origin), joint.reference_bins, self.reference, self.origin(grid)),
             (objective.floating.values, joint.floating_bins, self.floating, grid),
         )
-        fundus, slo = (
-            rebinned(values, bins) * image.plane(image.finest).covers(places.reshape(-1, 2)).reshape(height, width)
-            for values, bins, image, places in sides
-        )
+        fundus, slo = (rebinned(values, bins) * image.hiding.covers(places) for values, bins, image, places in sides)
         return fundus, slo
 
     def card(self, settings: Settings) -> Card:

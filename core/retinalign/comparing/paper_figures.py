@@ -36,7 +36,7 @@ def _miss(bench: Bench, settings: Settings) -> tuple[Photo, float, float]:
     run = bench.run(settings)
     shape = run.floating.shape
     error = (bench.truth or truth_from_transform(bench.origin, shape)).errors(run.transform, shape).landmark_mean
-    title = f"{find_estimator(settings.estimator).label}: {error:.1f} px off"
+    title = f"{find_estimator(settings.estimator).label}: {run.assessment.verdict}, {error:.1f} px off"
     return Photo(title, bench.overlay(run.transform, 700)), error, bench.objective(settings)(run.transform)
 
 

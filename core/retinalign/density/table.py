@@ -17,6 +17,7 @@ from retinalign.errors import SettingsError
 class Family:
     """Estimators written `name:N`. `offered` are the values of N in lists; any in `allowed` can be asked for."""
 
+    title: str
     label: str
     summary: str
     offered: tuple[int, ...]
@@ -28,6 +29,7 @@ _BIN_COUNTS = range(2, MOST_BINS + 1)
 
 FAMILIES = {
     "fixed": Family(
+        "Fixed bins",
         "{} fixed bins",
         "A histogram of {} equal bins over 0-255.",
         (256, 128, 64, 32, 16, 8, 4),
@@ -35,6 +37,7 @@ FAMILIES = {
         lambda name, label, summary, n: Estimator(name, label, summary, histogram, n, is_histogram=True),
     ),
     "kde": Family(
+        "Kernel density",
         "KDE, {} bins wide",
         "The 256² histogram, smoothed by a Gaussian {} bins wide.",
         (9, 17, 33),
@@ -42,6 +45,7 @@ FAMILIES = {
         lambda name, label, summary, n: Estimator(name, label, summary, partial(gaussian_kde, n)),
     ),
     "knn": Family(
+        "Nearest neighbours",
         "kNN, {} neighbours",
         "Each cell's density from the smallest window around it that holds {} samples.",
         (8, 16, 32),
@@ -49,6 +53,7 @@ FAMILIES = {
         lambda name, label, summary, n: Estimator(name, label, summary, partial(nearest_neighbours, n)),
     ),
     "bspline": Family(
+        "Parzen windows",
         "B-spline, {} bins",
         "Each sample spread over four of {} bins by a cubic B-spline.",
         (32, 64),
@@ -56,6 +61,7 @@ FAMILIES = {
         lambda name, label, summary, n: Estimator(name, label, summary, bspline, n),
     ),
     "np-windows": Family(
+        "Triangles",
         "NP-windows, {} bins",
         "Exact areas of the triangles between pixel centres, in {} bins (Dowson et al.).",
         (64,),
@@ -63,6 +69,7 @@ FAMILIES = {
         lambda name, label, summary, n: Estimator(name, label, summary, np_windows, n, triple=np_windows_triple),
     ),
     "isocontour": Family(
+        "Level lines",
         "Isocontour, {} bins",
         "Exact areas between both images' level lines, at {} levels (Rajwade et al.).",
         (32, 64, 128, 256),
@@ -89,10 +96,10 @@ def find_estimator(name: str) -> Estimator:
     return family.make(name, family.label.format(number), family.summary.format(number), int(number))
 
 
-ESTIMATORS = {
-    name: find_estimator(name)
-    for name in (*RULES, *(f"{kind}:{n}" for kind, family in FAMILIES.items() for n in family.offered))
+ESTIMATOR_GROUPS = {"Binning rules": tuple(RULES)} | {
+    family.title: tuple(f"{kind}:{n}" for n in family.offered) for kind, family in FAMILIES.items()
 }
+ESTIMATORS = {name: find_estimator(name) for names in ESTIMATOR_GROUPS.values() for name in names}
 
 # The rows of Table 1 in Legg et al., in its order.
 LEGG_ESTIMATORS = (

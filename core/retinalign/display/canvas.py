@@ -1,15 +1,16 @@
 """The pictures of one image that the overlay modes draw from."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import final
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.display.picture import Picture, unpacked
+from retinalign.display.picture import Picture, mix, unpacked
 from retinalign.images.features import flatten
-from retinalign.images.filters import blur_inside, enlarge, shape_within, shrink, split_missing
+from retinalign.images.filters import blur_inside, enlarge, shape_within, shrink, split_missing, stretched
+from retinalign.images.hiding import Hiding
 from retinalign.images.image import kernel_pixels
 from retinalign.images.prepared import CHANNEL_WEIGHTS, PreparedImage
 
@@ -19,6 +20,7 @@ _LONGEST_KEPT_WHOLE = 2048
 _VESSEL_SPAN = 520
 _EDGE_COLOUR = (80, 255, 235)
 _EDGE_SHARE = 9
+_VEIL_COLOUR = (20, 90, 220)
 
 
 @dataclass(frozen=True)
@@ -29,53 +31,80 @@ class Look:
     brightness: float = 0.0
     contrast: float = 0.0
 
-    def applied(self, frame: Array) -> Array:
+    def applied(self, frame: Array, middle: Array) -> Array:
+        """Contrast turns about `middle`, the image's own usual colour, so that a dark image does not turn black."""
         if self == Look():
             return frame
-        ramp = (np.arange(256) / 255) ** (3**-self.brightness)
-        table = np.clip(((ramp - 0.5) * 4**self.contrast + 0.5) * 255, 0, 255).round().astype(np.uint32)
         alpha, colours = frame & OPAQUE, unpacked(frame)
         if self.channel == "colour":
-            shown: Array = table[colours[..., 0]] | (table << 8)[colours[..., 1]] | (table << 16)[colours[..., 2]]
+            red, green, blue = (self._table(level) << 8 * index for index, level in enumerate(middle))
+            shown: Array = red[colours[..., 0]] | green[colours[..., 1]] | blue[colours[..., 2]]
         else:
             weights = np.rint(np.array(CHANNEL_WEIGHTS[self.channel]) * 256).astype(np.uint16)
             grey = sum(colours[..., index] * weight for index, weight in enumerate(weights) if weight) >> 8
-            shown = (table * np.uint32(0x010101))[grey]
+            shown = (self._table(middle @ weights / 256) * np.uint32(0x010101))[grey]
         shown |= alpha
+        shown *= frame != 0
         return shown
+
+    def _table(self, middle: float) -> Array:
+        ramp, pivot = ((level / 255) ** (3**-self.brightness) for level in (np.arange(256), middle))
+        return np.asarray(np.clip(((ramp - pivot) * 4**self.contrast + pivot) * 255, 0, 255).round(), np.uint32)
 
 
 @final
 class Canvas:
-    """With `full_detail` off, pictures stop at the working size, which is enough for thumbnails and reports."""
+    """With `full_detail` off, pictures stop at the working size, which is enough for thumbnails and reports.
 
-    def __init__(self, prepared: PreparedImage, *, full_detail: bool = True) -> None:
-        self.prepared, self.shape, self._full_detail = prepared, prepared.image.shape, full_detail
+    One that is `shared` is blank wherever the image's `hiding` says.
+    """
+
+    def __init__(self, prepared: PreparedImage, *, full_detail: bool = True, shared: bool = False) -> None:
+        self.prepared, self.shape = prepared, prepared.image.shape
+        self._full_detail, self._is_shared = full_detail, shared
+
+    def shared(self) -> "Canvas":
+        return self if self._is_shared else Canvas(self.prepared, full_detail=self._full_detail, shared=True)
+
+    @cached_property
+    def middle(self) -> Array:
+        """The median red, green and blue of the retina."""
+        some = (slice(None, None, 8),) * 2
+        colours = self.prepared.colour[some][self.prepared.hiding.field[some] > 0]
+        return np.broadcast_to(np.nanmedian(colours, axis=0) if len(colours) else 128, 3)
 
     @cached_property
     def picture(self) -> Picture:
         """The whole image. Its alpha marks the field of view: pass a sample to `whole_frame` or `field_only`."""
-        image, whole = self.prepared.image, slice(None)
-        field = _bytes(1 + 254 * enlarge(self.prepared.field.astype(np.float32), self.prepared.colour.shape))
+        image, hiding, whole = self.prepared.image, self.prepared.hiding, slice(None)
 
-        def with_alpha(pixels: Array, rows: slice = whole, columns: slice = whole) -> Array:
-            alpha = field
-            for axis, (side, part) in enumerate(zip(pixels.shape, (rows, columns), strict=False)):
-                alpha = alpha.take(np.arange(side)[part] * field.shape[axis] // side, axis)
-            return rgba(_on_screen(pixels[rows, columns], image.grey_range), alpha)
+        def with_alpha(colours: Array, shape: tuple[int, ...], rows: slice = whole, columns: slice = whole) -> Array:
+            alpha = stretched(hiding.shown if self._is_shared else hiding.field, shape, rows, columns)
+            pixels = rgba(colours if colours.dtype == np.uint8 else _bytes(colours), alpha)
+            if self._is_shared:
+                pixels.view(np.uint32)[..., 0] *= alpha > 0
+            return pixels
+
+        def part(rows: slice = whole, columns: slice = whole) -> Array:
+            return with_alpha(image.to_levels(image.pixels[rows, columns]), self.shape, rows, columns)
 
         if not self._full_detail:
-            return Picture(rgba(_bytes(self.prepared.colour), field), self.shape)
+            return Picture(with_alpha(self.prepared.colour, self.prepared.colour.shape), self.shape)
         if max(self.shape) <= _LONGEST_KEPT_WHOLE:
-            return Picture(with_alpha(image.pixels), self.shape)
-        half = shrink(kernel_pixels(image.pixels), shape_within(self.shape, max(self.shape) / 2))
-        return Picture(with_alpha(half), self.shape, close_up=partial(with_alpha, image.pixels))
+            return Picture(part(), self.shape)
+        half = image.to_levels(shrink(kernel_pixels(image.pixels), shape_within(self.shape, max(self.shape) / 2)))
+        return Picture(with_alpha(half, half.shape), self.shape, close_up=part)
+
+    def _derived(self, colours: Array, alpha: Array) -> Picture:
+        if self._is_shared:
+            alpha = alpha * (stretched(self.prepared.hiding.shown, alpha.shape) > 0)
+        return Picture(rgba(colours, alpha), self.shape)
 
     @cached_property
     def detail(self) -> Picture:
         """Local contrast alone, around mid-grey."""
         flat = self._flat - np.nanmedian(self._flat[::4, ::4]) + 128
-        return Picture(rgba(_bytes(flat), np.isfinite(flat) * np.uint8(255)), self.shape)
+        return self._derived(_bytes(flat), np.isfinite(flat) * np.uint8(255))
 
     @cached_property
     def edges(self) -> Picture:
@@ -95,7 +124,7 @@ class Canvas:
         strength = slope / (blur_inside(slope, inside, 40) + slope.mean() + 1e-6)
         cut = np.percentile(strength[::4, ::4], 100 - _EDGE_SHARE) + 1e-6
         alpha = _bytes(255 * on_ridge * np.clip(2.5 * strength / cut - 1.7, 0, 1))
-        return Picture(rgba(np.broadcast_to(np.array(_EDGE_COLOUR, np.uint8), (*shape, 3)), alpha), self.shape)
+        return self._derived(np.broadcast_to(np.array(_EDGE_COLOUR, np.uint8), (*shape, 3)), alpha)
 
     @cached_property
     def _flat(self) -> Array:
@@ -110,16 +139,14 @@ def whole_frame(sample: Array) -> Array:
 
 
 def field_only(sample: Array) -> Array:
-    """Opaque on the retina, and empty elsewhere."""
-    opaque: Array = (sample | OPAQUE) * (sample >= 1 << 31)
-    return opaque
+    """Fading to black at the edge of the retina, and empty beyond."""
+    faded: Array = mix(np.zeros_like(sample), sample, 1) & ~OPAQUE | sample & OPAQUE
+    return faded
 
 
-def _on_screen(pixels: Array, grey_range: tuple[float, float]) -> Array:
-    low, high = grey_range
-    if pixels.dtype == np.uint8:
-        return pixels
-    return _bytes(pixels if grey_range == (0, 255) else (pixels - np.float32(low)) * np.float32(255 / (high - low)))
+def hidden_veil(hiding: Hiding) -> Array:
+    """RGBA over an image's frame that tints what is hidden, and lets it be read."""
+    return rgba(np.broadcast_to(np.array(_VEIL_COLOUR, np.uint8), (*hiding.shown.shape, 3)), ~hiding.shown // 2)
 
 
 def rgba(pixels: Array, alpha: Array | int) -> Array:

@@ -9,6 +9,8 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
 from retinalign.display.figures import HeatMap
 from retinalign.display.picture import Picture
+from retinalign.images.hiding import without_text
+from retinalign.images.image import Image, usual_range
 
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
 
@@ -45,37 +47,16 @@ def make_layer(
     values: Array, floating_shape: tuple[int, int], *, labels: bool = False, colour_map: str = "viridis", unit: str = ""
 ) -> Layer:
     """A topography map, or with `labels` a segmentation whose 0 is background, over the SLO's whole frame."""
-    finite = values[np.isfinite(values)]
-    limits = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    limits, shown = usual_range(values), None if labels else without_text(Image(values))
     if values.ndim == 3:
-        colours = (np.nan_to_num(values) * (255 / (limits[1] or 1))).astype(np.uint8)
-        alpha = np.where(values.any(axis=2), 255, 0) if labels else 255
-        return Layer(Picture(rgba(colours, alpha), floating_shape, smooth=not labels), None, limits, unit)
+        colours = (np.clip(np.nan_to_num(values) / limits[1], 0, 1) * 255).round().astype(np.uint8)
+        visible = values.any(axis=2) if labels else True if shown is None else shown
+        picture = rgba(colours, np.where(visible, 255, 0))
+        return Layer(Picture(picture, floating_shape, smooth=not labels), None, limits, unit)
     if labels:
         index = np.unique(np.nan_to_num(values), return_inverse=True)[1]
         picture = rgba(colour_table("hsv")[(index * 97 + 20) % 256], (np.nan_to_num(values) != 0) * np.uint8(255))
         return Layer(Picture(picture, floating_shape, smooth=False), None, limits, unit)
     table = colour_table(colour_map)
-    return Layer(Picture(coloured(values.astype(float), table, limits), floating_shape), table, limits, unit)
-
-
-def with_colour_bar(picture: Array, layer: Layer) -> Array:
-    """An RGB picture with the layer's scale in a band below it."""
-    import PIL.Image
-    import PIL.ImageDraw
-    import PIL.ImageFont
-    from matplotlib.font_manager import findfont
-
-    if layer.colours is None:
-        return picture
-    width = picture.shape[1]
-    height = max(24, width // 22)
-    band = PIL.Image.new("RGB", (width, height))
-    band.paste(PIL.Image.fromarray(layer.colours[None]).resize((width // 2, height // 3)), (width // 4, height // 3))
-    draw, font = PIL.ImageDraw.Draw(band), PIL.ImageFont.truetype(findfont("DejaVu Sans"), height // 2)
-    for share, text, anchor in (
-        (0.24, f"{layer.limits[0]:.4g}", "rm"),
-        (0.76, f"{layer.limits[1]:.4g} {layer.unit}", "lm"),
-    ):
-        draw.text((share * width, height / 2), text, "white", font, anchor)
-    return np.vstack([picture, np.asarray(band)])
+    values = values.astype(float) if shown is None else np.where(shown, values, np.nan)
+    return Layer(Picture(coloured(values, table, limits), floating_shape), table, limits, unit)

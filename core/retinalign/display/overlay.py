@@ -10,12 +10,14 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.display.canvas import OPAQUE, Canvas, Look, field_only, whole_frame
 from retinalign.display.errors import ErrorPictures, agreement_picture, describe_place, error_pictures
-from retinalign.display.layers import Layer, with_colour_bar
+from retinalign.display.footer import with_colour_bar, with_verdict
+from retinalign.display.layers import Layer
 from retinalign.display.picture import Picture, Viewport, mix, packed, unpacked
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, Point
+from retinalign.geometry.placement import Placement
 from retinalign.registration.result import Result, reference_spacing
-from retinalign.registration.verdict import Survey, survey_of
+from retinalign.registration.verdict import Assessment, Survey, Verdict, survey_of
 from retinalign.work import checkpoint, spread
 
 T = TypeVar("T")
@@ -23,6 +25,7 @@ T = TypeVar("T")
 _HATCH_PERIOD = 11
 _LINE = packed(255, 255, 255)
 _BAND_ROWS = 128
+_LONGEST_EXPORT = 16_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,6 @@ class Style:
     phase: bool = False
     reference_look: Look = field(default_factory=Look)
     floating_look: Look = field(default_factory=Look)
-    field_only: bool = False
     hatched: bool = False
 
     @property
@@ -85,12 +87,35 @@ class Scene:
             return _Drawing(self, self.floating, Viewport.whole((1, 1)), style).errors.layer
         return self.layer if style.mode == "layer" else None
 
-    def export(self, style: Style, viewport: Viewport | None = None, longest: int | None = None) -> Array:
-        """RGB for sharing, of a view or else of the whole: only the fields of view, with any colour bar."""
-        style = dataclasses.replace(style, field_only=True)
-        picture = self.render_whole(style, longest) if viewport is None else self.render(viewport, style)[..., :3]
-        legend = self.legend(style)
-        return picture if legend is None else with_colour_bar(picture, legend)
+    def bounds(self, trusted: Mapping | None) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom of both images under a pose, or without one of the reference alone."""
+        if trusted is not None and self.floating is not None:
+            return Placement(trusted, self.floating.shape).bounds_with(self.reference.shape)
+        return 0, 0, self.reference.shape[1], self.reference.shape[0]
+
+    def shared(self) -> "Scene":
+        """Without what may name a patient."""
+        floating = self.floating and self.floating.shared()
+        return dataclasses.replace(self, reference=self.reference.shared(), floating=floating, cache={})
+
+    def export(
+        self, assessment: Assessment, style: Style, viewport: Viewport | None = None, longest: int | None = None
+    ) -> Array:
+        """RGB for sharing, of a view or else of the whole, above its verdict, scale bar and any colour bar."""
+        scene, trusted = self.shared(), None if assessment.verdict == Verdict.FAILED else self.pose
+        if viewport is None:
+            whole = Viewport.around(self.bounds(trusted))
+            longest = longest or min(max(whole.width, whole.height), _LONGEST_EXPORT)
+            viewport = Viewport.around(self.bounds(trusted), longest)
+            viewport = dataclasses.replace(viewport, width=viewport.width * style.panes)
+        picture = with_colour_bar(scene.render_rgb(viewport, style), scene.legend(style))
+        mm = self.mm_per_column(trusted)
+        return with_verdict(picture, assessment, mm and mm * viewport.step)
+
+    def mm_per_column(self, trusted: Mapping | None) -> float | None:
+        """The width of a reference pixel, which a level scale bar needs."""
+        fundus, slo = (canvas.prepared.image for canvas in (self.reference, self.floating or self.reference))
+        return fundus.spacing_mm[0] if fundus.spacing_mm else reference_spacing(fundus.facts, slo.facts, trusted)
 
     def render(self, viewport: Viewport, style: Style) -> Array:
         """The view as (H, W, 4) bytes. Its alpha is 0 outside the images, where its colour is black."""
@@ -98,7 +123,7 @@ class Scene:
             raise SettingsError(f"There is no overlay mode called {style.mode!r}: choose from {', '.join(MODES)}.")
         checkpoint()
         if self.floating is None or self.pose is None:
-            return unpacked(_Drawing(self, self.reference, viewport, style).fundus)
+            return unpacked(_Drawing(self, self.reference, viewport, style).reference(whole_frame))
         drawing = _Drawing(self, self.floating, viewport, style)
         frame = MODES[style.mode].draw(drawing)
         is_hatched = style.mode == "error" or (style.hatched and self.survey is not None and style.panes == 1)
@@ -107,7 +132,9 @@ class Scene:
     def render_whole(self, style: Style, longest: int | None = None) -> Array:
         """RGB of the reference's whole frame, at its full resolution unless `longest` is given."""
         view = Viewport.whole(self.reference.shape, longest)
-        view = dataclasses.replace(view, width=view.width * style.panes)
+        return self.render_rgb(dataclasses.replace(view, width=view.width * style.panes), style)
+
+    def render_rgb(self, view: Viewport, style: Style) -> Array:
         whole = np.empty((view.height, view.width, 3), np.uint8)
 
         def fill(top: int) -> None:
@@ -136,30 +163,35 @@ class _Drawing:
             self.scene.cache[slot] = key, value
         return cast(T, value)
 
-    def sampled(self, slot: str, picture: Picture, pose: Mapping | None, *steps: Callable[[Array], Array]) -> Array:
-        def sample() -> Array:
-            frame = picture.sample(self.viewport, None if pose is None else pose.inverse)
-            for step in steps:
-                frame = step(frame)
-            return frame
+    def sampled(self, slot: str, picture: Picture, pose: Mapping | None) -> Array:
+        return self.remembered(slot, (picture, pose, self.viewport), lambda: self._sample(picture, pose))
 
-        return self.remembered(slot, (picture, pose, steps, self.looks, self.viewport), sample)
+    def _sample(self, picture: Picture, pose: Mapping | None) -> Array:
+        return picture.sample(self.viewport, None if pose is None else pose.inverse)
 
     def moved(self, picture: Picture) -> Array:
         return self.sampled("over", picture, self.scene.pose)
 
-    @property
-    def looks(self) -> tuple[Look, Look]:
-        return self.style.reference_look, self.style.floating_look
+    def reference(self, extent: Callable[[Array], Array]) -> Array:
+        canvas, look = self.scene.reference, self.style.reference_look
+        return self.remembered(
+            "under",
+            (canvas, look, extent, self.viewport),
+            lambda: extent(look.applied(self._sample(canvas.picture, None), canvas.middle)),
+        )
 
     @property
     def fundus(self) -> Array:
-        extent = field_only if self.style.field_only else whole_frame
-        return self.sampled("under", self.scene.reference.picture, None, self.looks[0].applied, extent)
+        return self.reference(field_only)
 
     @property
     def slo(self) -> Array:
-        return self.sampled("over", self.floating.picture, self.scene.pose, self.looks[1].applied, field_only)
+        canvas, look, pose = self.floating, self.style.floating_look, self.scene.pose
+        return self.remembered(
+            "over",
+            (canvas, look, pose, self.viewport),
+            lambda: look.applied(self._sample(canvas.picture, pose), canvas.middle),
+        )
 
     @property
     def survey(self) -> Survey:
@@ -204,7 +236,8 @@ def _checkerboard(drawing: _Drawing) -> Array:
     # Tiles keep their size on the screen, and stay with the image while it is panned.
     tile = max(2.0, min(view.width, view.height) / 8 * 4 ** (2 * drawing.style.amount - 1))
     columns = (xs + view.x / view.step - view.width / 2) // tile % 2 == 0
-    return drawing.slo_where(columns ^ ((ys + view.y / view.step - view.height / 2) // tile % 2 == 0))
+    of_slo = columns ^ ((ys + view.y / view.step - view.height / 2) // tile % 2 == 0)
+    return mix(drawing.slo_where(of_slo), drawing.slo * ~of_slo, 0)  # beyond the fundus, every tile is the SLO's
 
 
 def _swipe(drawing: _Drawing) -> Array:
@@ -244,7 +277,7 @@ def _green_magenta(drawing: _Drawing) -> Array:
 def _side_by_side(drawing: _Drawing) -> Array:
     view = drawing.viewport
     half = dataclasses.replace(drawing, viewport=dataclasses.replace(view, width=max(1, view.width // 2)))
-    return np.hstack([half.fundus, mix(np.zeros_like(half.slo), half.slo, 1)])
+    return np.hstack([half.fundus, field_only(half.slo)])
 
 
 def _agreement(drawing: _Drawing) -> Array:

@@ -41,6 +41,13 @@ class Viewport:
         height, width = (max(1, round(side / step)) for side in shape)
         return cls((shape[1] - 1) / 2, (shape[0] - 1) / 2, step, width, height)
 
+    @classmethod
+    def around(cls, bounds: tuple[float, float, float, float], longest: int | None = None) -> "Viewport":
+        """Of a left, top, right and bottom, widened to whole pixels."""
+        (left, top), (right, bottom) = map(math.floor, bounds[:2]), map(math.ceil, bounds[2:])
+        view = cls.whole((bottom - top, right - left), longest)
+        return cls(view.x + left, view.y + top, view.step, view.width, view.height)
+
     def to_image(self, pixels: Array) -> Array:
         places: Array = (pixels - np.array([self.width - 1, self.height - 1]) / 2) * self.step + (self.x, self.y)
         return places
@@ -186,5 +193,5 @@ def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -
                 colour |= min(int((low >> shift & 255) * gain >> 8), 255) << shift
             mixed[i] = colour
         else:
-            share = (alpha + 1) * (weight if low >> 24 else 256) >> 8
+            share = (alpha + 1) * (256 - (256 - weight) * (low >> 24) // 255) >> 8
             mixed[i] = _together(_between(_apart(low), _apart(high), share)) | 0xFF000000  # type: ignore[arg-type]

@@ -6,10 +6,9 @@ from typing import Any
 
 from retinalign.arrays import Array
 from retinalign.density.table import find_estimator
-from retinalign.display.canvas import Canvas
 from retinalign.display.errors import describe_survey
+from retinalign.display.footer import VERDICT_MARKS
 from retinalign.display.overlay import Scene, Style
-from retinalign.display.picture import Viewport
 from retinalign.display.plotting import encoded, sheet
 from retinalign.geometry.accuracy import Errors
 from retinalign.geometry.placement import Placement
@@ -20,7 +19,6 @@ from retinalign.scoring.measures import find_measure
 from retinalign.version import __version__
 
 DISCLAIMER = "Research software, not a certified medical device."
-VERDICT_MARKS = {"reliable": "✔", "check": "⚠", "failed": "✖", "error": "∅"}
 _A4 = (8.27, 11.69)
 
 
@@ -82,14 +80,13 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
             weight="bold",
         )
         _text(areas["h"], 0.26, 0.54, textwrap.fill(result.reason, 72), size=10)
-        for key, role, image in (("a", "Fundus", result.reference), ("b", "SLO", result.floating)):
-            view = Viewport.whole(image.image.shape, 700)
-            _picture(areas[key], Scene(Canvas(image, full_detail=False)).render(view, Style(field_only=True))[..., :3])
-            areas[key].set_title(f"{role}\n{describe_image(image.image.facts)}")
-        scene = Scene.of(result, full_detail=False)
-        _picture(areas["c"], scene.export(Style("checkerboard"), longest=1100))
+        scene = Scene.of(result, full_detail=False).shared()
+        for key, role, canvas in (("a", "Fundus", scene.reference), ("b", "SLO", scene.floating or scene.reference)):
+            _picture(areas[key], Scene(canvas).render_whole(Style(), 700))
+            areas[key].set_title(f"{role}\n{describe_image(canvas.prepared.image.facts)}")
+        _picture(areas["c"], scene.export(run.assessment, Style("checkerboard"), longest=1100))
         areas["c"].set_title("Checkerboard: vessels should run on unbroken")
-        _picture(areas["e"], scene.export(Style("error"), longest=900))
+        _picture(areas["e"], scene.export(run.assessment, Style("error"), longest=900))
         areas["e"].set_title("Expected error; hatched where not verified")
         for index, (label, text) in enumerate(lines):
             _text(areas["t"], 0, 0.95 - index / 10, label, weight="bold")

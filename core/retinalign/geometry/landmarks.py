@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
 from retinalign.errors import FitError, InputError, SettingsError
@@ -35,6 +36,15 @@ class Landmark:
     enabled: bool = True
     name: str = ""
 
+    def __post_init__(self) -> None:
+        for side in ("reference", "floating"):
+            if (point := getattr(self, side)) is not None:
+                try:
+                    x, y = map(float, point)
+                except (TypeError, ValueError):
+                    raise InputError(f"A landmark's {side} point must be two numbers, x and y.") from None
+                object.__setattr__(self, side, (x, y))
+
     @property
     def is_usable(self) -> bool:
         return self.enabled and self.reference is not None and self.floating is not None
@@ -60,14 +70,29 @@ class LandmarkFit:
         return float(np.sqrt((misses**2).sum() / used))
 
 
-def fit_landmarks(landmarks: Iterable[Landmark], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
+def as_landmarks(landmarks: Iterable[Landmark | ArrayLike]) -> tuple[Landmark, ...]:
+    """Each may also be four numbers: the reference's x and y, and then the floating image's."""
+
+    def from_numbers(row: ArrayLike) -> Landmark:
+        try:
+            a, b, c, d = np.ravel(row).tolist()
+        except ValueError:
+            raise InputError(
+                "A landmark is a Landmark, or four numbers: the fundus's x and y, and the SLO's."
+            ) from None
+        return Landmark((a, b), (c, d))
+
+    return tuple(each if isinstance(each, Landmark) else from_numbers(each) for each in landmarks)
+
+
+def fit_landmarks(landmarks: Iterable[Landmark | ArrayLike], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
     """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
     if model not in LANDMARK_MODELS:
         raise SettingsError(f"There is no model called {model!r}: choose from {', '.join(LANDMARK_MODELS)}.")
-    return _fit(tuple(landmarks), model, scale)
+    return _fit(as_landmarks(landmarks), model, scale)
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=64)
 def _fit(landmarks: tuple[Landmark, ...], model: str, scale: float) -> LandmarkFit:
     used = [index for index, landmark in enumerate(landmarks) if landmark.is_usable]
     floating = np.array([landmarks[index].floating for index in used], float).reshape(-1, 2)

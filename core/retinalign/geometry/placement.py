@@ -24,8 +24,8 @@ class Placement:
     def centred(
         cls, reference_shape: tuple[int, int], floating_shape: tuple[int, int], scale: float | None
     ) -> "Placement":
-        """In the middle; without a known scale, small enough that its handles are in view."""
-        scale = scale or 0.6 * min(reference_shape) / max(floating_shape)
+        """In the middle; without a known scale, as large as the reference."""
+        scale = scale or min(reference_shape) / min(floating_shape)
         matrix = similarity_matrix(scale, 0, centre_of(floating_shape), centre_of(reference_shape))
         return cls(Transform.from_matrix(matrix), floating_shape)
 

@@ -14,7 +14,10 @@ _STRIP_PIXELS = 200_000
 def resample(
     pixels: Array, to_source: PointMap, shape: tuple[int, int], *, nearest: bool = False, opaque: Array | None = None
 ) -> tuple[Array, Array]:
-    """The pixels on a new grid, and where they are valid. Elsewhere integers are 0 and floats NaN."""
+    """The pixels on a new grid, and where they are valid. Elsewhere integers are 0 and floats NaN.
+
+    `opaque` marks the valid pixels of the source, at its own resolution or any other.
+    """
     from scipy import ndimage
 
     source = pixels.astype(np.float32) if pixels.dtype == np.float16 else pixels
@@ -30,7 +33,9 @@ def resample(
         inside = (xs >= -0.5) & (xs < pixels.shape[1] - 0.5) & (ys >= -0.5) & (ys < pixels.shape[0] - 0.5)
         places = np.array([ys[inside], xs[inside]])
         if opaque is not None:
-            seen = opaque[tuple(np.floor(places + 0.5).astype(int))]
+            sides = np.array(opaque.shape)[:, None]
+            cells = ((places + 0.5) * (sides / np.array(pixels.shape[:2])[:, None])).astype(int)
+            seen = opaque[tuple(np.minimum(cells, sides - 1))]
             inside[inside], places = seen, places[:, seen]
         for index, channel in enumerate(channels):
             moved[strip, :, index][inside] = ndimage.map_coordinates(channel, places, order=order, mode="nearest")

@@ -1,8 +1,9 @@
-"""Finding the field of view: the retina, without its surround, captions or information strip."""
+"""Finding the field of view: the retina, without its surround, an information strip or a viewer around it."""
 
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.images.filters import blur, enlarge
 
 FIELD_SIZE = 320
 # The surround is darker than the first, or beside a bright field, which glows into it, than the second.
@@ -11,6 +12,10 @@ _GLOW_SHARE, _BRIGHTEST_GLOW = 0.2, 36.0
 _FLAT = 2.0
 _SCRAPS, _LEAST_PLAIN = 0.35, 0.7
 _LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
+# A viewer's bars and panels keep their colour to within this many grey levels over this many pixels.
+_PANEL_TOLERANCE, _PANEL_RUN = 0.3, 11
+_LEAST_PANEL_SHARE = 0.02
+_SATURATED = 250
 
 
 def find_field(colour: Array, visible: Array) -> Array:
@@ -35,8 +40,38 @@ def find_field(colour: Array, visible: Array) -> Array:
     is_noise = field.mean() < _SCRAPS and np.count_nonzero(plain & outside) < _LEAST_PLAIN * np.count_nonzero(outside)
     if field.mean() < _LEAST_SHARE or is_noise:
         field = visible
-    # The rim is often brighter or darker than the retina, and two rims would match each other.
+    return _without_viewer(channels, field, ~dark)
+
+
+def without_rim(field: Array) -> Array:
+    """The rim is often brighter or darker than the retina, and two rims would match each other."""
     return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
+
+
+def smooth_outline(field: Array, shape: tuple[int, ...]) -> Array:
+    """Bytes on a finer grid that rise from 0 to 255 just inside the field's edge, without its steps."""
+    nearness = enlarge(blur(field.astype(np.float32), 1.5), shape)
+    return np.asarray(np.clip((nearness - np.float32(0.6)) * np.float32(255 / 0.25), 0, 255).astype(np.uint8))
+
+
+def _without_viewer(channels: Array, field: Array, lit: Array) -> Array:
+    """In a screenshot, the largest picture between the window's bars and panels."""
+    from scipy import ndimage
+
+    even = np.zeros(field.shape, bool)
+    for axis in (1, 2):
+        steps = np.abs(np.diff(channels, axis=axis, append=np.nan)).max(axis=0)
+        even |= ndimage.binary_opening(
+            steps < _PANEL_TOLERANCE / 2, np.expand_dims(np.ones(_PANEL_RUN, bool), 2 - axis)
+        )
+    # Retina is as even as that only where it is black or burnt out, and then seldom out to the frame's edge.
+    panels = ndimage.label(even & field & lit & (channels.min(axis=0) < _SATURATED))[0]
+    outermost = np.concatenate([panels[:4], panels[-4:], panels[:, :4], panels[:, -4:]], axis=None)
+    if np.isin(panels, outermost[outermost > 0]).sum() <= _LEAST_PANEL_SHARE * field.sum():
+        return field
+    pictures = ndimage.label(ndimage.binary_opening(field & ~even & lit, np.ones((5, 5), bool)))[0]
+    largest = _without_inlets(pictures == np.bincount(pictures.ravel(), minlength=2)[1:].argmax() + 1) & field
+    return largest if largest.mean() >= _LEAST_SHARE / 2 else field
 
 
 def _glow(brightest: Array) -> Array:

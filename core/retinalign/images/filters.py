@@ -9,6 +9,7 @@ from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 
 _WIDEST_DIRECT_SIGMA = 3.5
+_ALL = slice(None)
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,6 +69,13 @@ def resized(pixels: Array, shape: tuple[int, ...]) -> Array:
         return small
     planes = np.ascontiguousarray(np.moveaxis(np.atleast_3d(small), 2, 0))
     return np.dstack([enlarge(plane, shape) for plane in planes]).reshape(*shape[:2], *pixels.shape[2:])
+
+
+def stretched(plane: Array, shape: tuple[int, ...], rows: slice = _ALL, columns: slice = _ALL) -> Array:
+    """The nearest values on another grid over the same frame, or on some rows and columns of it."""
+    for axis, part in enumerate((rows, columns)):
+        plane = plane.take((2 * np.arange(shape[axis])[part] + 1) * plane.shape[axis] // (2 * shape[axis]), axis)
+    return plane
 
 
 def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:

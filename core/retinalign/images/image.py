@@ -19,7 +19,29 @@ Affine = tuple[float, float, float, float, float, float]
 PIXEL_FRAME: Affine = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
+MAX_ELONGATION = 50
 _AS_GOOD_AS_SQUARE = 0.002
+_RANGE_SAMPLES, _RARE_PERCENT = 512, 0.1
+# A value that stands for "missing" lies this many times the span of all the others away from them.
+_SENTINEL_GAP = 10
+
+
+@dataclass(frozen=True)
+class Patient:
+    """Hashes of a header's ID and name, empty if it has none. They are only compared, and never shown or stored."""
+
+    id: bytes = b""
+    name: bytes = b""
+
+    @classmethod
+    def of(cls, identifier: str, name: str = "") -> "Patient":
+        words = (" ".join(text.replace("^", " ").casefold().split()) for text in (identifier, name))
+        return cls(*(hashlib.sha256(text.encode(errors="replace")).digest() if text else b"" for text in words))
+
+    def differs_from(self, other: "Patient") -> bool:
+        """By the IDs if both have one, or else by the names."""
+        shared = [(own, theirs) for own, theirs in ((self.id, other.id), (self.name, other.name)) if own and theirs]
+        return bool(shared) and shared[0][0] != shared[0][1]
 
 
 @dataclass(frozen=True)
@@ -27,6 +49,7 @@ class ImageFacts:
     """What may be stored about an image: nothing here names a patient.
 
     `itk_frame` holds the first two rows of the matrix from our pixels to the physical space that ITK gives the file.
+    `imagej_spacing` is the size that ImageJ gives a pixel, in whatever unit.
     """
 
     width: int
@@ -35,6 +58,7 @@ class ImageFacts:
     spacing_mm: tuple[float, float] | None = None
     laterality: Laterality | None = None
     itk_frame: Affine = PIXEL_FRAME
+    imagej_spacing: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if min(self.shape) < 1 or self.width * self.height > MAX_PIXELS:
@@ -60,9 +84,13 @@ class Image:
     name: str = "The image"
     opaque: Array | None = field(default=None, repr=False)
     file_sha256: str | None = field(default=None, repr=False)
-    # Only ever compared, to notice two different patients; never shown or stored.
-    patient_key: bytes | None = field(default=None, repr=False)
+    patient: Patient = field(default=Patient(), repr=False)
     itk_frame: Affine = field(default=PIXEL_FRAME, repr=False)
+    # The header says that text is burnt into the pixels.
+    has_text: bool = field(default=False, repr=False)
+    # A pixel's width over its height, for a file that gives no spacing.
+    stated_aspect: float = field(default=1.0, repr=False)
+    imagej_spacing: tuple[float, float] | None = field(default=None, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -71,25 +99,45 @@ class Image:
     @property
     def pixel_aspect(self) -> float:
         """A pixel's width over its height."""
-        aspect = 1.0 if self.spacing_mm is None else self.spacing_mm[0] / self.spacing_mm[1]
+        aspect = self.stated_aspect if self.spacing_mm is None else self.spacing_mm[0] / self.spacing_mm[1]
         return 1.0 if abs(aspect - 1) < _AS_GOOD_AS_SQUARE else aspect
 
     @cached_property
     def facts(self) -> ImageFacts:
         digest = self.file_sha256 or hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
-        return ImageFacts(self.shape[1], self.shape[0], digest, self.spacing_mm, self.laterality, self.itk_frame)
+        return ImageFacts(
+            self.shape[1], self.shape[0], digest, self.spacing_mm, self.laterality, self.itk_frame, self.imagej_spacing
+        )
 
     @cached_property
     def grey_range(self) -> tuple[float, float]:
-        return grey_range(self.pixels)
+        """The values that stand for 0 and 255: 8-bit pixels are taken as they are, all others by their own range."""
+        return (0.0, 255.0) if self.pixels.dtype == np.uint8 else usual_range(self.pixels)
+
+    def to_levels(self, values: Array) -> Array:
+        """Some of its pixels, or averages of them, on the 0-255 scale."""
+        if self.pixels.dtype == np.uint8:
+            return values
+        low, high = self.grey_range
+        scaled: Array = (np.clip(values, np.float32(low), np.float32(high)) - np.float32(low)) * np.float32(
+            255 / (high - low)
+        )
+        return scaled
 
 
-def grey_range(pixels: Array) -> tuple[float, float]:
-    """The values that stand for 0 and 255: 8-bit pixels are taken as they are, all others by their own range."""
-    if pixels.dtype == np.uint8:
-        return 0.0, 255.0
-    low, high = float(np.fmin.reduce(pixels, axis=None)), float(np.fmax.reduce(pixels, axis=None))
-    return low, high if high > low else low + 1
+def usual_range(values: Array) -> tuple[float, float]:
+    """The lowest and the highest value, without hot pixels and codes for "missing" such as -9999. Never equal."""
+    some = values[:: 1 + len(values) // _RANGE_SAMPLES, :: 1 + values.shape[1] // _RANGE_SAMPLES].astype(float)
+    some = some[np.isfinite(some)]
+    distinct = np.unique(some)
+    if len(distinct) > 16:
+        gaps = np.diff(distinct)[[0, -1]] > _SENTINEL_GAP * (distinct[-2] - distinct[1])
+        some = some[(some >= distinct[int(gaps[0])]) & (some <= distinct[-1 - int(gaps[1])])]
+    low, high = np.percentile(some, (_RARE_PERCENT, 100 - _RARE_PERCENT)) if len(some) else (0.0, 0.0)
+    reach = (high - low) / 2 or np.inf
+    usual = values[(values >= low - reach) & (values <= high + reach)]
+    lowest, highest = (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 0.0)
+    return lowest, highest if highest > lowest else lowest + 1
 
 
 def check_size(name: str, width: int, height: int) -> None:
@@ -107,7 +155,7 @@ def split_alpha(name: str, array: ArrayLike) -> tuple[Array, Array | None]:
     check_size(name, pixels.shape[1], pixels.shape[0])
     opaque = None
     if channels in (2, 4):
-        opaque = pixels[..., -1] > pixels[..., -1].max() / 2
+        opaque = pixels[..., -1] >= pixels[..., -1].max() / 2
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if channels > 2 else pixels[..., 0]
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
@@ -126,6 +174,9 @@ def require_content(image: Image) -> Image:
     height, width = image.shape
     if min(height, width) < MIN_SIDE:
         raise InputError(f"{image.name} is only {width} × {height} px; at least {MIN_SIDE} px a side are needed.")
+    if max(height, width) > MAX_ELONGATION * min(height, width):
+        limit = f"one side may be at most {MAX_ELONGATION} times the other"
+        raise InputError(f"{image.name} is {width:,} × {height:,} px, too narrow to show a retina: {limit}.")
     hidden = image.opaque is not None and not image.opaque.any()
     # A sparse look settles nearly every image without reading all of it.
     if hidden or (_is_uniform(image.pixels[::16, ::16]) and _is_uniform(image.pixels)):

@@ -4,7 +4,6 @@ Grids and scan lines match each other better than vessels do, and captions name 
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
-from retinalign.images.filters import blur_inside, shrink
+from retinalign.images.filters import blur_inside, shrink, stretched
 from retinalign.images.ink_network import SIDE_STEP, ink_scores
 from retinalign.work import spread
 
@@ -22,9 +21,17 @@ Box = tuple[int, int, int, int]
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
 _LONGEST_TILE, _SMALLEST_SIDE = 1024, 200
+# Starting the network costs as much as running it on this many pixels.
+_TILE_OVERHEAD = 12_000
 # In log-odds: a stroke or a caption must be sure somewhere, and then reaches as far as it is likely.
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
 _LIKELY_TEXT, _SURE_TEXT = -1.5, 3.0
+# Before a picture is shared, text that is only probable counts too if it is surely ink.
+_PROBABLE_TEXT = 0.0
+# Halved images are searched only for very large letters, about which the network has no doubt.
+_SURE_LARGE_TEXT = 5.0
+# In grey levels. The faintest captions that can be read stand out by nearly twice this.
+_FAINTEST_TEXT = 16.0
 _CAPTION_MARGIN = 3
 _LEAST_CONTRAST = 10.0
 # In cells of the text scores.
@@ -39,10 +46,17 @@ class Ink:
     captions: tuple[Box, ...]
 
 
-def find_ink(pixels: Array, within: Array, sharpness: float, to_levels: Callable[[Array], Array] = np.asarray) -> Ink:
+def find_ink(
+    pixels: Array,
+    within: Array,
+    sharpness: float,
+    to_levels: Callable[[Array], Array] = np.asarray,
+    sure_text: tuple[float, float] = (_SURE_TEXT, _SURE_TEXT),
+) -> Ink:
     """Search (H, W, C) pixels wherever a mask of the same frame, at any resolution, is true.
 
     `to_levels` brings a part of the pixels to a 0-255 scale, on which ink stands out by `sharpness` at least.
+    `sure_text` is the score that makes a caption: anywhere, and on a sure stroke.
     """
     height, width = pixels.shape[:2]
     strokes = np.zeros((-(-height // 2), -(-width // 2)), bool)
@@ -53,37 +67,50 @@ def find_ink(pixels: Array, within: Array, sharpness: float, to_levels: Callable
         padding = [(0, -side % SIDE_STEP) for side in part.shape[:2]]
         stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="reflect"))
         place = strokes[top // 2 : -(-bottom // 2), left // 2 : -(-right // 2)]
-        place[_sure_parts(stroke_scores, _LIKELY_STROKE, _SURE_STROKE)[: len(place), : place.shape[1]] > 0] = True
+        is_ink = stroke_scores > _SURE_STROKE
+        place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True
+        on_ink = is_ink.reshape(len(text_scores), 2, -1, 2).any(axis=(1, 3))
+        text = _sure_parts(text_scores > _LIKELY_TEXT, text_scores > np.where(on_ink, sure_text[1], sure_text[0]))
         return [
             _grown(
                 (top + 4 * t, top + 4 * b, left + 4 * l, left + 4 * r),
                 _CAPTION_MARGIN + min(b - t, r - l, 24) // 2,
                 pixels.shape,
             )
-            for t, b, l, r in _boxes(_in_pieces(_sure_parts(text_scores, _LIKELY_TEXT, _SURE_TEXT)))  # noqa: E741
+            for t, b, l, r in _boxes(_in_pieces(text))  # noqa: E741
         ]
 
     found = spread(search, _tiles(_cell_sharpness(pixels, within, to_levels) > sharpness))
     return Ink(strokes, tuple(itertools.chain.from_iterable(found)))
 
 
+def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> list[Box]:
+    """Boxes around all text, from the smallest at full resolution to the largest in halved copies."""
+    boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, (_SURE_TEXT, _PROBABLE_TEXT)).captions)
+    for smaller in _halvings(pixels):
+        down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
+        found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, (_SURE_LARGE_TEXT, _SURE_TEXT)).captions
+        boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
+    return boxes
+
+
+def _halvings(pixels: Array) -> Iterator[Array]:
+    while min(pixels.shape[:2]) >= 2 * _SMALLEST_SIDE:
+        pixels = shrink(pixels, (len(pixels) // 2, pixels.shape[1] // 2))
+        yield pixels
+
+
 def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
     """A mask of the pixels under strokes that are too thick or too soft to be found at full size."""
-    around, smaller = np.zeros(pixels.shape[:2], bool), pixels
-    while min(smaller.shape[:2]) >= 2 * _SMALLEST_SIDE:
-        smaller = shrink(smaller, (len(smaller) // 2, smaller.shape[1] // 2))
+    around = np.zeros(pixels.shape[:2], bool)
+    for smaller in _halvings(pixels):
         if (found := find_ink(smaller, within, sharpness).strokes).any():
-            around |= _stretched(found, around.shape)
+            around |= stretched(found, around.shape)
     if not around.any():
         return around
     # A coarse mask is far wider than a thin line, so only what stands out within it is ink.
     contrasts = [np.abs(plane - painted_over(plane, around)) for plane in np.moveaxis(pixels, 2, 0)]
     return np.asarray(np.max(contrasts, axis=0) > _LEAST_CONTRAST)
-
-
-def _stretched(mask: Array, shape: tuple[int, ...]) -> Array:
-    rows, columns = (np.arange(side) * own // side for side, own in zip(shape, mask.shape, strict=False))
-    return np.asarray(mask[rows][:, columns])
 
 
 def painted_over(plane: Array, strokes: Array) -> Array:
@@ -100,42 +127,52 @@ def painted_over(plane: Array, strokes: Array) -> Array:
 def _cell_sharpness(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> Array:
     rows, columns = (-(-side // _CELL) for side in pixels.shape[:2])
     sharpness = np.zeros((rows, columns), np.float32)
-    inside_columns = np.arange(pixels.shape[1]) * within.shape[1] // pixels.shape[1]
     for row in range(rows):
         top, bottom = max(row * _CELL - 2, 0), min((row + 1) * _CELL + 2, len(pixels))
-        inside = within[np.arange(top, bottom) * len(within) // len(pixels)][:, inside_columns]
+        inside = stretched(within, pixels.shape, slice(top, bottom))
         band = np.ascontiguousarray(to_levels(pixels[top:bottom]), np.float32)
         _sharpest(band.reshape(len(band), -1), np.ascontiguousarray(inside), sharpness[row])
     return sharpness
 
 
-def _tiles(cells: Array) -> Iterator[Box]:
-    """Boxes around groups of marked cells, none longer than `_LONGEST_TILE`."""
-    from scipy import ndimage
+def _tiles(cells: Array, top: int = 0, left: int = 0) -> list[Box]:
+    """Boxes that hold every marked cell, halved wherever that leaves the network less to look at."""
+    rows, columns = (np.flatnonzero(cells.any(axis=axis)).tolist() for axis in (1, 0))
+    if not rows:
+        return []
+    cells, top, left = cells[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], top + rows[0], left + columns[0]
+    height, width = cells.shape
+    whole = [(top * _CELL, (top + height) * _CELL, left * _CELL, (left + width) * _CELL)]
+    if max(height, width) <= 2:
+        return whole
+    if height > width:
+        halves = _tiles(cells[: height // 2], top, left) + _tiles(cells[height // 2 :], top + height // 2, left)
+    else:
+        halves = _tiles(cells[:, : width // 2], top, left) + _tiles(cells[:, width // 2 :], top, left + width // 2)
+    return halves if max(height, width) * _CELL > _LONGEST_TILE else min(whole, halves, key=_cost)
 
-    groups = ndimage.label(ndimage.binary_dilation(cells, np.ones((3, 3), bool)), np.ones((3, 3)))[0]
-    for top, bottom, left, right in _boxes(groups * cells):
-        rows, columns = (
-            np.linspace(low, high, math.ceil((high - low) * _CELL / _LONGEST_TILE) + 1).astype(int).tolist()
-            for low, high in ((top, bottom), (left, right))
-        )
-        for (t, b), (l, r) in itertools.product(itertools.pairwise(rows), itertools.pairwise(columns)):  # noqa: E741
-            if cells[t:b, l:r].any():
-                yield t * _CELL, b * _CELL, l * _CELL, r * _CELL
+
+def _cost(tiles: list[Box]) -> int:
+    return sum(
+        (bottom - top + 2 * _CONTEXT) * (right - left + 2 * _CONTEXT) + _TILE_OVERHEAD
+        for top, bottom, left, right in tiles
+    )
 
 
-def _sure_parts(scores: Array, likely: float, sure: float) -> Array:
+def _sure_parts(likely: Array, sure: Array) -> Array:
     """A label for each connected part that is likely throughout and sure somewhere; 0 elsewhere."""
     from scipy import ndimage
 
-    if scores.max() <= sure:
-        return np.zeros(scores.shape, int)
-    labels = ndimage.label(scores > likely, np.ones((3, 3)))[0]
-    return np.asarray(labels * np.isin(labels, labels[scores > sure]))
+    if not sure.any():
+        return np.zeros(sure.shape, int)
+    labels = ndimage.label(likely, np.ones((3, 3)))[0]
+    return np.asarray(labels * np.isin(labels, labels[sure]))
 
 
 def _in_pieces(labels: Array) -> Array:
     """A label of its own for each piece of a part, so that boxes around a cross or a slanted line stay close to it."""
+    if not labels.any():
+        return labels
     rows, columns = np.indices(labels.shape) // _PIECE
     pieces = (labels * (rows.max() + 1) + rows) * (columns.max() + 1) + columns
     return np.asarray(np.searchsorted(np.unique(pieces[labels > 0]), pieces, "right") * (labels > 0))

@@ -3,13 +3,18 @@
 import hashlib
 import logging
 import os
+import re
+import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError, RetinalignError
-from retinalign.images.formats import Decoded, decode_dicom, decode_picture, decode_tiff, decode_vol
+from retinalign.images.decoded import Decoded
+from retinalign.images.dicom import decode_dicom, is_dicom
+from retinalign.images.formats import decode_picture, decode_tiff, decode_vol
 from retinalign.images.image import Image, require_content, split_alpha
 from retinalign.reading import PathLike, read_bytes
 
@@ -23,11 +28,20 @@ _CLOSED_FORMATS = {
     ".fda": "a Topcon FDA archive; export the image as DICOM, TIFF or PNG instead",
     ".fds": "a Topcon FDS archive; export the image as DICOM, TIFF or PNG instead",
 }
+_OTHER_CONTENTS = {
+    rb"%PDF": "a PDF, not an image; export the image itself as DICOM, TIFF or PNG",
+    rb"PK\x03\x04": "a ZIP archive or an Office document; take the image out of it first",
+    rb"....ftyp": "a HEIC or AVIF picture, or a video; save the picture as TIFF, PNG or JPEG",
+}
+_log = logging.getLogger(__name__)
 
-# These libraries quote header values, which may name a patient, in their complaints.
-for _library in ("pydicom", "tifffile"):
-    logging.getLogger(_library).disabled = True
-warnings.filterwarnings("ignore", module=r"pydicom|PIL")
+
+def silence_decoders() -> None:
+    """For a process of our own. These libraries quote header values, which may name a patient, in their complaints."""
+    for library in ("pydicom", "tifffile"):
+        logging.getLogger(library).propagate = False
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    warnings.filterwarnings("ignore", module=r"pydicom|PIL|openpyxl")
 
 
 def load_image(path: PathLike, *, frame: int | None = None) -> Image:
@@ -41,26 +55,24 @@ def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False
     if path.suffix.lower() in _CLOSED_FORMATS:
         raise InputError(f"{path.name} is {_CLOSED_FORMATS[path.suffix.lower()]}.")
     data = read_bytes(path, _MAX_FILE_BYTES)
+    if content := next((text for start, text in _OTHER_CONTENTS.items() if re.match(start, data, re.DOTALL)), None):
+        raise InputError(f"{path.name} is {content}.")
     try:
         decoded = _decoder(data)(path.name, data, frame, labels)
     except RetinalignError:
         raise
     except MemoryError:
         raise InputError(f"{path.name} is too large for this computer's free memory.") from None
-    except Exception:  # each decoder has its own errors for a broken file, and their text may quote the header
+    except ImportError as error:
+        raise InputError(f"{path.name} needs a decoder that is missing ({error.name}): reinstall Retinalign.") from None
+    except Exception as error:  # each decoder has its own errors for a broken file, and their text may quote the header
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        _log.info("Decoding raised %s in %s, line %s", type(error).__name__, Path(last.filename).name, last.lineno)
         raise InputError(f"{path.name} is damaged or cut short; export or copy it again.") from None
     pixels, opaque = split_alpha(path.name, decoded.pixels)
-    return Image(
-        pixels,
-        decoded.spacing_mm,
-        decoded.laterality,
-        path=path,
-        name=path.name,
-        opaque=opaque,
-        file_sha256=hashlib.sha256(data).hexdigest(),
-        patient_key=decoded.patient_key,
-        itk_frame=decoded.itk_frame,
-    )
+    digest = hashlib.sha256(data).hexdigest()
+    stated: dict[str, Any] = vars(decoded) | {"pixels": pixels}
+    return Image(**stated, path=path, name=path.name, opaque=opaque, file_sha256=digest)
 
 
 def as_image(source: ImageSource, name: str = "The image") -> Image:
@@ -74,7 +86,7 @@ def as_image(source: ImageSource, name: str = "The image") -> Image:
 
 
 def _decoder(data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:
-    if data[128:132] == b"DICM":
+    if is_dicom(data):
         return decode_dicom
     if data.startswith(b"HSF-OCT"):
         return decode_vol

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -14,10 +13,12 @@ from retinalign.errors import InputError
 from retinalign.geometry.matrices import apply_matrix, resize_matrix, similarity_matrix
 from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
-from retinalign.images.field import FIELD_SIZE, find_field
+from retinalign.images.field import FIELD_SIZE, find_field, smooth_outline, without_rim
 from retinalign.images.filters import enlarge, resized, shape_within, shrink
+from retinalign.images.hiding import Corrections, Hiding
 from retinalign.images.image import Image, kernel_pixels
 from retinalign.images.ink import Box, broad_strokes, find_ink, painted_over
+from retinalign.images.region import Region
 from retinalign.images.seams import seam_rows
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
@@ -30,23 +31,6 @@ _GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
 _LEAST_BESIDE_CAPTIONS = 0.15
 _TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
-
-
-@dataclass(frozen=True)
-class Region:
-    """A rectangle of an image, in its pixels, to which the comparison is confined or which it leaves out."""
-
-    left: float
-    top: float
-    right: float
-    bottom: float
-    exclude: bool = False
-
-    def mapped(self, mapping: Callable[[Array], Array]) -> "Region | None":
-        """The rectangle around its corners in another image's frame."""
-        corners = mapping(np.array([(x, y) for x in (self.left, self.right) for y in (self.top, self.bottom)]))
-        (left, top), (right, bottom) = np.sort(corners, axis=0)[[0, -1]].tolist()
-        return Region(left, top, right, bottom, self.exclude) if np.isfinite(corners).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +92,13 @@ class PreparedImage:
         # To coordinates in which the pixels are square and keep their area, so that angles and lengths are true.
         self.to_square, self.from_square = np.diag([stretch, 1 / stretch, 1]), np.diag([1 / stretch, stretch, 1])
         shape = self._square_shape(image.shape, WORKING_SIZE)
-        self.colour = self._on_common_scale(resized(kernel_pixels(image.pixels), shape).reshape(*shape, -1))
+        self.colour = image.to_levels(resized(kernel_pixels(image.pixels), shape).reshape(*shape, -1))
         if image.opaque is not None:
             self.colour[resized(image.opaque.view(np.uint8), shape) < 0.99] = np.nan
         self._to_image = resize_matrix(shape, image.shape)
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
-        self.field = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
+        outline = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
+        self.field, self.hiding = without_rim(outline), Hiding(image, smooth_outline(outline, shape))
         ink = find_ink(self.colour, self.field, _MISLEADING_INK)
         strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]]
         strokes |= _colour_on_grey(self.colour, self.field) | broad_strokes(
@@ -131,13 +116,10 @@ class PreparedImage:
         aspect = self.image.pixel_aspect
         return shape_within((round(shape[0] / min(aspect, 1)), round(shape[1] * max(aspect, 1))), longest)
 
-    def _on_common_scale(self, values: Array) -> Array:
-        low, high = self.image.grey_range
-        return values if (low, high) == (0, 255) else (values - np.float32(low)) * np.float32(255 / (high - low))
-
     def _measure(self) -> None:
         self._close_ups: dict[tuple[int, ...], Plane] = {}
         self._greys: dict[bool, Plane] = {}
+        vars(self).pop("seams", None)
         self._levels: dict[int, Plane] = {0: self._channel_plane(self._vessel_channel, field_only=True)}
         shape = self._retina.shape
         to_image = resize_matrix(shape, self.image.shape)
@@ -223,7 +205,7 @@ class PreparedImage:
             pixels = pixels[..., pixels.shape[2] // 2, None]
         extent = np.array(pixels.shape[:2]) * np.diag(self.to_square)[1::-1]
         shape = self._square_shape(pixels.shape, extent.max() / (self.finest * 2 ** (level / 2)))
-        values = _one_channel(self._on_common_scale(resized(kernel_pixels(pixels), shape)), channel)
+        values = _one_channel(self.image.to_levels(resized(kernel_pixels(pixels), shape)), channel)
         to_image = similarity_matrix(target=(left, top)) @ resize_matrix(shape, pixels.shape)
         # What the working size leaves out or paints over is left out here.
         working = self._levels[0]
@@ -249,10 +231,16 @@ class PreparedImage:
         return changed
 
     def without(self, pixels: Array) -> "PreparedImage":
-        """With these working pixels left out of the matching too."""
+        """With these working pixels left out of the matching."""
         changed = copy.copy(self)
-        changed._left_out = pixels if self._left_out is None else pixels | self._left_out
+        changed._left_out = pixels
         changed._measure()
+        return changed
+
+    def corrected(self, corrections: Corrections) -> "PreparedImage":
+        """With the user's changes to what shared pictures hide. They do not affect a registration."""
+        changed = copy.copy(self)
+        changed.hiding = self.hiding.corrected(corrections)
         return changed
 
     @property
@@ -277,7 +265,7 @@ class PreparedImage:
 
 
 def _without_captions(field: Array, captions: tuple[Box, ...], shrinkage: float) -> Array:
-    """Boxes that would leave next to nothing are around a drawing on a tiny image, and not around text."""
+    """For the matching. Boxes that would leave it next to nothing are around a drawing on a tiny image."""
     rest = field.copy()
     for box in captions:
         top, bottom, left, right = (round(edge * shrinkage) for edge in box)

@@ -11,6 +11,7 @@ from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
 from retinalign.geometry.mapping import Mapping, as_points
 from retinalign.geometry.matrices import centre_of
+from retinalign.images.hiding import Corrections
 from retinalign.images.image import ImageFacts
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.objectives import make_objective
@@ -113,6 +114,10 @@ class Result:
         return dataclasses.replace(
             self.run, assessment=dataclasses.replace(self.run.assessment, survey=self.survey)
         ).error_at(points)
+
+    def corrected(self, reference: Corrections, floating: Corrections) -> "Result":
+        """The same result, with more or less of each image hidden in its exports."""
+        return Result(self.run, self.reference.corrected(reference), self.floating.corrected(floating))
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}, {self.run.model} model: {self.reason}>"

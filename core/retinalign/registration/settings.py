@@ -12,7 +12,8 @@ from retinalign.density.table import find_estimator
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.geometry.models import MODELS
-from retinalign.images.prepared import Channel, Region
+from retinalign.images.prepared import Channel
+from retinalign.images.region import Region
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.scoring.measures import find_measure
 

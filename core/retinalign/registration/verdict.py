@@ -44,6 +44,13 @@ class Provenance(Enum):
     HAND = auto()
 
 
+_ADVICE = {
+    Provenance.SEARCH: "check that both images show the same eye, or align them by hand",
+    Provenance.GIVEN_START: "try the automatic search for a better start",
+    Provenance.HAND: "correct the alignment, or check that both images show the same eye",
+}
+
+
 @dataclass(frozen=True)
 class Survey:
     """The error map, the matches behind it, and its summary over the overlap. Errors are in reference pixels."""
@@ -85,9 +92,7 @@ def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
     if unconfirmed:
         verdict, reason = Verdict.CHECK, "The vessels are too faint to confirm or contradict this alignment."
     elif evidence < FAILED_EVIDENCE:
-        advice = "try the automatic search for a better start"
-        if provenance == Provenance.SEARCH:
-            advice = "check that both images show the same eye, or align them by hand"
+        advice = _ADVICE[provenance]
         verdict, reason = Verdict.FAILED, f"The vessels do not line up: {advice}."
     elif doubt := (
         _header_doubt(overlap.reference.image, overlap.floating.image)
@@ -118,7 +123,7 @@ def _percent(survey: Survey) -> str:
 
 
 def _header_doubt(first: Image, second: Image) -> str | None:
-    if first.patient_key and second.patient_key and first.patient_key != second.patient_key:
+    if first.patient.differs_from(second.patient):
         return "The files' headers name different patients: confirm that they belong together."
     if first.laterality and second.laterality and first.laterality != second.laterality:
         return "The files' headers name different eyes, one left and one right: confirm that they belong together."

@@ -9,7 +9,7 @@ from retinalign.density.table import find_estimator
 from retinalign.errors import InputError, SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.geometry.matrices import centre_of
-from retinalign.images.image import Image, grey_range, split_alpha
+from retinalign.images.image import Image, split_alpha
 from retinalign.images.loading import ImageSource, read_image
 from retinalign.images.prepared import CHANNEL_WEIGHTS, Plane
 from retinalign.scoring import shifts
@@ -41,15 +41,13 @@ def joint_distribution(
     Pixels that are NaN, or false in `mask`, are left out. A third image needs `isocontour` or `np-windows`.
     """
     chosen = find_estimator(estimator)
-    greys = [_grey(source) for source in (a, b, c) if source is not None]
-    shapes = {values.shape for values, _ in greys} | (set() if mask is None else {np.shape(mask)})
+    greys = [_grey(source, mask) for source in (a, b, c) if source is not None]
+    shapes = {values.shape for values, _ in greys} | (set() if mask is None else {np.shape(np.atleast_2d(mask))})
     if len(shapes) > 1:
         raise InputError(f"The images must be aligned and of one shape, not {' and '.join(map(str, sorted(shapes)))}.")
     if chosen.triple is not None and min(shapes.pop()) < 2:
         raise InputError(f"The {estimator} estimator needs images of at least 2 × 2 px.")
     missing = np.logical_or.reduce([np.isnan(values) for values, _ in greys])
-    if mask is not None:
-        missing |= ~np.asarray(mask, bool)
     planes = [np.where(missing, np.nan, values) for values, _ in greys]
     if c is None:
         weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i][1]) for i in (0, 1)))
@@ -108,15 +106,19 @@ def plain_objective(
     )
 
 
-def _grey(source: ImageSource) -> tuple[Array, bool]:
-    """Luminance on the 0-255 scale as float64, and whether it is 8-bit."""
+def _grey(source: ImageSource, mask: ArrayLike | None = None) -> tuple[Array, bool]:
+    """Luminance on the 0-255 scale as float64, and whether it is 8-bit. Any other is scaled by what is not masked."""
     if isinstance(source, np.ndarray | list | tuple):
         pixels, opaque = split_alpha("The array", np.atleast_2d(source))
     else:
         image = source if isinstance(source, Image) else read_image(source)
         pixels, opaque = image.pixels, image.opaque
-    low, high = grey_range(pixels)
     values = pixels @ np.array(CHANNEL_WEIGHTS["luminance"]) if pixels.ndim == 3 else pixels.astype(float)
-    if opaque is not None:
-        values[~opaque] = np.nan
-    return values if (low, high) == (0, 255) else (values - low) / (high - low) * 255, pixels.dtype == np.uint8
+    for kept in (opaque, None if mask is None else np.atleast_2d(np.asarray(mask, bool))):
+        if kept is not None and kept.shape == values.shape:
+            values[~kept] = np.nan
+    used = pixels[np.isfinite(values)]
+    if pixels.dtype == np.uint8 or not used.size:
+        return values, pixels.dtype == np.uint8
+    low, high = float(used.min()), float(used.max())
+    return (values - low) / (high - low or 1) * 255, False

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from retinalign.errors import InputError
@@ -49,13 +50,24 @@ class Annotation:
     def credit(self) -> str:
         return f"{self.annotator}{'' if self.approved else ' (draft)'}"
 
-    @property
+    @cached_property
     def fit(self) -> LandmarkFit:
         return fit_landmarks(self.landmarks, self.model, self.scale)
 
     @property
     def transform(self) -> Mapping | None:
         return self.dragged if self.method == "drag" else self.fit.transform
+
+    @property
+    def doubt(self) -> str:
+        """What speaks against approving it, if anything."""
+        unfinished = [index for index, mark in enumerate(self.landmarks) if mark.enabled and not mark.is_usable]
+        kinds = (("Unfinished", unfinished), ("At odds with the rest", sorted(self.fit.outliers)))
+        return " ".join(
+            f"{kind}: landmark{'s' * (len(found) > 1)} {', '.join(str(index + 1) for index in found[:12])}."
+            for kind, found in kinds
+            if found and self.method == "landmarks"
+        )
 
     def truth(self, floating_shape: tuple[int, int]) -> GroundTruth | None:
         if self.method == "landmarks":

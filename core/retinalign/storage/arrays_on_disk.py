@@ -10,18 +10,16 @@ from retinalign.errors import InputError, OutputError
 from retinalign.images.image import Image, split_alpha
 from retinalign.images.loading import read_image
 from retinalign.reading import PathLike
-from retinalign.storage.tables import Table, read_text, split_lines
+from retinalign.storage.grids import read_grid
+from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes
-
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_MISSING = ("", "nan", "na", "n/a", "#n/a")
 
 
 def read_layer(path: PathLike, *, labels: bool = False, frame: int | None = None) -> Image:
     """A map that goes with an image: any image format, NPY or a CSV grid. NaN is missing."""
     path = Path(path)
-    if path.suffix.lower() in TEXT_SUFFIXES:
-        return Image(_grid(path.name, read_text(path)), path=path, name=path.name)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return Image(read_grid(path.name, read_text(path)), path=path, name=path.name)
     if path.suffix.lower() != ".npy":
         return read_image(path, labels=labels, frame=frame)
     try:
@@ -33,8 +31,17 @@ def read_layer(path: PathLike, *, labels: bool = False, frame: int | None = None
     return Image(np.array(split_alpha(path.name, mapped)[0]), path=path, name=path.name)
 
 
-def array_bytes(values: Array, suffix: str, mm_per_pixel: tuple[float, float] | None = None) -> bytes:
-    """Encode by the suffix, without loss, unless it is .jpg. A TIFF keeps the spacing."""
+def read_map(path: PathLike, *, labels: bool = False) -> Image:
+    """Like `read_layer`, for a file that is to be shown as heights or labels."""
+    if Path(path).suffix.lower() == ".vol":
+        raise InputError(f"{Path(path).name} holds an SLO image and OCT scans, not a map: export its thickness map.")
+    return read_layer(path, labels=labels)
+
+
+def array_bytes(
+    values: Array, suffix: str, mm_per_pixel: tuple[float, float] | None = None, note: str | None = None
+) -> bytes:
+    """Encode by the suffix, without loss, unless it is .jpg. A TIFF keeps the spacing and the note."""
     import imagecodecs
     import tifffile
 
@@ -45,6 +52,8 @@ def array_bytes(values: Array, suffix: str, mm_per_pixel: tuple[float, float] | 
             buffer,
             values,
             photometric="rgb" if values.ndim == 3 else "minisblack",
+            description=note,
+            metadata=None,
             compression="zlib",
             compressionargs={"level": 1},
             resolution=(10 / mm_per_pixel[0], 10 / mm_per_pixel[1]) if mm_per_pixel else None,
@@ -61,19 +70,3 @@ def array_bytes(values: Array, suffix: str, mm_per_pixel: tuple[float, float] | 
     else:
         raise OutputError(f"A {suffix or 'suffixless'} file cannot hold these {values.dtype} values: use .tif or .npy.")
     return buffer.getvalue()
-
-
-def _grid(name: str, text: str) -> Array:
-    delimiter = next((mark for mark in ";\t," if mark in text), " ")
-    # A row of empty cells is a row of missing values here, so it must not be dropped as blank.
-    rows = [
-        f"nan{row}" if row.startswith(delimiter) and delimiter != " " else row.rstrip(" ") for row in text.splitlines()
-    ]
-    lines = split_lines(name, "\n".join(rows), delimiter)
-    if len(lines) < 2 or len(lines[0].cells) < 2:
-        raise InputError(f"{name} is neither a grid of numbers nor a table with the columns x and y.")
-    table = Table(name, delimiter, {str(index): index for index in range(len(lines[0].cells))}, lines)
-    for line in lines:
-        if len(line.cells) != len(table.columns):
-            raise table.error(line, f"a grid needs {len(table.columns)} cells on every line, as on its first")
-    return np.array(table.numbers(list(table.columns), _MISSING), float)

@@ -1,6 +1,8 @@
 """Carrying images, maps and points through a result, and writing them out."""
 
+import dataclasses
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,19 +13,21 @@ from retinalign.display.figures import Figure
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.plotting import draw_figure
 from retinalign.display.report import pair_report
-from retinalign.errors import InputError, OutputError
+from retinalign.errors import InputError, OutputError, UncheckedError
 from retinalign.geometry.lattice import every_pixel
 from retinalign.geometry.matrices import apply_matrix, centre_of, resize_matrix
 from retinalign.geometry.resampling import resample
-from retinalign.images.filters import shape_within
+from retinalign.images.filters import shape_within, stretched
+from retinalign.images.hiding import without_text
 from retinalign.images.image import Image
+from retinalign.images.prepared import PreparedImage
 from retinalign.reading import PathLike
 from retinalign.registration.result import Result, Run
-from retinalign.storage.arrays_on_disk import TEXT_SUFFIXES, array_bytes, read_layer
+from retinalign.storage.arrays_on_disk import array_bytes, read_layer
 from retinalign.storage.itk_files import itk_bytes, itk_suffix
-from retinalign.storage.landmark_files import find_points
+from retinalign.storage.point_files import find_points
 from retinalign.storage.result_file import result_bytes
-from retinalign.storage.tables import read_text
+from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes, require_free, write_files
 
 _RESULT_FILES = (
@@ -75,16 +79,44 @@ def mask_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}-mask.png")
 
 
+def require_checked(*images: PreparedImage, advice: str) -> None:
+    for image in images:
+        if image.hiding.is_doubtful:
+            raise UncheckedError(
+                f"{image.image.name} says that text is burnt into it, and none was found: no picture of it is "
+                f"written until you have looked at it. {advice}"
+            )
+
+
+def blanked(image: PreparedImage) -> Image:
+    """Transparent outside its field of view, and wherever text is hidden."""
+    return _kept(image.image, image.hiding.shown > 127)
+
+
+def _kept(image: Image, shown: Array | None) -> Image:
+    if shown is not None and image.opaque is not None:
+        shown = stretched(shown, image.shape) & image.opaque
+    return image if shown is None else dataclasses.replace(image, opaque=shown)
+
+
+def without_captions(image: Image) -> Image:
+    """A map, transparent under any text."""
+    return _kept(image, without_text(image))
+
+
 def warped_files(
     run: Run, image: Image, path: Path, *, inverse: bool = False, nearest: bool = False
 ) -> dict[Path, bytes]:
-    """A warped image with the spacing of its new frame, and its validity mask."""
+    """A warped image with the spacing of its new frame and the verdict, and its validity mask."""
     pixels, valid = warp_image(run, image, inverse=inverse, nearest=nearest)
     spacing, mm = (run.floating if inverse else run.reference).spacing_mm, run.mm_per_reference_pixel
     if spacing is None and mm is not None and not run.failed:
         mm *= run.transform.scale_at(centre_of(run.floating.shape)) if inverse else 1
         spacing = (mm, mm)
-    return {path: array_bytes(pixels, path.suffix, spacing), mask_path(path): array_bytes(valid, ".png")}
+    return {
+        path: array_bytes(pixels, path.suffix, spacing, f"Retinalign verdict: {run.assessment.verdict}"),
+        mask_path(path): array_bytes(valid, ".png"),
+    }
 
 
 def warp_file(
@@ -95,32 +127,32 @@ def warp_file(
     inverse: bool = False,
     nearest: bool = False,
     frame: int | None = None,
+    keep_every_pixel: bool = False,
     overwrite: bool = False,
     inputs: Iterable[Path | None] = (),
 ) -> list[Path]:
-    """Carry an image, a map or a table of x, y points from one file to another."""
+    """Carry an image, a map or a table of x, y points from one file to another.
+
+    Unless `keep_every_pixel`, text in a picture is blank, and so is the surround of the run's own image.
+    """
     source, out, inputs = Path(source), Path(out), [Path(source), *inputs]
     require_free([out], overwrite=overwrite, inputs=inputs)
-    is_text = source.suffix.lower() in TEXT_SUFFIXES
-    if is_text and (found := find_points(source.name, read_text(source), "reference" if inverse else "floating")):
-        table, points = found
-        if out.suffix.lower() not in TEXT_SUFFIXES:
+    is_table = source.suffix.lower() in TABLE_SUFFIXES
+    if is_table and (found := find_points(source.name, read_text(source), "reference" if inverse else "floating")):
+        if out.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise OutputError(f"Points are written as CSV: {out.name} should end in .csv.")
-        moved = run.transform.inverse(points) if inverse else run.transform(points)
-        radii, mm = run.error_at(moved if inverse else points), run.mm_per_reference_pixel
+        moved = run.transform.inverse(found.points) if inverse else run.transform(found.points)
+        radii, mm = run.error_at(moved if inverse else found.points), run.mm_per_reference_pixel
         errors = {"error_px": radii} | ({"error_um": 1000 * mm * radii} if mm else {})
-        rows: list[list[object]] = [
-            ["x", "y", *errors],
-            *np.column_stack([moved, *(each.round(2) for each in errors.values())]).tolist(),
-        ]
-        if "name" in table.columns:
-            names = ["name", *(table.text(line, "name") for line in table.lines)]
-            rows = [[name, *row] for name, row in zip(names, rows, strict=True)]
-        files = {out: csv_bytes(rows)}
+        files = {out: found.moved_to(moved, {name: each.round(2) for name, each in errors.items()})}
     else:
-        files = warped_files(
-            run, read_layer(source, labels=nearest, frame=frame), out, inverse=inverse, nearest=nearest
-        )
+        image = read_layer(source, labels=nearest, frame=frame)
+        if not keep_every_pixel and image.file_sha256 == (run.reference if inverse else run.floating).sha256:
+            require_checked(prepared := PreparedImage(image), advice="Then add --keep-every-pixel.")
+            image = blanked(prepared)
+        elif not keep_every_pixel and not nearest:
+            image = without_captions(image)
+        files = warped_files(run, image, out, inverse=inverse, nearest=nearest)
     return write_files(files, overwrite=overwrite, inputs=inputs)
 
 
@@ -128,13 +160,16 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
     """Over the fundus's frame: a picture as PNG, or else the radii in fundus pixels, NaN beyond the SLO's frame."""
     shape = result.run.reference.shape
     if suffix.lower() == ".png":
-        return array_bytes((scene or Scene.of(result)).export(Style("error"), longest=_ERROR_PICTURE_SIZE), suffix)
+        picture = (scene or Scene.of(result)).export(result.run.assessment, Style("error"), longest=_ERROR_PICTURE_SIZE)
+        return array_bytes(picture, suffix)
     reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
     to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
     xs, ys = every_pixel(to_floating, reduced)
-    radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None], reduced)[0]
+    radii = np.full(reduced, np.inf)
+    if not result.run.failed:
+        radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None], reduced)[0]
     inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
-    return array_bytes(np.where(inside, np.inf if result.run.failed else radii, np.nan).astype(np.float32), suffix)
+    return array_bytes(np.where(inside, radii, np.nan).astype(np.float32), suffix)
 
 
 def result_paths(folder: Path, report: bool) -> list[Path]:
@@ -149,28 +184,42 @@ def export_result(
     *,
     overlay: str = "checkerboard",
     report: bool = False,
+    keep_every_pixel: bool = False,
+    keep_failed: bool = False,
+    checked: bool = False,
     overwrite: bool = False,
     inputs: Iterable[Path | None] = (),
 ) -> list[Path]:
     """Write the result JSON, the registered SLO with its mask, an overlay, the error map and the ITK transform.
 
-    `report` adds a PDF.
+    `report` adds a PDF. The registered SLO is blank under text and outside its field unless `keep_every_pixel`, and
+    a failed result has none unless `keep_failed`. If a header announces text that is not found, no picture is
+    written, with a warning, unless you have `checked` the image.
     """
     run, folder = result.run, Path(folder)
     inputs = (result.reference.image.path, result.floating.image.path, *inputs)
     affected = result_paths(folder, report)
     require_free(affected, overwrite=overwrite, inputs=inputs)
-    scene = Scene.of(result)
     files = {
         folder / "result.json": result_bytes(run),
         folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
-        # One large image after the other, each on all cores: side by side they would double the peak of memory.
-        **warped_files(run, result.floating.image, folder / "registered.tif"),
-        folder / "overlay.png": array_bytes(scene.export(Style(overlay)), ".png"),
-        **{folder / f"error-map{suffix}": error_map_bytes(result, suffix, scene) for suffix in (".tif", ".png")},
+        folder / "error-map.tif": error_map_bytes(result, ".tif"),
     }
-    if report:
-        files[folder / "report.pdf"] = pair_report(result)
+    try:
+        images = () if checked else (result.reference, result.floating)
+        require_checked(*images, advice="Then export again with --checked, or in Python checked=True.")
+    except UncheckedError as error:
+        warnings.warn(str(error), stacklevel=2)
+    else:
+        # One large image after the other, each on all cores: side by side they would double the peak of memory.
+        if keep_failed or not run.failed:
+            slo = result.floating.image if keep_every_pixel else blanked(result.floating)
+            files |= warped_files(run, slo, folder / "registered.tif")
+        scene = Scene.of(result).shared()
+        files[folder / "overlay.png"] = array_bytes(scene.export(run.assessment, Style(overlay)), ".png")
+        files[folder / "error-map.png"] = error_map_bytes(result, ".png", scene)
+        if report:
+            files[folder / "report.pdf"] = pair_report(result)
     earlier = [path for path in affected if path.exists()]
     written = write_files(files, overwrite=overwrite, inputs=inputs)
     # An earlier result's transform or report would now pass for this one's.

@@ -1,16 +1,17 @@
-"""Landmarks in our CSV, BigWarp's and FIRE's formats, and plain lists of points."""
+"""Landmarks in our CSV, BigWarp's and FIRE's formats."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from retinalign.arrays import Array
 from retinalign.errors import InputError, SettingsError
-from retinalign.geometry.landmarks import Landmark, require_within
+from retinalign.geometry.landmarks import Landmark, as_landmarks, require_within
 from retinalign.geometry.mapping import Point
+from retinalign.images.image import Image, ImageFacts
 from retinalign.reading import PathLike
+from retinalign.storage.landmark_units import from_pixels, to_pixels
 from retinalign.storage.tables import DELIMITERS, Line, Table, find_table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes, write_files
 
@@ -25,19 +26,25 @@ _ACTIVE = {"": True, "true": True, "1": True, "yes": True, "false": False, "0": 
 _MOST_LANDMARKS = 5000
 _FARTHEST = 1e6
 
+Images = tuple[Image | ImageFacts, Image | ImageFacts]
 
-def read_landmarks(
-    path: PathLike, shapes: tuple[tuple[int, int], tuple[int, int]] | None = None
-) -> tuple[Landmark, ...]:
-    """Read any of the three formats. Given both images' shapes, refuse points that were made for others."""
+
+def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landmark, ...]:
+    """Read any of the three formats, in pixels.
+
+    `images` are the fundus and the SLO. They give BigWarp's units, and points that were made for others are refused.
+    """
     name, text = Path(path).name, read_text(Path(path))
-    table = find_table(name, text, _OURS, ("name", "active")) or _bigwarp_table(name, text) or _fire_table(name, text)
+    ours = find_table(name, text, _OURS, ("name", "active"))
+    bigwarp = None if ours else _bigwarp_table(name, text)
+    table = ours or bigwarp or _fire_table(name, text)
     if table is None:
         raise InputError(
             f"{name} holds no landmarks: it needs the columns {', '.join(_OURS)}, or BigWarp's or FIRE's layout."
         )
     if not 0 < len(table.lines) <= _MOST_LANDMARKS:
         raise InputError(f"{name} must hold 1 to {_MOST_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
+    table.refuse_summaries()
     landmarks = []
     for line, values in zip(table.lines, table.numbers(_OURS, ("", "Infinity")), strict=True):
         active = table.text(line, "active")
@@ -48,13 +55,27 @@ def read_landmarks(
         reference, floating = _point(table, line, values[:2]), _point(table, line, values[2:])
         if reference or floating:
             landmarks.append(Landmark(reference, floating, _ACTIVE[active.casefold()], table.text(line, "name")))
-    return tuple(landmarks) if shapes is None else require_within(tuple(landmarks), *shapes, name)
+    fundus, slo = _facts(images)
+    in_pixels = to_pixels(name, landmarks, (fundus, slo)) if bigwarp else tuple(landmarks)
+    return require_within(in_pixels, fundus.shape, slo.shape, name) if fundus and slo else in_pixels
 
 
-def landmark_bytes(landmarks: Sequence[Landmark], kind: str = "retinalign") -> bytes:
+def needs_images(path: Path) -> bool:
+    """Whether a file's units depend on its images."""
+    return _bigwarp_table(path.name, read_text(path)) is not None
+
+
+def _facts(images: Images | None) -> list[ImageFacts | None]:
+    return [each.facts if isinstance(each, Image) else each for each in images or (None, None)]
+
+
+def landmark_bytes(
+    given: Iterable[Landmark | ArrayLike], kind: str = "retinalign", images: Images | None = None
+) -> bytes:
     """BigWarp's format keeps unfinished and disabled pairs; the other two hold the usable ones alone."""
     if kind not in LANDMARK_FORMATS:
         raise SettingsError(f"There is no landmark format called {kind!r}: choose from {', '.join(LANDMARK_FORMATS)}.")
+    landmarks = as_landmarks(given)
     if kind == "bigwarp":
         unplaced = ("Infinity", "Infinity")
         rows = [
@@ -64,7 +85,7 @@ def landmark_bytes(landmarks: Sequence[Landmark], kind: str = "retinalign") -> b
                 *(mark.floating or unplaced),
                 *(mark.reference or unplaced),
             )
-            for index, mark in enumerate(landmarks)
+            for index, mark in enumerate(from_pixels(landmarks, _facts(images)))
         ]
         return csv_bytes(rows, quote_all=True)
     pairs = [
@@ -76,17 +97,15 @@ def landmark_bytes(landmarks: Sequence[Landmark], kind: str = "retinalign") -> b
 
 
 def write_landmarks(
-    path: PathLike, landmarks: Sequence[Landmark], kind: str = "retinalign", *, overwrite: bool = False
+    path: PathLike,
+    landmarks: Iterable[Landmark | ArrayLike],
+    kind: str = "retinalign",
+    *,
+    images: Images | None = None,
+    overwrite: bool = False,
 ) -> None:
-    write_files({Path(path): landmark_bytes(landmarks, kind)}, overwrite=overwrite)
-
-
-def find_points(name: str, text: str, side: str) -> tuple[Table, Array] | None:
-    """A table with the columns x and y, or `side`_x and `side`_y, and its (N, 2) points; NaN for empty cells."""
-    for columns in (("x", "y"), (f"{side}_x", f"{side}_y")):
-        if table := find_table(name, text, columns, ("name",)):
-            return table, np.array(table.numbers(columns), float).reshape(-1, 2)
-    return None
+    """BigWarp's format needs `images`, the fundus and the SLO, if either is calibrated."""
+    write_files({Path(path): landmark_bytes(landmarks, kind, images)}, overwrite=overwrite)
 
 
 def _bigwarp_table(name: str, text: str) -> Table | None:

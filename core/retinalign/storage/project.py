@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import final
@@ -16,6 +16,7 @@ from retinalign.images.loading import load_image
 from retinalign.images.simulation import sample_pair, sample_photograph, simulated_truth
 from retinalign.registration.result import Run
 from retinalign.storage.annotation import Annotation, now
+from retinalign.storage.image_notes import ImageNotes
 
 SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
 
@@ -45,6 +46,11 @@ class ImageLink:
     @property
     def file(self) -> Path | None:
         return None if self.is_built_in else Path(self.path)
+
+    @property
+    def key(self) -> str:
+        """The same for all links to one image, wherever its file has moved."""
+        return f"{self.sha256 or self.path}:{self.frame or 0}"
 
     @property
     def name(self) -> str:
@@ -79,11 +85,14 @@ class ImageLink:
 
 @dataclass(frozen=True)
 class Pair:
+    """`scale` is reference pixels per floating pixel, if a manifest gave it."""
+
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     reference: ImageLink | None = None
     floating: ImageLink | None = None
     runs: tuple[Run, ...] = ()
     annotations: tuple[Annotation, ...] = ()
+    scale: float | None = None
 
     @property
     def images(self) -> tuple[object, ...]:
@@ -106,8 +115,18 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where the user was when the project was saved."""
+
+    workspace: str
+    pair: str | None
+
+
+@dataclass(frozen=True)
 class Project:
     pairs: tuple[Pair, ...] = ()
+    images: tuple[ImageNotes, ...] = ()
+    left_at: Place | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if len({pair.id for pair in self.pairs}) < len(self.pairs):
@@ -115,10 +134,26 @@ class Project:
 
     @property
     def files(self) -> list[Path]:
-        return [link.file for pair in self.pairs for link in (pair.reference, pair.floating) if link and link.file]
+        images = [link.file for pair in self.pairs for link in (pair.reference, pair.floating) if link and link.file]
+        return images + [Path(notes.layer.path) for notes in self.images if notes.layer]
+
+    def notes_on(self, link: ImageLink | None) -> ImageNotes:
+        key = link.key if link else ""
+        return next((notes for notes in self.images if notes.image == key), ImageNotes(key))
+
+    def with_notes(self, notes: ImageNotes) -> "Project":
+        others = tuple(each for each in self.images if each.image != notes.image)
+        return dataclasses.replace(self, images=others if notes == ImageNotes(notes.image) else (*others, notes))
 
     def with_link(self, old: ImageLink, new: ImageLink) -> "Project":
-        return self._with_links(lambda link: new if link == old else link)
+        """The notes stay with the image, but nobody has yet checked what the new file shows."""
+        notes = self.notes_on(old)
+        unchecked = dataclasses.replace(notes.corrections, checked=False)
+        moved = self.with_notes(dataclasses.replace(notes, image=new.key, corrections=unchecked))
+        return moved._with_links(lambda link: new if link == old else link)
+
+    def with_pairs(self, pairs: Iterable[Pair]) -> "Project":
+        return dataclasses.replace(self, pairs=tuple(pairs))
 
     def find(self, pair_id: str | None) -> Pair | None:
         return next((pair for pair in self.pairs if pair.id == pair_id), None)
@@ -126,11 +161,11 @@ class Project:
     def with_pair(self, pair: Pair) -> "Project":
         """With the pair of that id replaced, or this one added."""
         if self.find(pair.id) is None:
-            return Project((*self.pairs, pair))
-        return Project(tuple(pair if other.id == pair.id else other for other in self.pairs))
+            return self.with_pairs((*self.pairs, pair))
+        return self.with_pairs(pair if other.id == pair.id else other for other in self.pairs)
 
     def without_pair(self, pair_id: str) -> "Project":
-        return Project(tuple(pair for pair in self.pairs if pair.id != pair_id))
+        return self.with_pairs(pair for pair in self.pairs if pair.id != pair_id)
 
     def relocated(self, old: Path, new: Path) -> "Project":
         """With one image found at a new place, and any other missing one that has moved along with it."""
@@ -146,7 +181,11 @@ class Project:
         return self.with_paths(follow)
 
     def with_paths(self, change: Callable[[Path], str]) -> "Project":
-        return self._with_links(
+        def moved(notes: ImageNotes) -> ImageNotes:
+            layer = notes.layer and dataclasses.replace(notes.layer, path=change(Path(notes.layer.path)))
+            return dataclasses.replace(notes, layer=layer)
+
+        return dataclasses.replace(self, images=tuple(map(moved, self.images)))._with_links(
             lambda link: link if link.file is None else dataclasses.replace(link, path=change(link.file))
         )
 
@@ -154,11 +193,9 @@ class Project:
         def changed(link: ImageLink | None) -> ImageLink | None:
             return link and change(link)
 
-        return Project(
-            tuple(
-                dataclasses.replace(pair, reference=changed(pair.reference), floating=changed(pair.floating))
-                for pair in self.pairs
-            )
+        return self.with_pairs(
+            dataclasses.replace(pair, reference=changed(pair.reference), floating=changed(pair.floating))
+            for pair in self.pairs
         )
 
 

@@ -38,16 +38,22 @@ def write_project(path: PathLike, project: Project, origin: Origin | None = None
     if origin is not None and Path(origin.path) == path and not overwrite:
         _require_unchanged(path, origin)
         overwrite = True
-    stored = project.with_paths(lambda image: _relative(image, path.parent))
-    data = to_json(schema.ProjectFile(pairs=schema.to_stored(stored.pairs)), readable=True)
+    stored = project.with_paths(lambda image: relative_path(image, path.parent))
+    data = to_json(_stored(stored), readable=True)
     write_files({path: data}, overwrite=overwrite, inputs=project.files)
     return Origin(str(path), hashlib.sha256(data).hexdigest())
 
 
 def write_autosave(path: Path, project: Project, origin: Origin | None) -> None:
-    recovers = origin and schema.Origin(origin.path, origin.sha256)
-    write_files(
-        {path: to_json(schema.ProjectFile(pairs=schema.to_stored(project.pairs), recovers=recovers))}, overwrite=True
+    write_files({path: to_json(_stored(project, origin))}, overwrite=True)
+
+
+def _stored(project: Project, recovers: Origin | None = None) -> schema.ProjectFile:
+    return schema.ProjectFile(
+        pairs=schema.to_stored(project.pairs),
+        images=schema.to_stored(project.images),
+        left_at=schema.to_stored(project.left_at),
+        recovers=None if recovers is None else schema.Origin(recovers.path, recovers.sha256),
     )
 
 
@@ -57,7 +63,7 @@ def read_autosave(path: Path) -> tuple[Project, Origin | None]:
 
 def _parse(path: Path, data: bytes) -> tuple[Project, Origin | None]:
     def convert(stored: schema.ProjectFile) -> tuple[Project, Origin | None]:
-        project = Project(schema.from_stored(stored.pairs)).with_paths(
+        project = Project(*map(schema.from_stored, (stored.pairs, stored.images, stored.left_at))).with_paths(
             lambda image: os.path.normpath(path.parent / image)
         )
         return project, Origin(stored.recovers.path, stored.recovers.sha256) if stored.recovers else None
@@ -76,7 +82,7 @@ def _require_unchanged(path: Path, origin: Origin) -> None:
         )
 
 
-def _relative(image: Path, folder: Path) -> str:
+def relative_path(image: Path, folder: Path) -> str:
     try:
         return Path(os.path.relpath(image.parent.resolve() / image.name, folder)).as_posix()
     except ValueError:  # another drive, on Windows

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from retinalign.density import estimator
+from retinalign.display import canvas
 from retinalign.geometry import landmarks, mapping, spline, thin_plate, transform
-from retinalign.images import image, prepared
+from retinalign.images import hiding, image, region
 from retinalign.registration import error_map, matches, result, settings, trace, verdict
-from retinalign.storage import annotation, project
+from retinalign.storage import annotation, image_notes, project
 
 VERSION = 2
 
@@ -146,6 +147,7 @@ class ImageFacts:
     spacing_mm: Point | None
     laterality: Literal["R", "L"] | None
     itk_frame: tuple[float, float, float, float, float, float]
+    imagej_spacing: Point | None = None
 
 
 @dataclass
@@ -229,6 +231,42 @@ class Pair:
     floating: ImageLink | None
     runs: tuple[Run, ...]
     annotations: tuple[Annotation, ...]
+    scale: float | None = None
+
+
+@dataclass
+class Look:
+    channel: Literal["colour", "luminance", "red", "green", "blue"]
+    brightness: float
+    contrast: float
+
+
+@dataclass
+class Corrections:
+    regions: tuple[Region, ...]
+    checked: bool
+
+
+@dataclass
+class LayerLink:
+    path: str
+    labels: bool
+    colour_map: str
+    unit: str
+
+
+@dataclass
+class ImageNotes:
+    image: str
+    look: Look
+    corrections: Corrections
+    layer: LayerLink | None
+
+
+@dataclass
+class Place:
+    workspace: str
+    pair: str | None
 
 
 @dataclass
@@ -244,6 +282,8 @@ class ProjectFile:
     format: Literal["retinalign-project"] = "retinalign-project"
     version: Literal[2] = 2
     pairs: tuple[Pair, ...]
+    images: tuple[ImageNotes, ...] = ()
+    left_at: Place | None = None
     recovers: Origin | None = None
 
 
@@ -269,6 +309,29 @@ class StudyRun:
     run: Run
 
 
+@dataclass(kw_only=True)
+class StudyPair:
+    """Paths are relative to the study's folder. `hashes` are those of its images when it was last run."""
+
+    format: Literal["retinalign-pair"] = "retinalign-pair"
+    version: Literal[2] = 2
+    name: str
+    reference: ImageLink
+    floating: ImageLink
+    hashes: tuple[str, str]
+    landmarks: str | None
+    annotation: Annotation | None
+    scale: float | None
+    corrections: tuple[Corrections, Corrections]
+
+
+@dataclass(kw_only=True)
+class StudySettings:
+    format: Literal["retinalign-settings"] = "retinalign-settings"
+    version: Literal[2] = 2
+    settings: Settings
+
+
 _VALUE_TYPES: dict[type, type] = {
     Polynomial: transform.Transform,
     Grid: spline.SplineGrid,
@@ -280,7 +343,7 @@ _VALUE_TYPES: dict[type, type] = {
     Matches: matches.Matches,
     Survey: verdict.Survey,
     Assessment: verdict.Assessment,
-    Region: prepared.Region,
+    Region: region.Region,
     Settings: settings.Settings,
     ImageFacts: image.ImageFacts,
     Bins: estimator.Bins,
@@ -291,6 +354,11 @@ _VALUE_TYPES: dict[type, type] = {
     Annotation: annotation.Annotation,
     ImageLink: project.ImageLink,
     Pair: project.Pair,
+    Look: canvas.Look,
+    Corrections: hiding.Corrections,
+    LayerLink: image_notes.LayerLink,
+    ImageNotes: image_notes.ImageNotes,
+    Place: project.Place,
 }
 _STORED_TYPES = {value: stored for stored, value in _VALUE_TYPES.items()}
 

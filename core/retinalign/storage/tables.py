@@ -7,16 +7,21 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from retinalign.errors import InputError
 from retinalign.reading import read_bytes
 from retinalign.storage.writing import unescaped
 
 DELIMITERS = (",", ";", "\t", "|")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
+_MOST_CELLS = 5_000_000
 _MAX_BYTES = 64 * 2**20
 _MOST_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_UNIT = re.compile(r"[\s_(\[/]+(px|pix|pixels?|[mµμucn]m|microns?|inch(?:es)?|deg(?:rees)?|°)[)\]]?$", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub-?)?totals?|sum|mean|average|median|gesamt|summe|mittelwert|moyenne", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,19 @@ class Table:
     delimiter: str
     columns: dict[str, int]
     lines: list[Line]
+    header: Sequence[str] = ()
+
+    def cell(self, line: Line, place: int) -> str:
+        return unescaped(line.cells[place]) if place < len(line.cells) else ""
 
     def text(self, line: Line, column: str) -> str:
-        index = self.columns.get(column, len(line.cells))
-        return unescaped(line.cells[index]) if index < len(line.cells) else ""
+        return self.cell(line, self.columns.get(column, len(line.cells)))
+
+    def refuse_summaries(self) -> None:
+        """A spreadsheet's total, or ImageJ's mean, would pass for one more point."""
+        for line in self.lines:
+            if word := next((cell for cell in line.cells if _SUMMARY.fullmatch(cell.rstrip(" :"))), None):
+                raise self.error(line, f"{word!r} looks like a summary and not a point; delete that row, or rename it")
 
     def error(self, line: Line, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line.number}: {problem}.")
@@ -69,11 +83,40 @@ class Table:
             raise self.error(line, f"{text!r} may hold a decimal mark or a thousands separator; add or drop a digit")
 
 
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.replace("−", "-")) is not None
+
+
 def read_text(path: Path) -> str:
+    """A text file as Excel or anything else saves it, or a workbook's active sheet with tabs between its cells."""
+    from bs4.dammit import UnicodeDammit
+
+    data = read_bytes(path, _MAX_BYTES)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path.name} is an Excel 97-2003 or a protected workbook: save it as .xlsx or as CSV.")
+    if data.startswith(b"PK\3\4"):
+        return _sheet_text(path.name, data)
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path.name} is not a table: in a spreadsheet, save it as CSV or as .xlsx.")
+    return text
+
+
+def _sheet_text(name: str, data: bytes) -> str:
+    import openpyxl
+
+    text, cells = io.StringIO(), 0
     try:
-        return read_bytes(path, _MAX_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text: in a spreadsheet, save it as “CSV UTF-8”.") from None
+        sheet: Any = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).active
+        for row in sheet.iter_rows(values_only=True):
+            if (cells := cells + max(1, len(row))) > _MOST_CELLS:
+                break
+            csv.writer(text, "excel-tab").writerow(row)
+    except Exception:  # the errors are those of zipfile, the XML parser and openpyxl
+        raise InputError(f"{name} is damaged, or is not an Excel workbook: save it as .xlsx or as CSV.") from None
+    if cells > _MOST_CELLS:
+        raise InputError(f"{name} is over the limit of {_MOST_CELLS:,} cells.")
+    return text.getvalue()
 
 
 def split_lines(name: str, text: str, delimiter: str) -> list[Line]:
@@ -94,16 +137,18 @@ def find_table(name: str, text: str, required: Sequence[str], optional: Sequence
             continue
         lines = split_lines(name, text, delimiter)
         for index, header in enumerate(lines[:_MOST_TITLE_ROWS]):
-            names = [known.get(_key(cell)) for cell in header.cells]
+            names = [known.get(_key(_UNIT.sub("", cell))) for cell in header.cells]
             if set(required) <= set(names):
                 columns = {column: place for place, column in enumerate(names) if column}
                 body = [line for line in lines[index + 1 :] if line.cells != header.cells]
-                return _checked(Table(name, delimiter, columns, body), header, names)
+                return _checked(Table(name, delimiter, columns, body, header.cells), header, names)
     return None
 
 
 def _checked(table: Table, header: Line, names: list[str | None]) -> Table:
-    for column in table.columns:
+    for column, place in table.columns.items():
+        if (unit := _UNIT.search(header.cells[place])) and not unit[1].casefold().startswith("p"):
+            raise table.error(header, f"the column {header.cells[place]!r} is not in pixels; convert it first")
         if names.count(column) > 1:
             raise table.error(header, f"there are two columns called {column}")
     for line in table.lines:

@@ -5,6 +5,7 @@ import csv
 import io
 import math
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from retinalign.work import checkpoint
 Content = bytes | Iterable[bytes]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def require_free(paths: Iterable[Path], *, overwrite: bool = False, inputs: Iterable[Path | None] = ()) -> None:
@@ -74,7 +76,8 @@ def unescaped(text: str) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+        is_formula = value.lstrip(" ").startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(value)
+        return f"'{value}" if is_formula else value
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value))
     return value

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from retinalign.errors import InputError
 from retinalign.registration.result import Run
 from retinalign.storage.annotation import Annotation, now
-from retinalign.storage.landmark_files import read_landmarks
+from retinalign.storage.landmark_files import needs_images, read_landmarks
 from retinalign.storage.project import ImageLink, Pair, Project
 from retinalign.study.pairs import StudyPair
 from retinalign.work import spread
@@ -23,7 +23,7 @@ def adopted(pairs: Sequence[StudyPair], run: Run | None = None) -> Callable[[Pro
     def merge(project: Project) -> tuple[Project, str]:
         known = {pair.images: pair for pair in project.pairs}
         added = {pair.images: pair for pair in ready if pair.images not in known}
-        first, merged = (known | added)[ready[0].images], Project((*project.pairs, *added.values()))
+        first, merged = (known | added)[ready[0].images], project.with_pairs((*project.pairs, *added.values()))
         if run is not None and run not in first.runs:
             merged = merged.with_pair(dataclasses.replace(first, runs=(*first.runs, run)))
         return merged, first.id
@@ -40,11 +40,12 @@ def _as_project_pair(pair: StudyPair) -> Pair:
         stamp = now()
         # A pair whose landmarks cannot be read is all the more in need of annotating.
         with contextlib.suppress(InputError):
-            annotation = Annotation(
-                "Landmark file", stamp, stamp, landmarks=read_landmarks(pair.landmarks), approved=True
-            )
+            images = (pair.reference.load(), pair.floating.load()) if needs_images(pair.landmarks) else None
+            landmarks = read_landmarks(pair.landmarks, images)
+            annotation = Annotation("Landmark file", stamp, stamp, landmarks=landmarks, approved=True)
     return Pair(
         reference=hashed(pair.reference),
         floating=hashed(pair.floating),
         annotations=(annotation,) if annotation else (),
+        scale=pair.scale,
     )

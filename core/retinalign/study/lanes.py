@@ -7,17 +7,27 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from retinalign.errors import RetinalignError
+from retinalign.images.loading import silence_decoders
 from retinalign.study.worker import Outcome, Task, perform
 from retinalign.work import checkpoint
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
+_LOST = "The cluster or executor was lost; what had finished is stored, so run the study again."
 
 
 @dataclass(eq=False)
@@ -33,7 +43,10 @@ class _Lane(Generic[T]):
         if self.executor is None:
             self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
             self._started = self.executor.submit(os.getpid)
-        return self.executor.submit(perform, task)
+        try:
+            return self.executor.submit(perform, task)
+        except Exception:  # each kind of cluster has its own errors for a lost connection
+            raise RetinalignError(_LOST) from None
 
     @property
     def ever_started(self) -> bool:
@@ -72,7 +85,8 @@ def outcomes(
             feed(lane)
         while flying:
             checkpoint()
-            for future in wait(flying, _POLL_SECONDS, FIRST_COMPLETED).done:
+            wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
+            for future in [each for each in flying if each.done()]:  # `wait` overlooks those that a cluster cancels
                 lane, tag = flying.pop(future)
                 outcome = _outcome(future, lane)
                 feed(lane)
@@ -87,9 +101,9 @@ def outcomes(
 def _outcome(future: "Future[Outcome]", lane: _Lane[T]) -> Outcome:
     try:
         return future.result()
-    except BrokenExecutor:
+    except (BrokenExecutor, CancelledError):
         if not lane.owned:
-            raise RetinalignError("The executor broke; what had finished is stored, so run the study again.") from None
+            raise RetinalignError(_LOST) from None
         if not lane.ever_started:
             raise RetinalignError(
                 'Workers could not start: in a script, call run_study under `if __name__ == "__main__":`.'
@@ -103,6 +117,7 @@ def _outcome(future: "Future[Outcome]", lane: _Lane[T]) -> Outcome:
 def _end_with_parent() -> None:
     """A worker of a killed study would otherwise wait for ever. Ctrl+C is the parent's to handle."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    silence_decoders()
     parent = multiprocessing.parent_process()
     assert parent is not None
 

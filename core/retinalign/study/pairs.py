@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from retinalign.errors import InputError
+from retinalign.images.hiding import Corrections
 from retinalign.images.loading import IMAGE_SUFFIXES
 from retinalign.reading import PathLike
 from retinalign.registration.settings import SCALE_LIMITS
 from retinalign.storage.annotation import Annotation
 from retinalign.storage.project import ImageLink, Project, is_storable, sample_project_pair
 from retinalign.storage.project_file import PROJECT_SUFFIX, read_project
-from retinalign.storage.tables import find_table, read_text
+from retinalign.storage.tables import TABLE_SUFFIXES, find_table, read_text
 
 _REFERENCE_WORDS = {"reference", "ref", "fixed", "fundus", "cf", "cfp", "fp", "colour", "color", "photo"}
 _FLOATING_WORDS = {
@@ -34,6 +35,8 @@ _FLOATING_WORDS = {
     "hrt",
 }
 _LANDMARK_WORDS = {"landmarks", "points", "control", "gt"}
+# Folders that sort files by their kind, as FIRE's do.
+_KIND_FOLDERS = {"images", "ground truth", "ground_truth", "groundtruth"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class StudyPair:
     annotation: Annotation | None = None
     scale: float | None = None
     source: Path | None = field(default=None, compare=False)
+    corrections: tuple[Corrections, Corrections] = (Corrections(), Corrections())
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,14 @@ def read_manifest(path: Path) -> tuple[StudyPair, ...]:
 
 def project_pairs(project: Project) -> tuple[StudyPair, ...]:
     return tuple(
-        StudyPair(pair.name, pair.reference, pair.floating, annotation=pair.ground_truth)
+        StudyPair(
+            pair.name,
+            pair.reference,
+            pair.floating,
+            annotation=pair.ground_truth,
+            scale=pair.scale,
+            corrections=(project.notes_on(pair.reference).corrections, project.notes_on(pair.floating).corrections),
+        )
         for pair in project.pairs
         if pair.reference and pair.floating
     )
@@ -125,10 +136,12 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
     """
     found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     unmatched: list[Path] = []
+    names: dict[Path, str] = {}
     places = [(folder, None)] if floating_folder is None else [(folder, "reference"), (floating_folder, "floating")]
     for place, folder_role in places:
         for path in _files(place):
-            role, key = _role_and_key(path, place, folder_role)
+            role, names[path] = _role_and_name(path, place, folder_role)
+            key = names[path].casefold()
             (unmatched if role is None or not is_storable(str(path)) else found[key][role]).append(path)
     pairs = []
     for key, roles in found.items():
@@ -138,7 +151,7 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
             continue
         for floating in floatings:
             own = [path for path in landmarks if len(floatings) == 1 or path.stem == floating.stem]
-            name = key if len(floatings) == 1 and key else floating.stem
+            name = names[references[0]] if len(floatings) == 1 and key else floating.stem
             pairs.append(
                 StudyPair(
                     name, ImageLink(str(references[0])), ImageLink(str(floating)), own[0] if len(own) == 1 else None
@@ -152,7 +165,7 @@ def match_folders(folder: Path, floating_folder: Path | None = None) -> Pairing:
 def _files(folder: Path) -> Iterable[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder.name} is not a folder.")
-    wanted = (*IMAGE_SUFFIXES, ".csv", ".txt", ".e2e", ".fda", ".fds", ".sdb", "")  # DICOM files often have no suffix
+    wanted = (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, ".e2e", ".fda", ".fds", ".sdb", "")  # DICOM files often have no suffix
     return sorted(
         path
         for path in folder.rglob("*")
@@ -160,10 +173,12 @@ def _files(folder: Path) -> Iterable[Path]:
     )
 
 
-def _role_and_key(path: Path, folder: Path, folder_role: str | None) -> tuple[str | None, str]:
-    words = [word for word in re.split(r"[\W_]+", str(path.relative_to(folder).with_suffix("")).casefold()) if word]
-    kept = [word for word in words if word not in _REFERENCE_WORDS | _FLOATING_WORDS | _LANDMARK_WORDS]
-    if path.suffix.lower() in (".csv", ".txt"):
+def _role_and_name(path: Path, folder: Path, folder_role: str | None) -> tuple[str | None, str]:
+    parts = [part for part in path.relative_to(folder).parent.parts if part.casefold() not in _KIND_FOLDERS]
+    written = [word for word in re.split(r"[\W_]+", " ".join([*parts, path.stem])) if word]
+    words = [word.casefold() for word in written]
+    kept = [word for word in written if word.casefold() not in _REFERENCE_WORDS | _FLOATING_WORDS | _LANDMARK_WORDS]
+    if path.suffix.lower() in TABLE_SUFFIXES:
         return "landmarks", "_".join(kept[:-2] if kept[-2:] == ["1", "2"] else kept)
     is_reference, is_floating = bool(_REFERENCE_WORDS & {*words}), bool(_FLOATING_WORDS & {*words})
     if folder_role is not None:

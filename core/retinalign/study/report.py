@@ -4,8 +4,9 @@ import base64
 from collections.abc import Iterator
 from html import escape
 
+from retinalign.display.footer import VERDICT_MARKS
 from retinalign.display.plotting import draw_figure
-from retinalign.display.report import DISCLAIMER, VERDICT_MARKS
+from retinalign.display.report import DISCLAIMER
 from retinalign.study.rows import ERROR, Row
 from retinalign.study.store import Store
 from retinalign.study.summary import Study, Table
@@ -59,7 +60,7 @@ def _pieces(study: Study, store: Store, names: bool) -> Iterator[str]:
 
 def _tile(row: Row, name: str | None, thumbnail: bytes) -> str:
     label = name or f"Pair {row.pair + 1}"
-    # An error's reason names the file.
+    # An error may quote a line of a landmark file.
     reason = "It could not be run: results.csv says why." if row.verdict == ERROR and name is None else row.reason
     error = f" Landmark error {row.errors.landmark_mean:.1f} px." if row.errors and row.verdict != ERROR else ""
     caption = f"<b>{escape(label)}: {VERDICT_MARKS[row.verdict]} {row.verdict}.</b> {escape(reason)}{error}"

@@ -47,14 +47,32 @@ def error_row(index: int, setting: int, pair: StudyPair, problem: str) -> Row:
     return Row(index, setting, ERROR, problem, _LOST if judged else None, False if judged else None)
 
 
+def without_files(problem: str, pair: StudyPair) -> str:
+    """For files that are passed on: the name of a file or a folder may be a patient's."""
+    files = {
+        "The fundus file": pair.reference.file,
+        "The SLO file": pair.floating.file,
+        "The landmark file": pair.landmarks,
+    }
+    named = sorted(((path, role) for role, path in files.items() if path), key=lambda each: -len(str(each[0].parent)))
+    for path, _ in named:
+        problem = problem.replace(f" in {path.absolute().parent}", "")
+    for path, role in sorted(named, key=lambda each: -len(each[0].name)):
+        problem = problem.replace(path.name, role if problem.startswith(path.name) else role.replace("The", "the"))
+    return problem
+
+
 def run_row(index: int, setting: int, pair: StudyPair, key: str, run: Run) -> Row:
     truth = pair.annotation.truth(run.floating.shape) if pair.annotation else None
     if pair.landmarks is not None:
         try:
-            truth = fit_landmarks(read_landmarks(pair.landmarks, (run.reference.shape, run.floating.shape))).truth
+            truth = fit_landmarks(read_landmarks(pair.landmarks, (run.reference, run.floating))).truth
         except InputError as error:
             return error_row(index, setting, pair, str(error))
-    errors = None if truth is None else truth.errors(run.transform, run.floating.shape)
+    return row_of(index, setting, key, run, None if truth is None else truth.errors(run.transform, run.floating.shape))
+
+
+def row_of(index: int, setting: int, key: str, run: Run, errors: Errors | None) -> Row:
     place = Placement(run.transform, run.floating.shape)
     return Row(
         index,

@@ -1,24 +1,28 @@
 """Running a study: the window, the command line and scripts all call `run_study`."""
 
 import dataclasses
+import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from retinalign.errors import RetinalignError, SettingsError
+from retinalign.images.hiding import Corrections
 from retinalign.reading import PathLike
+from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
 from retinalign.storage.project import ImageLink
 from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
 from retinalign.study.lanes import outcomes
 from retinalign.study.pairs import StudyPair, find_pairs
+from retinalign.study.record import Record
 from retinalign.study.report import report_html
 from retinalign.study.rows import Row, error_row, results_table, run_row
-from retinalign.study.store import key_of, open_store, pair_keys
+from retinalign.study.store import Store, key_of, open_store, pair_keys
 from retinalign.study.summary import Study
 from retinalign.study.upgrading import keep_version_1
 from retinalign.study.worker import Task
@@ -45,14 +49,19 @@ def run_study(
     executor: Executor | None = None,
     workers: int | None = None,
     save_images: bool = False,
+    keep_every_pixel: bool = False,
+    keep_failed: bool = False,
+    checked: bool = False,
     names: bool = False,
     overwrite: bool = False,
     progress: Callable[[StudyProgress], object] | None = None,
 ) -> Study:
     """Register every pair under every setting, and write results.csv, summary.csv and report.html to `out`.
 
-    What is already stored there is not done again. `workers` is the number of tasks in flight: by default, of
-    processes, one a core. `names` puts the pairs' names in the report.
+    What is already stored there is not done again, and stays in those files unless `overwrite` starts them afresh.
+    The study that is returned has only what was asked for; `read_study` gives the whole. `workers` is the number of
+    tasks in flight: by default, of processes, one a core. `names` puts the pairs' names in the report.
+    `keep_every_pixel`, `keep_failed` and `checked` are as in `export_result`.
     """
     listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
     if not listed or not settings or (workers is not None and workers < 1):
@@ -65,17 +74,23 @@ def run_study(
     current = dict(zip(links, spread(ImageLink.with_present_hash, links), strict=True))
 
     def task(index: int, setting: int) -> Task:
-        pair, chosen = listed[index], settings[setting]
+        """Of a pair as listed, and a setting by its place in the record."""
+        pair, chosen = listed[index], record.settings[setting]
         chosen = chosen if chosen.scale or not pair.scale else dataclasses.replace(chosen, scale=pair.scale)
-        plain = Task(current[pair.reference], current[pair.floating], chosen)
-        name = f"pair-{index + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}.tif"
-        return dataclasses.replace(plain, image_path=out / "images" / name) if save_images else plain
+        first, second = (Corrections(each.regions, each.checked or checked) for each in pair.corrections)
+        plain = Task(current[pair.reference], current[pair.floating], chosen, (first, second))
+        name = f"pair-{pair_places[index] + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}.tif"
+        path = out / "images" / name if save_images else None
+        return dataclasses.replace(plain, image_path=path, keep_every_pixel=keep_every_pixel, keep_failed=keep_failed)
 
     rows: list[Row] = []
+    recorded: list[Row] = []
     total = len(listed) * len(settings)
 
     def add(row: Row, seconds_left: float | None = None) -> None:
         rows.append(row)
+        recorded.append(dataclasses.replace(row, pair=pair_places[row.pair], setting=setting_places[row.setting]))
+        record.add_row(recorded[-1])
         if progress is not None:
             progress(StudyProgress(row, len(rows), total, seconds_left))
 
@@ -86,19 +101,31 @@ def run_study(
         require_free(outputs, overwrite=overwrite or store.knows_any(keys), inputs=inputs)
         keep_version_1(out, store, _OUTPUTS)
         store.note_pairs(keys)
+        if overwrite:
+            store.forget_results()
+        record = Record(store, out)
+        hashes = [(current[pair.reference].sha256, current[pair.floating].sha256) for pair in listed]
+        pair_places, setting_places = record.add_pairs(listed, hashes), record.add_settings(settings)
         pending: dict[int, list[int]] = {}
         for index, pair in enumerate(listed):
-            for setting in range(len(settings)):
+            for setting, place in enumerate(setting_places):
                 checkpoint()
-                wanted = task(index, setting)
+                wanted = task(index, place)
                 if problem := _changed(pair, wanted):
                     add(error_row(index, setting, pair, problem))
-                elif (run := store.run(key_of(wanted))) and (not wanted.image_path or wanted.image_path.exists()):
+                elif run := _finished(store, wanted):
                     add(run_row(index, setting, pair, key_of(wanted), run))
                 else:
                     pending.setdefault(index, []).append(setting)
+            # The pair's ground truth may have changed, and its other results must be measured against the same.
+            for place in sorted(set(range(len(record.settings))) - set(setting_places)):
+                if run := store.run(key := key_of(task(index, place))):
+                    record.add_row(run_row(pair_places[index], place, pair, key, run))
+        store.commit()
         started, stored = time.perf_counter(), len(rows)
-        groups = ([((index, setting), task(index, setting)) for setting in due] for index, due in pending.items())
+        groups = (
+            [((index, each), task(index, setting_places[each])) for each in due] for index, due in pending.items()
+        )
         width = max(1, min(workers or CORES * (1 if executor is None else 2), total - stored))
         with closing(outcomes(groups, width, executor)) as finished:
             for (index, setting), outcome in finished:
@@ -106,21 +133,33 @@ def run_study(
                 left = (time.perf_counter() - started) / fresh * (total - stored - fresh)
                 if outcome.run is None:
                     add(error_row(index, setting, listed[index], outcome.problem), left)
-                    continue
-                key = key_of(task(index, setting))
-                write_files(outcome.files, overwrite=True, inputs=inputs)
-                store.add(key, outcome.run, outcome.thumbnail)
-                add(run_row(index, setting, listed[index], key, outcome.run), left)
-        study = Study(listed, settings, sorted(rows, key=lambda row: (row.pair, row.setting)))
-        contents: list[Content] = [
-            csv_bytes(results_table(study.rows, listed, settings)),
-            csv_bytes(study.table()),
-            csv_bytes(study.differences()),
-            report_html(study, store, names=names),
-        ]
-        for name, content in zip(_OUTPUTS, contents, strict=True):
-            write_files({out / name: content}, overwrite=True, inputs=inputs)
-    return study
+                else:
+                    key = key_of(task(index, setting_places[setting]))
+                    write_files(outcome.files, overwrite=True, inputs=inputs)
+                    store.add(key, outcome.run, outcome.thumbnail)
+                    add(run_row(index, setting, listed[index], key, outcome.run), left)
+                store.commit()
+        _write_outputs(record.study(recorded), store, out, names, inputs)
+    return Study(listed, settings, sorted(rows, key=lambda row: (row.pair, row.setting)))
+
+
+def _finished(store: Store, task: Task) -> Run | None:
+    """The stored run, unless a picture that is now wanted is missing."""
+    run = store.run(key := key_of(task))
+    if run is None or not store.thumbnail(key):
+        return None if any(each.checked for each in task.corrections) else run
+    return None if task.image_path and task.writes_image(run) and not task.image_path.exists() else run
+
+
+def _write_outputs(study: Study, store: Store, out: Path, names: bool, inputs: Iterable[Path | None]) -> None:
+    contents: list[Content] = [
+        csv_bytes(results_table(study.rows, study.pairs, study.settings)),
+        csv_bytes(study.table()),
+        csv_bytes(study.differences()),
+        report_html(study, store, names=names),
+    ]
+    for name, content in zip(_OUTPUTS, contents, strict=True):
+        write_files({out / name: content}, overwrite=True, inputs=inputs)
 
 
 @contextmanager
@@ -136,6 +175,8 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):
         raise RetinalignError(f"No Dask scheduler answers at {address}.") from None
+    # A lost scheduler is reported in one sentence, and Dask would add pages of its own.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with client:
         yield client.get_executor(pure=False), max(2, 2 * sum(client.nthreads().values()))
 

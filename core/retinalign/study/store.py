@@ -1,12 +1,15 @@
 """A study's finished registrations, kept as they arrive so that a stopped study resumes."""
 
+import dataclasses
 import hashlib
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from retinalign.errors import InputError, OutputError
+from retinalign.geometry.accuracy import Errors
 from retinalign.registration.result import Run
 from retinalign.storage import schema
 from retinalign.storage.documents import read_document, to_json
@@ -15,13 +18,20 @@ from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
 
 STORE_NAME = "study.sqlite"
+_TABLES = (
+    "runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)",
+    "pairs (key TEXT PRIMARY KEY)",
+    "plan (kind TEXT, place INTEGER, data BLOB, PRIMARY KEY (kind, place))",
+    "results (pair INTEGER, setting INTEGER, key TEXT, problem TEXT, errors TEXT, PRIMARY KEY (pair, setting))",
+)
 
 
 def key_of(task: Task) -> str:
     """Everything that decides a result, and nothing else: renaming a file or changing its landmarks redoes nothing."""
     images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
+    hidden = [each.regions for each in task.corrections]  # the thumbnail shows them
     return hashlib.sha256(
-        repr((ALGORITHM_VERSION, images)).encode() + to_json(schema.to_stored(task.settings))
+        repr((ALGORITHM_VERSION, images, hidden)).encode() + to_json(schema.to_stored(task.settings))
     ).hexdigest()[:32]
 
 
@@ -62,6 +72,37 @@ class Store:
                 (key, to_json(schema.StudyRun(run=schema.to_stored(run))), thumbnail),
             )
 
+    def plan(self, kind: str) -> list[bytes]:
+        found = self._connection.execute("SELECT data FROM plan WHERE kind = ? ORDER BY place", (kind,))
+        return [bytes(data) for (data,) in found]
+
+    def set_plan(self, kind: str, place: int, data: bytes) -> None:
+        self._connection.execute("INSERT OR REPLACE INTO plan VALUES (?, ?, ?)", (kind, place, data))
+
+    def results(self) -> list[tuple[int, int, str, str, Errors | None]]:
+        """The pair, the setting, the run's key or else the problem, and the errors against ground truth."""
+        found = self._connection.execute("SELECT * FROM results ORDER BY pair, setting")
+        return [
+            (pair, setting, key, problem, text and Errors(*json.loads(text)))
+            for pair, setting, key, problem, text in found
+        ]
+
+    def set_result(self, pair: int, setting: int, key: str, problem: str, errors: Errors | None) -> None:
+        """A stored result does not give way to a problem, such as an image that has since gone missing."""
+        self._connection.execute(
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET key = excluded.key, "
+            "problem = excluded.problem, errors = excluded.errors WHERE excluded.key != '' OR key = ''",
+            (pair, setting, key, problem, errors and json.dumps(dataclasses.astuple(errors))),
+        )
+
+    def forget_results(self) -> None:
+        """The runs stay, so that none is done again."""
+        for table in ("plan", "results"):
+            self._connection.execute(f"DELETE FROM {table}")
+
+    def commit(self) -> None:
+        self._connection.commit()
+
     def knows_any(self, pairs: list[str]) -> bool:
         return any(self._connection.execute("SELECT 1 FROM pairs WHERE key = ?", (key,)).fetchone() for key in pairs)
 
@@ -91,11 +132,14 @@ def open_store(folder: Path) -> Iterator[Store]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=30)) as connection:
-            connection.execute("CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)")
-            connection.execute("CREATE TABLE IF NOT EXISTS pairs (key TEXT PRIMARY KEY)")
+            for table in _TABLES:
+                connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
             if (store := Store(connection)).version > schema.VERSION:
                 raise InputError(f"{path} is from a newer Retinalign: update to open it.")
-            yield store
+            try:
+                yield store
+            finally:
+                store.commit()
     except sqlite3.Error as error:
         raise OutputError(f"{path} cannot be used: {error}. If it is damaged, delete it to start afresh.") from None
     except (PermissionError, FileExistsError, NotADirectoryError) as error:

@@ -5,10 +5,17 @@ from pathlib import Path
 
 from retinalign.reading import read_bytes
 from retinalign.storage.result_file import result_bytes
-from retinalign.storage.writing import write_files
+from retinalign.storage.tables import read_text, split_lines
+from retinalign.storage.writing import unescaped, write_files
 from retinalign.study.store import Store
 
 _MAX_BYTES = 2**31
+
+
+def written_table(path: Path) -> list[tuple[object, ...]]:
+    """A table as a study wrote it, for a folder that did not yet record its pairs."""
+    lines = split_lines(path.name, read_text(path), ",") if path.is_file() else []
+    return [tuple(map(unescaped, line.cells)) for line in lines if len(line.cells) == len(lines[0].cells)]
 
 
 def keep_version_1(folder: Path, store: Store, outputs: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """The current annotator's annotation of the current pair. Every change goes through the document's undo history."""
 
 import dataclasses
-import getpass
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
@@ -22,10 +21,13 @@ class Editor(QObject):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._context, self._document, self._session = context, context.document, context.session
-        self.annotator = context.preferences.text("annotator") or _login_name()
         self._selected: int | None = None
         self._document.changed.connect(self.changed)
         self._session.changed.connect(lambda: self.select(None))
+
+    @property
+    def annotator(self) -> str:
+        return self._context.annotator.name
 
     @property
     def is_ready(self) -> bool:
@@ -33,8 +35,8 @@ class Editor(QObject):
 
     @property
     def known_scale(self) -> float | None:
-        canvases = self._session.canvases
-        return canvases and spacing_scale(canvases[0].prepared, canvases[1].prepared)
+        canvases, given = self._session.canvases, self._document.pair.scale if self._document.pair else None
+        return given or (canvases and spacing_scale(canvases[0].prepared, canvases[1].prepared))
 
     @property
     def annotation(self) -> Annotation:
@@ -66,8 +68,7 @@ class Editor(QObject):
         self.changed.emit()
 
     def set_annotator(self, name: str) -> None:
-        self.annotator = name.strip() or self.annotator
-        self._context.preferences.store("annotator", self.annotator)
+        self._context.annotator.rename(name)
         self.select(None)
 
     def change(self, text: str, gesture: object = None, **changes: Any) -> None:
@@ -98,6 +99,15 @@ class Editor(QObject):
             marks[index] = dataclasses.replace(marks[index], enabled=not marks[index].enabled)
             self.set_landmarks("switch landmark", tuple(marks))
 
+    def approve(self) -> bool:
+        """False if the landmarks leave a doubt, and the annotator would rather look again."""
+        doubt = self.annotation.doubt
+        if doubt and not self.annotation.approved and not self._context.dialogs.ask(doubt, "Approve anyway"):
+            self.changed.emit()
+            return False
+        self.change("approve", approved=True)
+        return True
+
     def clear(self) -> None:
         self.change("clear", landmarks=(), dragged=None)
 
@@ -105,17 +115,11 @@ class Editor(QObject):
         pair, before, stamp = self._document.pair, self.annotation, now()
         if pair is None or not self.is_ready or edited == before:
             return
+        is_moved = (edited.landmarks, edited.transform) != (before.landmarks, before.transform)
         # What was approved was the alignment as it stood.
         still_approved = edited.approved and (not before.approved or edited.transform == before.transform)
         edited = dataclasses.replace(edited, created=before.created or stamp, modified=stamp, approved=still_approved)
-        if pair.id in self._context.seen_automatic and edited.transform != before.transform:
+        if self._context.annotator.has_seen(pair) and is_moved:
             edited = dataclasses.replace(edited, saw_automatic=True)
         others = tuple(each for each in pair.annotations if each is not before)
         self._document.edit_pair(text, dataclasses.replace(pair, annotations=(*others, edited)), gesture)
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return "Annotator"

@@ -15,6 +15,7 @@ from retinalign_app.widgets.painting import draw_sights, draw_tag, haloed_pens, 
 from retinalign_app.workspaces.annotate.editor import Editor
 
 _GRAB_RADIUS = 9
+_MOST_RINGS = 150
 _MAGNIFIER_SIZE, _MAGNIFICATION = 132, 4
 
 
@@ -23,6 +24,7 @@ class LandmarkTool(Tool):
         self._view, self._editor, self._side = view, editor, side
         self._held: tuple[int, Point, object] | None = None
         self.magnifies = True
+        self.partner = self
         view.setCursor(Qt.CursorShape.CrossCursor)
 
     def _points(self) -> dict[int, Point]:
@@ -59,7 +61,7 @@ class LandmarkTool(Tool):
     def key(self, event: QKeyEvent) -> bool:
         key, index = Qt.Key(event.key()), self._editor.selected
         if key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self.click(self._editor.annotation.predicted(self._side) or (self._view.centre.x(), self._view.centre.y()))
+            (self.partner if self.partner.is_awaited and not self.is_awaited else self).place_by_key()
         elif index is None:
             return False
         elif key in ARROWS and index in self._points():
@@ -76,15 +78,31 @@ class LandmarkTool(Tool):
             return False
         return True
 
+    @property
+    def is_awaited(self) -> bool:
+        return self._editor.annotation.waiting(self._side) is not None
+
+    def place_by_key(self) -> None:
+        """At the predicted spot, or else in the middle. The focus follows, so that the arrows move that point."""
+        self._view.setFocus()
+        self.click(self._editor.annotation.predicted(self._side) or (self._view.centre.x(), self._view.centre.y()))
+
     def paint(self, painter: QPainter) -> None:
-        annotation, points = self._editor.annotation, self._points()
-        for index, point in points.items():
-            mark, at = annotation.landmarks[index], self._view.to_view(point)
-            if not self._view.pane.contains(at):
+        annotation, points, selected = self._editor.annotation, self._points(), self._editor.selected
+        in_view = self._within(points, self._view.pane)
+        # Among a crowd, numbers could not be read, and rings would take long to draw.
+        is_plain = {index for index in in_view if len(in_view) > _MOST_RINGS and annotation.landmarks[index].is_usable}
+        is_plain -= {selected, *annotation.fit.outliers}
+        for stroke in haloed_pens("reliable", 3):
+            painter.setPen(stroke)
+            painter.drawPoints([in_view[index] for index in is_plain])
+        for index, at in in_view.items():
+            if index in is_plain:
                 continue
+            mark = annotation.landmarks[index]
             flagged, tone = index in annotation.fit.outliers, self._tone(index)
-            radius = 9 if index == self._editor.selected else 6
-            for stroke in haloed_pens(tone, 2.2 if index == self._editor.selected else 1.4, dashed=not mark.is_usable):
+            radius = 9 if index == selected else 6
+            for stroke in haloed_pens(tone, 2.2 if index == selected else 1.4, dashed=not mark.is_usable):
                 painter.setPen(stroke)
                 painter.drawEllipse(at, radius, radius)
                 painter.drawPoint(at)
@@ -99,6 +117,17 @@ class LandmarkTool(Tool):
         if self.magnifies and focus is not None and self._inside(focus):
             self._paint_magnifier(painter, focus)
 
+    def _within(self, points: dict[int, Point], area: QRectF) -> dict[int, QPointF]:
+        """Where the points lie that are in an area of the view."""
+        origin, zoom = self._view.to_view((0, 0)), self._view.zoom
+        seen = QRectF((area.topLeft() - origin) / zoom, area.size() / zoom)
+        left, top, right, bottom, dx, dy = seen.left(), seen.top(), seen.right(), seen.bottom(), origin.x(), origin.y()
+        return {
+            index: QPointF(dx + zoom * x, dy + zoom * y)
+            for index, (x, y) in points.items()
+            if left <= x <= right and top <= y <= bottom
+        }
+
     def _tone(self, index: int) -> str:
         mark, flagged = self._editor.annotation.landmarks[index], index in self._editor.annotation.fit.outliers
         return "muted" if not mark.enabled else "check" if flagged else "reliable" if mark.is_usable else "white"
@@ -106,22 +135,25 @@ class LandmarkTool(Tool):
     def _paint_magnifier(self, painter: QPainter, point: Point) -> None:
         view, size = self._view, _MAGNIFIER_SIZE
         assert view.scene is not None
+        canvas = view.scene.reference
         box = QRectF(view.width() - size - 8, 8, size, size)
         if box.adjusted(-30, -30, 30, 30).contains(view.to_view(point)):
             box.moveBottom(view.height() - 8)
         ratio = view.devicePixelRatioF()
         close_up = Viewport(*point, 1 / (view.zoom * ratio * _MAGNIFICATION), round(size * ratio), round(size * ratio))
-        pixels = unpacked(view.look.reference_look.applied(whole_frame(view.scene.reference.picture.sample(close_up))))
+        pixels = unpacked(view.look.reference_look.applied(whole_frame(canvas.picture.sample(close_up)), canvas.middle))
         lens = QPainterPath()
         lens.addEllipse(box)
         painter.save()
         painter.setClipPath(lens)
         painter.fillRect(box, colour("black"))
         painter.drawImage(box, to_image(pixels))
-        for index, other in self._points().items():
+        near = QRectF(0, 0, size / _MAGNIFICATION, size / _MAGNIFICATION)
+        near.moveCenter(view.to_view(point))
+        for index, at in self._within(self._points(), near).items():
             for stroke in haloed_pens(self._tone(index)):
                 painter.setPen(stroke)
-                painter.drawEllipse(box.center() + (view.to_view(other) - view.to_view(point)) * _MAGNIFICATION, 4, 4)
+                painter.drawEllipse(box.center() + (at - near.center()) * _MAGNIFICATION, 4, 4)
         painter.restore()
         painter.setPen(pen("white", 1.5))
         painter.drawEllipse(box)

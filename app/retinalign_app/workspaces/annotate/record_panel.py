@@ -39,7 +39,7 @@ class RecordPanel(QWidget):
         )
         self.annotator.editingFinished.connect(self._rename)
         self.approved.clicked.connect(
-            lambda approved: editor.change("approve" if approved else "make draft", approved=approved)
+            lambda approved: editor.approve() if approved else editor.change("make draft", approved=False)
         )
         self.notes.textChanged.connect(lambda: editor.change("edit notes", "notes", notes=self.notes.toPlainText()))
 

@@ -3,18 +3,14 @@
 from functools import partial
 
 from PySide6.QtCore import QModelIndex
-from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QShowEvent
+from PySide6.QtGui import QAction, QActionGroup, QHideEvent, QKeySequence, QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from retinalign.geometry.landmarks import SPLINE, Landmark
 from retinalign.geometry.mapping import Mapping
 from retinalign.registration.choices import CHOICES
-from retinalign.registration.pipeline import assess
-from retinalign.registration.result import Result
 from retinalign.storage.annotation import Annotation
-from retinalign.storage.landmark_files import LANDMARK_FORMATS, landmark_bytes, read_landmarks
 from retinalign_app.jobs.session import SIDE_NAMES, SIDES
-from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
     button,
@@ -30,6 +26,7 @@ from retinalign_app.widgets.controls import (
 )
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.widgets.tables import DataTable
+from retinalign_app.workspaces.annotate.commands import Commands
 from retinalign_app.workspaces.annotate.drag_tool import DragTool, PoseFields
 from retinalign_app.workspaces.annotate.editor import Editor
 from retinalign_app.workspaces.annotate.landmark_views import LandmarkViews
@@ -41,6 +38,11 @@ _DRAG_KEYS = (
     "Square handles scale and the round one turns.\n\nArrows move by 1 px, with "
     "Shift by 0.1 px.\n[ and ] turn by 0.1°.\n"
     ", and . scale by 0.1%.\n\nThe wheel zooms, and a drag with the right button pans."
+)
+_RESCUE_STEPS = (
+    "1. Click a vessel crossing in one image, then the same one in the other.\n\n"
+    "2. Do that for three or more crossings, far apart, until the vessels run on unbroken in the small picture.\n\n"
+    "3. Press “Use this alignment”.\n\nIf an image is too dark, the button under the small picture brightens it."
 )
 _AUTO_MODEL = (
     "auto",
@@ -60,14 +62,16 @@ class AnnotateWorkspace(Workspace):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.editor = editor = Editor(context)
-        self._worker = Worker(self, context.complain)
-        context.watch("Working…", self._worker)
+        self.commands = Commands(context, editor)
+        self._rescuing: str | None = None
         self.views, self.record, self.fields = (
             LandmarkViews(context, editor),
             RecordPanel(context, editor),
             PoseFields(editor),
         )
-        self.preview, self.overlay = OverlayView(context.complain, compact=True), OverlayView(context.complain)
+        self.preview, self.overlay = (
+            OverlayView(self.document, context.complain, compact=compact) for compact in (True, False)
+        )
         self.overlay.view.tool = self.drag_tool = DragTool(self.overlay.view, editor)
         self.preview.set_mode("checkerboard")
         self.preview.view.placeholder = "The overlay appears here once two landmarks are placed."
@@ -81,6 +85,7 @@ class AnnotateWorkspace(Workspace):
         self._make_actions()
         self._lay_out()
         editor.changed.connect(self._refresh)
+        self.commands.imported.connect(partial(self.by_landmarks.setChecked, True))
         self.session.changed.connect(self._follow_images)
         self.preview.look_menu.changed.connect(self._show_images)
         self.model.activated.connect(
@@ -132,25 +137,10 @@ class AnnotateWorkspace(Workspace):
         self.clear = action(
             self, "&Clear", editor.clear, tip="Remove all landmarks and the dragged pose; this can be undone"
         )
-        self.load = action(
-            self, "&Import landmarks…", self._import, "Ctrl+I", "import", "From our CSV, BigWarp or FIRE"
-        )
-        self.save = action(
-            self, "&Landmarks…", self._export, "Ctrl+E", "export", "Export as our CSV, or for BigWarp or FIRE"
-        )
-        self.refine = action(
-            self, "&Refine automatically", self._refine, "Ctrl+R", tip="Start a registration from this alignment"
-        )
-        self.use = action(
-            self,
-            "&Use as the result",
-            self._use_as_result,
-            tip="Add this alignment to the runs, to judge and export it",
-        )
         self._use_landmarks = action(
             self, "Use the landmarks inst&ead", lambda: editor.change("use the landmarks", method="landmarks")
         )
-        self.approve_next = action(self, "Approve and &next pair", self._approve_and_go_on, "Ctrl+Return")
+        self._give_up = action(self, "Back, without a change", partial(self.context.workspace_wanted.emit, "Register"))
         keys = QKeySequence.StandardKey
         self._zooms = [
             action(self, "Zoom &out", partial(self._zoom, 1 / 1.4), keys.ZoomOut, "zoom-out"),
@@ -159,15 +149,26 @@ class AnnotateWorkspace(Workspace):
         ]
 
     def _lay_out(self) -> None:
-        files = row(button(self.load, "Import"), button(self.save, "Export"), button(self.clear), spacing=4)
-        uses = [button(entry) for entry in (self.from_automatic, self.refine, self.use)]
-        self.next_button = button(self.approve_next, primary=True)
-        left = frame(
+        commands = self.commands
+        files = row(button(commands.load, "Import…"), button(commands.save, "Export…"), button(self.clear), spacing=4)
+        uses = [button(entry) for entry in (self.from_automatic, commands.refine, commands.use)]
+        approval = button(commands.approve_next, primary=True)
+        self._left = QStackedWidget()
+        for page in (
+            column((scrolling(frame(column(self.record, None))), 1), files, *uses, approval, margin=10, spacing=6),
             column(
-                (scrolling(frame(column(self.record, None))), 1), files, *uses, self.next_button, margin=10, spacing=6
+                label("Align by hand", "heading"),
+                label(_RESCUE_STEPS, wrap=True),
+                None,
+                button(self.clear),
+                button(self._give_up),
+                button(commands.use, primary=True),
+                margin=10,
+                spacing=6,
             ),
-            "panel",
-        )
+        ):
+            self._left.addWidget(frame(page, "panel"))
+        left = self._left
         left.setMinimumWidth(270)
         self._zoom_buttons = frame(row(*map(tool_button, self._zooms), spacing=2))
         methods = (tool_button(entry, text=True) for entry in (self.by_landmarks, self.by_dragging))
@@ -200,12 +201,21 @@ class AnnotateWorkspace(Workspace):
 
     @property
     def tool_entries(self) -> MenuEntries:
-        edits = [self.toggle, self.delete, self.clear, self.load, self.from_automatic, self._use_landmarks]
-        return [self.by_landmarks, self.by_dragging, None, *edits, None, self.refine, self.use, self.approve_next]
+        edits = [self.toggle, self.delete, self.clear, self.commands.load, self.from_automatic, self._use_landmarks]
+        ends = [self.commands.refine, self.commands.use, self.commands.approve_next]
+        return [self.by_landmarks, self.by_dragging, None, *edits, None, *ends]
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [self.save]
+        return [self.commands.save]
+
+    def begin_rescue(self) -> None:
+        """Until the user leaves this pair or this workspace, the one way on is to use the alignment."""
+        self._rescuing = self.document.pair.id if self.document.pair else None
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():
+            self._rescuing = None
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -218,7 +228,6 @@ class AnnotateWorkspace(Workspace):
         return next((run.transform for run in reversed(runs) if not run.manual), None)
 
     def _follow_images(self) -> None:
-        self._worker.cancel()
         self.drag_tool.pin = None
         self.show_automatic.setChecked(False)
         if (annotation := self.editor.annotation).modified:
@@ -228,7 +237,7 @@ class AnnotateWorkspace(Workspace):
 
     def _switched(self) -> None:
         if self.show_automatic.isChecked() and self.document.pair:
-            self.context.seen_automatic.add(self.document.pair.id)
+            self.context.note_result_seen()
             self.editor.change("see the automatic result", saw_automatic=True)
         self._refresh()
 
@@ -245,15 +254,18 @@ class AnnotateWorkspace(Workspace):
             self._pages.setCurrentIndex(dragging)
             self.context.menus_changed.emit()
         self._zoom_buttons.setVisible(not dragging)
-        for entry in (self.refine, self.use, self.approve_next):
+        commands, is_rescue = self.commands, self.document.pair is not None and self.document.pair.id == self._rescuing
+        self._left.setCurrentIndex(is_rescue)
+        for entry in (commands.refine, commands.use):
             entry.setEnabled(ready and annotation.transform is not None)
+        commands.approve_next.setEnabled(commands.use.isEnabled() and not is_rescue)
         for entry in (self.from_automatic, self.show_automatic):
             entry.setEnabled(ready and self._automatic is not None)
         for entry in (self.toggle, self.delete):
             entry.setEnabled(editor.selected is not None)
-        self.load.setEnabled(ready)
-        self.save.setEnabled(ready and (bool(annotation.landmarks) or annotation.dragged is not None))
-        self.clear.setEnabled(self.save.isEnabled())
+        commands.load.setEnabled(ready)
+        commands.save.setEnabled(ready and (bool(annotation.landmarks) or annotation.dragged is not None))
+        self.clear.setEnabled(commands.save.isEnabled())
         # Undo, or another annotator, may bring back an annotation that has not seen it.
         self.show_automatic.setChecked(self.show_automatic.isChecked() and annotation.saw_automatic)
         self.record.refresh()
@@ -316,6 +328,7 @@ class AnnotateWorkspace(Workspace):
 
     def _start_from_automatic(self) -> None:
         self.by_dragging.setChecked(True)
+        self.context.note_result_seen()
         self.editor.change(
             "start from the automatic result",
             dragged=self._automatic,
@@ -324,66 +337,6 @@ class AnnotateWorkspace(Workspace):
             saw_automatic=True,
         )
         self._refresh()
-
-    def _import(self) -> None:
-        path, canvases = (
-            self.context.dialogs.file("Import landmarks", "Landmarks (*.csv *.txt *.tsv);;All files (*)", "landmarks"),
-            self.session.canvases,
-        )
-        if path is None or canvases is None:
-            return
-
-        def read(_: Post) -> tuple[Landmark, ...]:
-            return read_landmarks(path, (canvases[0].shape, canvases[1].shape))
-
-        def apply(landmarks: tuple[Landmark, ...]) -> None:
-            self.by_landmarks.setChecked(True)
-            self.editor.set_landmarks("import landmarks", landmarks)
-
-        self._worker.start(read, apply)
-
-    def _export(self) -> None:
-        if (floating := self.session.floating) is not None:
-            marks, kinds = self.editor.annotation.as_landmarks(floating.shape), list(LANDMARK_FORMATS)
-            self.context.export(
-                "Export the landmarks",
-                self.context.numbered("landmarks"),
-                list(LANDMARK_FORMATS.values()),
-                lambda to: landmark_bytes(marks, kinds[to.kind]),
-            )
-
-    def _refine(self) -> None:
-        self.context.refinement_wanted.emit(self.editor.annotation.transform)
-
-    def _use_as_result(self) -> None:
-        pair, pose, canvases = self.document.pair, self.editor.annotation.transform, self.session.canvases
-        if pair is None or pose is None or canvases is None:
-            return
-
-        model = self.editor.annotation.fit.model if self.editor.annotation.method == "landmarks" else None
-
-        def show(result: Result) -> None:
-            self.document.add_run(pair.id, result.run)
-            self.context.workspace_wanted.emit("Register")
-
-        self._worker.start(lambda _: assess(canvases[0].prepared, canvases[1].prepared, pose, model=model), show)
-
-    def _approve_and_go_on(self) -> None:
-        self.editor.change("approve", approved=True)
-        pairs, name = self.document.project.pairs, self.editor.annotator
-        at = next(index for index, pair in enumerate(pairs) if pair is self.document.pair)
-        due = [
-            pair
-            for pair in pairs[at + 1 :] + pairs[:at]
-            if not any(each.approved and each.annotator == name for each in pair.annotations)
-        ]
-        if due:
-            self.document.select(due[0].id)
-        self.context.say(
-            f"Approved. {len(due)} to go."
-            if due
-            else "Approved. Every pair of the project is done: open more images, or save."
-        )
 
 
 def _next_step(annotation: Annotation) -> str:

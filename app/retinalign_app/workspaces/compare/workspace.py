@@ -105,8 +105,10 @@ class CompareWorkspace(Workspace):
                 lambda: context.export_figure("surfaces", surfaces_figure(self.cards, self.shared.isChecked())),
             ),
             action(self, "&Table…", self._export_table),
-            action(self, "The paper's &figure…", lambda: context.export_figure("figure", self.figure_view.figure)),
-            action(self, "The &enlarged card…", lambda: context.export_figure("card", self.card_view.figure)),
+            action(
+                self, "The paper's &figure…", lambda: context.export_pictures("figure", lambda: self.figure_view.figure)
+            ),
+            action(self, "The &enlarged card…", lambda: context.export_pictures("card", lambda: self.card_view.figure)),
         ]
         self._lay_out()
         self._settle = QTimer(self, singleShot=True, interval=300)
@@ -126,8 +128,9 @@ class CompareWorkspace(Workspace):
         self.comparer.busy_changed.connect(self._refresh)
         self.estimators.itemChanged.connect(self._refresh)
         self.session.changed.connect(self._forget)
-        self.document.changed.connect(self._forget_if_truth_changed)
+        self.document.changed.connect(self._follow_document)
         self._truth: object = None
+        self._hidden: object = [(), ()]
         self._forget()
 
     def _lay_out(self) -> None:
@@ -207,10 +210,8 @@ class CompareWorkspace(Workspace):
             return None
 
     def _bench_maker(self) -> "partial[Bench] | None":
-        canvases = self.session.canvases
-        return canvases and partial(
-            Bench, canvases[0].prepared, canvases[1].prepared, self.session.truth, *self._damage
-        )
+        images = self.context.sharing.images
+        return partial(Bench, images[0], images[1], self.session.truth, *self._damage) if images else None
 
     def start(self) -> None:
         settings, make_bench, names = self._settings(), self._bench_maker(), self.estimators.ticked
@@ -239,6 +240,7 @@ class CompareWorkspace(Workspace):
             self.drawer.start(lambda _: chosen.draw(make_bench(), settings), self._show_paper_figure)
 
     def _show_paper_figure(self, figure: Figure) -> None:
+        self.context.note_result_seen()
         self.figure_view.show_figure(figure)
         self._refresh()
 
@@ -252,6 +254,7 @@ class CompareWorkspace(Workspace):
         self.context.export_table("estimators", [(*header, "Conditions"), *((*line, conditions) for line in lines)])
 
     def _add_cards(self, cards: list[Card]) -> None:
+        self.context.note_result_seen()
         order = list(self.grid.views)
         self.cards = sorted([*self.cards, *cards], key=lambda card: order.index(card.label))
         self._show_cards()
@@ -297,11 +300,14 @@ class CompareWorkspace(Workspace):
         if self._shown_figure is not None and self.tabs.currentIndex() == 1:
             self.show_figure(self._shown_figure)
 
-    def _forget_if_truth_changed(self) -> None:
+    def _follow_document(self) -> None:
         annotation = self.document.pair and self.document.pair.ground_truth
         if (truth := annotation and annotation.transform) != self._truth:
             self._truth = truth
             self._forget()
+        if (hidden := [notes.corrections.regions for notes in self.document.notes]) != self._hidden:
+            self._hidden = hidden
+            self._conditions_changed()
 
     def _forget(self) -> None:
         self.grid.expect([])

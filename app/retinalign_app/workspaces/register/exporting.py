@@ -6,14 +6,23 @@ from functools import partial
 
 from PySide6.QtGui import QAction
 
+from retinalign.display.overlay import Scene
 from retinalign.display.report import pair_report
 from retinalign.registration.result import Result
 from retinalign.storage.arrays_on_disk import array_bytes
-from retinalign.storage.exports import error_map_bytes, export_result, result_paths, warp_file, warped_files
+from retinalign.storage.exports import (
+    blanked,
+    error_map_bytes,
+    export_result,
+    result_paths,
+    warp_file,
+    warped_files,
+    without_captions,
+)
 from retinalign.storage.itk_files import itk_bytes
 from retinalign.storage.result_file import result_bytes
 from retinalign_app.widgets.controls import action
-from retinalign_app.widgets.dialogs import Destination
+from retinalign_app.widgets.dialogs import TABLE_PATTERNS, Destination
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.register.layers import Layers
@@ -32,20 +41,25 @@ class Exports:
         def entry(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
             return action(overlay, text, partial(self._with_result, export), keys)
 
+        def pictured(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
+            return action(
+                overlay, text, partial(context.sharing.when_checked, partial(self._with_result, export)), keys
+            )
+
         self.entries = [
-            entry("&Overlay at full resolution…", partial(self._picture, False), "Ctrl+E"),
-            entry("Overlay as on &screen…", partial(self._picture, True)),
-            entry("Error &map…", self._error_map),
-            entry("&Report (PDF)…", self._report, "Ctrl+Shift+E"),
+            pictured("&Overlay at full resolution…", partial(self._picture, False), "Ctrl+E"),
+            pictured("Overlay as on &screen…", partial(self._picture, True)),
+            pictured("Error &map…", self._error_map),
+            pictured("&Report (PDF)…", self._report, "Ctrl+Shift+E"),
             None,
-            entry("SLO in the &fundus frame…", partial(self._registered, False)),
-            entry("Fundus in the S&LO frame…", partial(self._registered, True)),
+            pictured("SLO in the &fundus frame…", partial(self._registered, False)),
+            pictured("Fundus in the S&LO frame…", partial(self._registered, True)),
             entry("La&yer in the fundus frame…", self._layer),
             entry("SLO &points in the fundus frame…", self._points),
             None,
             entry("Result (&JSON)…", self._json),
             entry("Transform for &ITK…", self._itk),
-            entry("&Everything, into a folder…", self._everything),
+            pictured("&Everything, into a folder…", self._everything),
         ]
 
     def enable(self, enabled: bool) -> None:
@@ -54,18 +68,23 @@ class Exports:
 
     def _with_result(self, export: Callable[[Result], None]) -> None:
         if (result := self._result()) is not None:
-            export(result)
+            fundus, slo = self._context.document.notes
+            export(result.corrected(fundus.corrections, slo.corrections))
+
+    def _may_warp(self, result: Result) -> bool:
+        """Such a file has no room for a verdict."""
+        question = "This alignment failed, and the file will not show that."
+        return not result.run.failed or self._context.dialogs.ask(question, "Export it anyway") is not None
 
     def _picture(self, as_on_screen: bool, result: Result) -> None:
         view = self._overlay.view
         if view.scene is None:
             return
-        # Never a previewed pose.
-        scene = dataclasses.replace(view.scene, pose=result.transform, survey=result.run.assessment.survey, cache={})
+        scene = dataclasses.replace(Scene.of(result), layer=view.scene.layer)  # never a previewed pose
         style, viewport = view.look, view.viewport() if as_on_screen else None
 
         def draw(target: Destination) -> bytes:
-            return array_bytes(scene.export(style, viewport), target.path.suffix)
+            return array_bytes(scene.export(result.run.assessment, style, viewport), target.path.suffix)
 
         self._context.export("Export the overlay", self._context.numbered("overlay"), _PICTURE_FILTERS, draw)
 
@@ -88,33 +107,37 @@ class Exports:
         )
 
     def _registered(self, inverse: bool, result: Result) -> None:
-        image = (result.reference if inverse else result.floating).image
+        if not self._may_warp(result):
+            return
+        image = result.reference if inverse else result.floating
         self._context.export(
             "Export the registered image and its mask",
             self._context.numbered("registered"),
             _IMAGE_FILTERS,
-            lambda target: warped_files(result.run, image, target.path, inverse=inverse),
+            lambda target: warped_files(result.run, blanked(image), target.path, inverse=inverse),
             with_mask=True,
         )
 
     def _layer(self, result: Result) -> None:
-        image, labels = self._layers.image, self._layers.labels
+        image, labels = self._layers.image, self._layers.link is not None and self._layers.link.labels
         if image is None:
             self._context.notice.tell("No layer is shown: open one from Tools ▸ Layer first.", mark="info")
+        if image is None or not self._may_warp(result):
             return
         self._context.export(
             "Export the layer and its mask",
             self._context.numbered("layer"),
             (*_IMAGE_FILTERS, "CSV grid (*.csv)"),
-            lambda target: warped_files(result.run, image, target.path, nearest=labels),
-            image.path,
+            lambda target: warped_files(
+                result.run, image if labels else without_captions(image), target.path, nearest=labels
+            ),
             with_mask=True,
         )
 
     def _points(self, result: Result) -> None:
         dialogs, inputs = self._context.dialogs, self._context.inputs
         source = dialogs.file(
-            "Open a table of SLO points with the columns x and y", "Tables (*.csv *.tsv *.txt)", "layers"
+            "Open a table of SLO points with the columns x and y", f"Tables ({TABLE_PATTERNS})", "layers"
         )
         if source and (target := dialogs.destination("Export the points", "points", ["CSV (*.csv)"])):
             self._context.write_in_background(
@@ -139,7 +162,7 @@ class Exports:
         if (folder := self._context.dialogs.folder("Export everything into", "exports")) is None:
             return
         if self._context.dialogs.may_replace(result_paths(folder, True)):
-            inputs = [*self._context.inputs, self._layers.image.path if self._layers.image else None]
+            inputs = self._context.inputs
             self._context.write_in_background(
                 lambda: export_result(result, folder, report=True, overwrite=True, inputs=inputs)
             )

@@ -1,39 +1,42 @@
 """Showing a topography map or a segmentation of the SLO on the fundus."""
 
+import dataclasses
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QInputDialog
 
+from retinalign.display.canvas import Canvas
 from retinalign.display.layers import COLOUR_MAPS, Layer, make_layer
 from retinalign.images.image import Image
-from retinalign.storage.arrays_on_disk import read_layer
+from retinalign.storage.arrays_on_disk import read_map
 from retinalign.storage.exports import require_same_frame
+from retinalign.storage.image_notes import LayerLink
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, menu, tooltip
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
 
-LAYER_FILTER = "Maps (*.tif *.tiff *.png *.npy *.csv *.txt *.jpg *.bmp *.dcm);;All files (*)"
+LAYER_FILTER = "Maps (*.tif *.tiff *.png *.npy *.csv *.xlsx *.txt *.jpg *.bmp *.dcm);;All files (*)"
 
 
 class Layers(QObject):
+    """The project keeps each SLO's layer as a link; `image` is the map that it leads to, once that has loaded."""
+
     def __init__(self, context: Context, overlay: OverlayView) -> None:
         super().__init__(overlay)
         self._context, self._overlay = context, overlay
         self.image: Image | None = None
-        self.labels = False
-        self._colour_map, self._unit = COLOUR_MAPS[0], ""
+        self._shown: tuple[LayerLink | None, Canvas | None] = (None, None)
         self._worker = Worker(self, context.complain)
         context.watch("Loading the layer…", self._worker)
-        group = QActionGroup(self)
+        self._colour_maps = group = QActionGroup(self)
         for name in COLOUR_MAPS:
-            entry = group.addAction(action(self, name.capitalize(), partial(self._recolour, name)))
+            entry = group.addAction(action(self, name.capitalize(), partial(self._change, colour_map=name)))
             entry.setCheckable(True)
-            entry.setChecked(name == self._colour_map)
         self.menu = menu(
             overlay,
             "&Layer",
@@ -51,44 +54,70 @@ class Layers(QObject):
         self.menu.menuAction().setToolTip(
             tooltip("Carry a topography map or a segmentation of the SLO onto the fundus")
         )
+        context.document.changed.connect(self._follow)
+        context.session.changed.connect(self._follow)
+
+    @property
+    def link(self) -> LayerLink | None:
+        return self._context.document.notes[1].layer
 
     def _enable_entries(self) -> None:
         for entry in self.menu.actions()[2:]:
-            entry.setEnabled(self.image is not None)
+            entry.setEnabled(self.link is not None)
+        self._colour_maps.actions()[COLOUR_MAPS.index(self.link.colour_map) if self.link else 0].setChecked(True)
 
     def remove(self) -> None:
-        self._worker.cancel()
-        self.image = None
-        self._overlay.show_layer(None)
+        self._context.document.edit_notes("remove the layer", 1, layer=None)
 
     def _browse(self, labels: bool) -> None:
+        """The project changes only once the map has proved good."""
         if path := self._context.dialogs.file("Open a map of the SLO's frame", LAYER_FILTER, "layers"):
-            self._load(path, labels)
+            self._load(LayerLink(str(path.absolute()), labels), None, is_new=True)
 
-    def _recolour(self, name: str) -> None:
-        self._colour_map = name
-        self._load(self.image, self.labels)
+    def _change(self, **changes: Any) -> None:
+        if self.link is not None:
+            self._context.document.edit_notes("change the layer", 1, layer=dataclasses.replace(self.link, **changes))
 
     def _ask_unit(self) -> None:
         unit, accepted = QInputDialog.getText(
-            self._overlay, "Layer", "The unit of the map's values, such as µm:", text=self._unit
+            self._overlay,
+            "Layer",
+            "The unit of the map's values, such as µm:",
+            text=self.link.unit if self.link else "",
         )
         if accepted:
-            self._unit = unit[:20]
-            self._load(self.image, self.labels)
+            self._change(unit=unit[:20])
 
-    def _load(self, source: Path | Image | None, labels: bool) -> None:
-        floating, colour_map, unit = self._context.session.floating, self._colour_map, self._unit
-        if source is None or floating is None:
+    def _follow(self) -> None:
+        (before, canvas), link = self._shown, self.link
+        if (link, self._context.session.floating) == self._shown:
+            return
+        self._shown = link, self._context.session.floating
+        is_same_map = (
+            link and before and (link.path, link.labels, canvas) == (before.path, before.labels, self._shown[1])
+        )
+        if not is_same_map:
+            self._worker.cancel()
+            self.image = None
+            self._overlay.show_layer(None)
+        if link is not None:
+            self._load(link, self.image, is_new=False)
+
+    def _load(self, link: LayerLink, known: Image | None, *, is_new: bool) -> None:
+        if (floating := self._context.session.floating) is None:
             return
 
         def load(_: Post) -> tuple[Image, Layer]:
-            image = source if isinstance(source, Image) else read_layer(source, labels=labels)
+            image = known or read_map(link.path, labels=link.labels)
             require_same_frame(image, floating.shape, "SLO")
-            return image, make_layer(image.pixels, floating.shape, labels=labels, colour_map=colour_map, unit=unit)
+            return image, make_layer(
+                image.pixels, floating.shape, labels=link.labels, colour_map=link.colour_map, unit=link.unit
+            )
 
         def show(loaded: tuple[Image, Layer]) -> None:
-            self.image, self.labels = loaded[0], labels
+            self.image, self._shown = loaded[0], (link, floating)
+            if is_new:
+                self._context.document.edit_notes("show a layer", 1, layer=link)
             self._overlay.show_layer(loaded[1])
 
         self._worker.start(load, show)

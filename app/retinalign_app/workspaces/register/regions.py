@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QPainter
 
 from retinalign.geometry.mapping import Mapping, Point
-from retinalign.images.prepared import Region
+from retinalign.images.region import Region
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, menu, tooltip
 from retinalign_app.widgets.image_view import ImageView, Tool
@@ -49,13 +49,12 @@ class RegionTool(Tool):
         return self._exclude is not None
 
     def drag(self, point: Point) -> None:
-        (left, right), (top, bottom) = (sorted(ends) for ends in zip(self._start, point, strict=True))
-        self._drawing = Region(left, top, right, bottom, bool(self._exclude))
+        self._drawing = Region.between(self._start, point, exclude=bool(self._exclude))
 
     def drop(self, point: Point) -> None:
         drawn, self._drawing, on_slo = self._drawing, None, self._on_slo
         self._arm(None)
-        if drawn and min(drawn.right - drawn.left, drawn.bottom - drawn.top) * self._view.zoom > _LEAST_SIDE:
+        if drawn and drawn.shorter_side * self._view.zoom > _LEAST_SIDE:
             key = "floating_regions" if on_slo else "reference_regions"
             if region := (self._pose and drawn.mapped(self._pose.inverse) if on_slo else drawn):
                 self._form.set_regions(self._form.regions | {key: (*self._form.regions.get(key, ()), region)})
@@ -70,9 +69,7 @@ class RegionTool(Tool):
             painter.drawPolygon([self._view.to_view(corner) for corner in outline])
         of_slo = (self._pose and region.mapped(self._pose) for region in self._form.regions.get("floating_regions", ()))
         for region in filter(None, (*self._form.regions.get("reference_regions", ()), *of_slo, self._drawing)):
-            box = QRectF(
-                self._view.to_view((region.left, region.top)), self._view.to_view((region.right, region.bottom))
-            )
+            box = self._view.box_of(region)
             for stroke in haloed_pens("check" if region.exclude else "accent", dashed=region.exclude):
                 painter.setPen(stroke)
                 painter.drawRect(box)

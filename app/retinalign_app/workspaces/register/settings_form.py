@@ -5,14 +5,17 @@ from typing import Any, get_args
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLabel, QToolButton, QWidget
 
+from retinalign.density.table import ESTIMATOR_GROUPS
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping
-from retinalign.images.prepared import Channel, Region
+from retinalign.images.prepared import Channel
+from retinalign.images.region import Region
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.registration.choices import CHOICES
 from retinalign.registration.settings import RANGE_LIMITS, Settings
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import check_box, column, combo, frame, label, named, number, row
+from retinalign_app.widgets.grouped_combo import GroupedCombo
 
 _TITLES = {
     "preset": "Preset",
@@ -66,7 +69,13 @@ class SettingsForm(QWidget):
         self._given: Mapping | None = None
         self._filling = False
         self.lists = {
-            name: combo(title, CHOICES[name], f"{title}: see the line below") for name, title in _TITLES.items()
+            name: combo(
+                title,
+                CHOICES[name],
+                f"{title}: see the line below",
+                GroupedCombo(ESTIMATOR_GROUPS) if name == "estimator" else None,
+            )
+            for name, title in _TITLES.items()
         }
         self._summaries = {name: label(role="muted", wrap=True) for name in _TITLES}
         self._pyramid = combo(

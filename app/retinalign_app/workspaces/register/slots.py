@@ -12,6 +12,7 @@ from retinalign.display.overlay import Scene, Style
 from retinalign.display.report import DISCLAIMER, describe_image
 from retinalign.storage.annotation import Side
 from retinalign.storage.project_file import PROJECT_SUFFIX
+from retinalign.storage.tables import TABLE_SUFFIXES
 from retinalign_app.jobs.session import SIDE_NAMES, SIDES
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.theme import icon
@@ -28,7 +29,7 @@ def dropped_paths(mime: QMimeData) -> list[Path]:
 
 def is_image_path(path: Path) -> bool:
     """Anything but a folder, a project or a manifest: a DICOM file may have any suffix."""
-    return not path.is_dir() and path.suffix.lower() not in (PROJECT_SUFFIX, ".csv")
+    return not path.is_dir() and path.suffix.lower() not in (PROJECT_SUFFIX, *TABLE_SUFFIXES)
 
 
 class DropTarget(QToolButton):

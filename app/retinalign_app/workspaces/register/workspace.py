@@ -15,6 +15,7 @@ from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
 from retinalign.registration.verdict import Verdict
 from retinalign.scoring.measures import find_measure
+from retinalign.storage.project import Pair, Project
 from retinalign.version import ALGORITHM_VERSION
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
@@ -56,7 +57,7 @@ class RegisterWorkspace(Workspace):
         self._moment: Mapping | None = None
         self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
-        self.overlay, self.live = OverlayView(context.complain), LivePanel(context)
+        self.overlay, self.live = OverlayView(self.document, context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
         self.overlay.view.tool = self.regions = RegionTool(self.overlay.view, self.form)
         self.layers = Layers(context, self.overlay)
@@ -66,9 +67,7 @@ class RegisterWorkspace(Workspace):
         )
         self.cancel_action = action(self, "&Cancel", self.cancel, "Esc", "stop", "Stop the run")
         self._remove = action(self, "Re&move the selected run", self._remove_run, picture="delete")
-        self._by_hand = action(
-            self, "Align by &hand", lambda: context.workspace_wanted.emit("Annotate"), picture="landmarks"
-        )
+        self._by_hand = action(self, "Align by &hand", context.rescue_wanted.emit, picture="landmarks")
         self._show_live = action(
             self, "&Live plots", self._toggle_live, "Ctrl+L", tip="Show or hide the surface and its companions"
         )
@@ -78,6 +77,7 @@ class RegisterWorkspace(Workspace):
         self._toggle_live()
         self.session.changed.connect(self._follow_images)
         self.document.changed.connect(self._follow_document)
+        self.document.replaced.connect(self._hold_back)
         self.runner.busy_changed.connect(self._follow_runner)
         self.form.changed.connect(self._refresh)
         self.runs.picked.connect(self._pick)
@@ -136,7 +136,7 @@ class RegisterWorkspace(Workspace):
             return register(canvases[0].prepared, canvases[1].prepared, settings=settings, progress=post)
 
         self.runner.start(
-            run, lambda result: self._finish(pair.id, result), lambda events: self._follow_run(events, settings)
+            run, lambda result: self._finish(pair, result), lambda events: self._follow_run(events, settings)
         )
         self._reviver.cancel()
         self.live.clear()
@@ -159,10 +159,13 @@ class RegisterWorkspace(Workspace):
         self._start_if_new()
 
     def _start_if_new(self) -> None:
-        """A pair that has just been opened needs no further click, unless adding a run would end what can be redone."""
-        pair = None if self.document.history.canRedo() else self.document.pair
+        """Images that have just been opened need no further click. Those of a project that is opened wait for one."""
+        pair = self.document.pair
         if self.isVisible() and pair and not pair.runs and (pair.id, pair.reference, pair.floating) not in self._begun:
             self.start()
+
+    def _hold_back(self, project: Project) -> None:
+        self._begun = {(pair.id, pair.reference, pair.floating) for pair in project.pairs}
 
     def _start_from_click(self, pose: Mapping | None) -> None:
         if pose is not None and self.run is not None and not self.runner.busy:
@@ -185,9 +188,9 @@ class RegisterWorkspace(Workspace):
         self._moment = steps.best(find_measure(settings.measure).maximised)
         self._preview(None)
 
-    def _finish(self, pair_id: str, result: Result) -> None:
+    def _finish(self, pair: Pair, result: Result) -> None:
         self.result = result
-        self.document.add_run(pair_id, result.run)
+        self.document.add_run(pair, result.run)
 
     def _follow_runner(self, busy: bool) -> None:
         self.overlay.view.draft, self._moment, self.regions.candidates = busy, None, ()
@@ -204,7 +207,6 @@ class RegisterWorkspace(Workspace):
         if (showing := pair and (pair.id, pair.reference, pair.floating)) != self._showing:
             self._showing = showing
             self.form.forget_pair()
-            self.layers.remove()
         self._known_runs = pair.runs if pair else ()
         self._pick(self._known_runs[-1] if self._known_runs else None)
         self._start_if_new()
@@ -282,6 +284,8 @@ class RegisterWorkspace(Workspace):
         view.update()
         if pose is not None:
             self.live.show_pose(pose)
+            if self.isVisible() and self.runner.busy:
+                self.context.note_result_seen()
 
     def _images_differ(self) -> bool:
         canvases, run = self.session.canvases, self.run
@@ -303,8 +307,8 @@ class RegisterWorkspace(Workspace):
         self.live.show_truth(truth and truth.transform)
         if busy:
             return
-        if self.isVisible() and self.document.pair and run is not None and not run.manual:
-            self.context.seen_automatic.add(self.document.pair.id)
+        if self.isVisible() and run is not None and not run.manual:
+            self.context.note_result_seen()
         self.runs.show_runs(self._known_runs, run, truth)
         if run is None:
             self.verdict.show_message("Press Register to align the two images.")

@@ -1,5 +1,6 @@
 """The settings that a study crosses, and what it writes."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Signal
@@ -38,13 +39,16 @@ class PlanPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.lists = {name: TickList(title, CHOICES.get(name, _PYRAMID)) for name, title in _TITLES.items()}
-        self.save_images = check_box("Write every registered image", "Into the images folder of the study")
+        self.save_images = check_box(
+            "Write the registered images", "Into the images folder of the study, except for failures"
+        )
         self.names = check_box(
             "Name the pairs in the report", "File names may identify patients, so the report uses numbers by default"
         )
         self.quick_actions = [
             action(self, name, partial(self.apply, plan), tip=tip) for name, (tip, plan) in _QUICK_PLANS.items()
         ]
+        self._given: Sequence[Settings] = ()
         parts = {}
         for name, ticks in self.lists.items():
             line_height = self.fontMetrics().height() + 4
@@ -52,7 +56,7 @@ class PlanPanel(QWidget):
             ticks.setMinimumHeight(lines * line_height + 4)
             if name != "estimator":
                 ticks.setMaximumHeight(max(lines, 3) * line_height + 4)
-            ticks.itemChanged.connect(self.changed)
+            ticks.itemChanged.connect(self._edited)
             parts[name] = column(label(_TITLES[name], "muted"), ticks, spacing=2)
         self.setLayout(
             column(
@@ -73,6 +77,20 @@ class PlanPanel(QWidget):
         for name, ticks in self.lists.items():
             ticks.tick(plan.get(name, ()))
         self.blockSignals(False)
+        self._edited()
+
+    def show_settings(self, settings: Sequence[Settings]) -> None:
+        """An earlier study's. They are run as they are, even if ticks cannot say all of them, until a tick changes."""
+        plan = {"preset": [each.preset for each in settings]}
+        for name in set(_TITLES) - {"preset"}:
+            if any(getattr(each, name) != getattr(Settings.of(each.preset), name) for each in settings):
+                values = [getattr(each, name) for each in settings]
+                plan[name] = [("on" if value else "off") if isinstance(value, bool) else value for value in values]
+        self.apply(plan)
+        self._given = settings
+
+    def _edited(self) -> None:
+        self._given = ()
         self.changed.emit()
 
     @property
@@ -80,8 +98,8 @@ class PlanPanel(QWidget):
         total = 1
         for ticks in self.lists.values():
             total *= len(ticks.ticked) or 1
-        return total
+        return len(self._given) or total
 
     def settings(self) -> tuple[Settings, ...]:
         ticked = {name: ticks.ticked for name, ticks in self.lists.items()}
-        return cross(**ticked | {"pyramid": [word == "on" for word in ticked["pyramid"]]})
+        return tuple(self._given) or cross(**ticked | {"pyramid": [word == "on" for word in ticked["pyramid"]]})

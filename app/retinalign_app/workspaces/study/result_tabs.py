@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QModelIndex, Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from retinalign.study.pairs import Pairing, StudyPair
@@ -33,10 +33,10 @@ _NEEDS_TRUTH = "This needs a finished study whose pairs have ground truth."
 
 
 class ResultTabs(QTabWidget):
-    """`pair_chosen` carries the index of a pair, and `row_chosen` a row."""
+    """`pair_chosen` carries the index of a pair, and `row_chosen` a row's pair and the key of its run."""
 
     pair_chosen = Signal(int)
-    row_chosen = Signal(object)
+    row_chosen = Signal(StudyPair, str)
 
     def __init__(self, context: Context, annotate_button: QWidget) -> None:
         super().__init__(documentMode=True)
@@ -44,6 +44,7 @@ class ResultTabs(QTabWidget):
         self.tabBar().setDrawBase(False)
         self._context = context
         self.rows: list[Row] = []
+        self._pairs: Sequence[StudyPair] = ()
         self.study: Study | None = None
         self._folder = Path()
         self.pair_table = DataTable("Pairs", _NO_PAIRS)
@@ -70,8 +71,20 @@ class ResultTabs(QTabWidget):
             self.addTab(frame(page), title)
         self._sheet_setting.currentIndexChanged.connect(self._show_sheet)
         self.pair_table.activated.connect(lambda index: self.pair_chosen.emit(self.pair_table.source_row(index)))
-        self.results.activated.connect(lambda index: self.row_chosen.emit(self.rows[self.results.source_row(index)]))
-        self.sheet.activated.connect(lambda index: self.row_chosen.emit(self.sheet.row_at(index)))
+        self.results.activated.connect(self._choose_result)
+        self.sheet.activated.connect(lambda index: self._choose(self.sheet.row_at(index)))
+        self.currentChanged.connect(self._note_seen)
+
+    def _choose_result(self, index: QModelIndex) -> None:
+        if self.rows:
+            self._choose(self.rows[self.results.source_row(index)])
+
+    def _choose(self, chosen: Row) -> None:
+        self.row_chosen.emit(self._pairs[chosen.pair], chosen.key)
+
+    def _note_seen(self) -> None:
+        if self.study is not None and self.currentWidget().isAncestorOf(self.sheet):
+            self._context.annotator.note_seen(*self.study.pairs)
 
     def show_pairing(self, pairing: Pairing) -> None:
         lines = [
@@ -90,10 +103,14 @@ class ResultTabs(QTabWidget):
         self.setCurrentIndex(1)
 
     def add_rows(self, rows: list[Row], pairs: Sequence[StudyPair], labels: Sequence[str]) -> None:
-        self.rows += rows
+        self.rows, self._pairs = self.rows + rows, pairs
         self.results.append_lines([_result_line(each, pairs[each.pair].name, labels[each.setting]) for each in rows])
 
     def show_study(self, study: Study, table: Table, differences: Table, folder: Path) -> None:
+        """The whole of a folder, which may hold more than was just run."""
+        if len(study.rows) != len(self.rows) or list(study.pairs) != list(self._pairs):
+            self.expect_rows()
+            self.add_rows(list(study.rows), study.pairs, study.labels)
         self.study, self._folder = study, folder
         self.summary.show_lines(table)
         self.differences.show_lines(differences)
@@ -101,6 +118,12 @@ class ResultTabs(QTabWidget):
         self.curves.show_figure(study.success_curves() if study.has_truth else None)
         self._sheet_setting.addItems(study.labels)
         self._sheet_setting.setCurrentIndex(study.best_setting)
+        self.setCurrentIndex(2)
+
+    def show_tables(self, results: Table, summary: Table) -> None:
+        """Those of a folder of version 1, whose rows lead to no pair."""
+        self.results.show_lines(results)
+        self.summary.show_lines(summary)
         self.setCurrentIndex(2)
 
     @property

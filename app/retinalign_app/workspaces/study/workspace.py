@@ -14,9 +14,11 @@ from retinalign.registration.settings import Settings
 from retinalign.storage.project import Project
 from retinalign.study.adoption import adopted
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
+from retinalign.study.record import is_study_folder, read_study
 from retinalign.study.runner import StudyProgress, run_study
 from retinalign.study.store import open_store
 from retinalign.study.summary import Study, Table
+from retinalign.study.upgrading import written_table
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
@@ -32,9 +34,12 @@ from retinalign_app.widgets.controls import (
     scrolling,
     splitter,
 )
+from retinalign_app.widgets.dialogs import TABLE_PATTERNS
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.study.plan_panel import PlanPanel
 from retinalign_app.workspaces.study.result_tabs import ResultTabs
+
+_FROM_VERSION_1 = "Version 1 did not record this study's pairs. To go on with it, choose them again and run it here."
 
 
 class StudyWorkspace(Workspace):
@@ -56,8 +61,8 @@ class StudyWorkspace(Workspace):
         self.runner.busy_changed.connect(self._refresh)
         self.plan.changed.connect(self._refresh)
         self.tabs.currentChanged.connect(self._refresh)
-        self.tabs.pair_chosen.connect(lambda index: self._open([index], "Annotate"))
-        self.tabs.row_chosen.connect(lambda chosen: self._open([chosen.pair], "Register", chosen.key))
+        self.tabs.pair_chosen.connect(lambda index: self._open(self.pairs[index : index + 1], "Annotate"))
+        self.tabs.row_chosen.connect(lambda pair, key: self._open([pair], "Register", key))
         self._refresh()
 
     def _make_actions(self) -> None:
@@ -66,7 +71,7 @@ class StudyWorkspace(Workspace):
             action(
                 self,
                 "A &manifest…",
-                lambda: self.open_source(dialogs.file("Open a manifest", "Tables (*.csv *.tsv *.txt)", "studies")),
+                lambda: self.open_source(dialogs.file("Open a manifest", f"Tables ({TABLE_PATTERNS})", "studies")),
             ),
             action(
                 self,
@@ -87,14 +92,14 @@ class StudyWorkspace(Workspace):
         self._choose_folder = action(
             self,
             "Results &folder…",
-            self._ask_folder,
+            self._browse_results,
             picture="open",
-            tip="Where results are stored, and a study resumes from",
+            tip="Choose where results go, or open an earlier study",
         )
         self.annotate = action(
             self,
             "&Annotate these pairs",
-            lambda: self._open(range(len(self.pairs)), "Annotate"),
+            lambda: self._open(self.pairs, "Annotate"),
             picture="landmarks",
             tip="Add them to the project, and walk through them",
         )
@@ -135,6 +140,35 @@ class StudyWorkspace(Workspace):
     def export_entries(self) -> MenuEntries:
         return [self._export, self._report]
 
+    def open_paths(self, paths: Sequence[Path]) -> None:
+        """What was dropped: an earlier study, or a source of pairs."""
+        if len(paths) == 1 and is_study_folder(paths[0]):
+            self._reopen(paths[0])
+        else:
+            self.open_source(*paths)
+
+    def _reopen(self, folder: Path) -> None:
+        def read(_: Post) -> tuple[Study, Table, Table]:
+            study = read_study(folder)
+            if study.rows:
+                return study, study.table(), study.differences()
+            return study, written_table(folder / "results.csv"), written_table(folder / "summary.csv")
+
+        def show(outcome: tuple[Study, Table, Table]) -> None:
+            study, first, second = outcome
+            self.show_pairing(Pairing(tuple(study.pairs or self.pairs)))
+            self.folder = folder
+            if study.settings:
+                self.plan.show_settings(study.settings)
+            if study.rows:
+                self.tabs.show_study(study, first, second, folder)
+            elif first:
+                self.tabs.show_tables(first, second)
+                self.context.notice.tell(_FROM_VERSION_1, mark="info")
+            self._refresh()
+
+        self._finder.start(read, show)
+
     def open_source(self, source: Path | None, floating_folder: Path | None = None) -> None:
         if source is not None:
             self._find(partial(find_pairs, source, floating_folder))
@@ -170,12 +204,15 @@ class StudyWorkspace(Workspace):
         self.tabs.show_pairing(pairing)
         self._refresh()
 
-    def _ask_folder(self) -> None:
-        self.folder = (
-            self.context.dialogs.folder("A folder for the results; choose an earlier study's to resume it", "results")
-            or self.folder
-        )
-        self._refresh()
+    def _ask_folder(self) -> Path | None:
+        return self.context.dialogs.folder("A folder for the results, or an earlier study's", "results")
+
+    def _browse_results(self) -> None:
+        if (folder := self._ask_folder()) and is_study_folder(folder):
+            self._reopen(folder)
+        else:
+            self.folder = folder or self.folder
+            self._refresh()
 
     def start(self) -> None:
         try:
@@ -183,8 +220,7 @@ class StudyWorkspace(Workspace):
         except SettingsError as error:
             self.context.complain(error)
             return
-        if self.folder is None:
-            self._ask_folder()
+        self.folder = self.folder or self._ask_folder()
         if self._from_project:  # its annotations may have changed since it was chosen
             self.show_pairing(Pairing(project_pairs(self.document.project)))
             self._from_project = True
@@ -194,7 +230,8 @@ class StudyWorkspace(Workspace):
         save_images, names = self.plan.save_images.isChecked(), self.plan.names.isChecked()
 
         def run(post: Post) -> tuple[Study, Table, Table]:
-            study = run_study(pairs, folder, settings, save_images=save_images, names=names, progress=post)
+            run_study(pairs, folder, settings, save_images=save_images, names=names, progress=post)
+            study = read_study(folder)
             return study, study.table(), study.differences()
 
         def finish(outcome: tuple[Study, Table, Table]) -> None:
@@ -246,7 +283,7 @@ class StudyWorkspace(Workspace):
         if self._paused:
             return f"Paused after {done:,} of {pairs * len(self._settings):,} runs."
         if self.tabs.study is not None:
-            return f"Finished {done:,} runs."
+            return f"{done:,} of {len(self.tabs.study.pairs) * len(self.tabs.study.settings):,} runs are finished."
         return f"Pairs × settings: {pairs:,} × {self.plan.count:,} = {pairs * self.plan.count:,} runs."
 
     def _open_report(self) -> None:
@@ -257,9 +294,9 @@ class StudyWorkspace(Workspace):
                 f"No browser could be started. The report is {self.folder / 'report.html'}.", mark="info"
             )
 
-    def _open(self, indices: Sequence[int], workspace: str, key: str = "") -> None:
+    def _open(self, pairs: Sequence[StudyPair], workspace: str, key: str = "") -> None:
         """Add pairs of the study to the project, with the stored run of a row, and go to the first."""
-        pairs, folder = [self.pairs[index] for index in indices if index < len(self.pairs)], self.folder
+        folder = self.folder
 
         def read(_: Post) -> Callable[[Project], tuple[Project, str]]:
             if not key or folder is None:

@@ -1,0 +1,63 @@
+"""Who is annotating, and which pairs' automatic results they have seen. Neither undo nor a restart takes that back."""
+
+import contextlib
+import getpass
+import hashlib
+from typing import Protocol
+
+from PySide6.QtCore import QObject, Signal
+
+from retinalign.storage.project import ImageLink
+from retinalign_app.document.preferences import Preferences, data_folder
+
+
+class Linked(Protocol):
+    """A pair of a project or of a study."""
+
+    @property
+    def reference(self) -> ImageLink | None: ...
+
+    @property
+    def floating(self) -> ImageLink | None: ...
+
+
+class Annotator(QObject):
+    renamed = Signal()
+
+    def __init__(self, parent: QObject, preferences: Preferences) -> None:
+        super().__init__(parent)
+        self._preferences, self._path = preferences, data_folder() / "seen.txt"
+        self.name = preferences.text("annotator") or _login_name()
+        self._seen: set[str] = set()
+        with contextlib.suppress(OSError):
+            self._seen.update(self._path.read_text("ascii", "replace").split())
+
+    def rename(self, name: str) -> None:
+        self.name = name.strip() or self.name
+        self._preferences.store("annotator", self.name)
+        self.renamed.emit()
+
+    def note_seen(self, *pairs: Linked) -> None:
+        """Until the window closes it counts for any name, since the same person may type another."""
+        fresh = {mark for pair in pairs for mark in _marks(self.name, pair)} - self._seen
+        self._seen.update(fresh, *(_marks("", pair) for pair in pairs))
+        if fresh:
+            with contextlib.suppress(OSError), self._path.open("a", encoding="ascii") as file:
+                file.writelines(f"{mark}\n" for mark in fresh)
+
+    def has_seen(self, pair: Linked) -> bool:
+        return not self._seen.isdisjoint(_marks(self.name, pair) | _marks("", pair))
+
+
+def _marks(name: str, pair: Linked) -> set[str]:
+    """Hashes, by the images' paths and by their content, in either order."""
+    links = [link for link in (pair.reference, pair.floating) if link]
+    ways = (sorted(f"{link.path}:{link.frame}" for link in links), sorted(link.key for link in links))
+    return {hashlib.sha256(ascii((name, way)).encode()).hexdigest()[:24] for way in ways}
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "Annotator"

@@ -1,0 +1,129 @@
+"""Every pair, setting and result that a study's folder has held, so that a later run on fewer loses none."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from retinalign.errors import InputError
+from retinalign.reading import PathLike
+from retinalign.registration.settings import Settings
+from retinalign.storage import schema
+from retinalign.storage.documents import read_document, to_json
+from retinalign.storage.project import ImageLink
+from retinalign.storage.project_file import relative_path
+from retinalign.study.pairs import StudyPair
+from retinalign.study.rows import ERROR, Row, error_row, row_of, without_files
+from retinalign.study.store import STORE_NAME, Store, open_store
+from retinalign.study.summary import Study
+
+Hashes = tuple[str, str]
+
+
+class Record:
+    """Pairs and settings keep their places, by which the results and their files are numbered."""
+
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store, self._folder = store, folder.resolve()
+        stored = [read_document(schema.StudyPair, STORE_NAME, data, self._read_pair) for data in store.plan("pair")]
+        self.pairs, self._hashes = [pair for pair, _ in stored], [hashes for _, hashes in stored]
+        self.settings: list[Settings] = [
+            read_document(schema.StudySettings, STORE_NAME, data, lambda each: schema.from_stored(each.settings))
+            for data in store.plan("settings")
+        ]
+
+    def add_pairs(self, pairs: Sequence[StudyPair], hashes: Sequence[Hashes]) -> list[int]:
+        """Their places. One that has the paths or the content of an earlier pair takes its place."""
+        earlier: dict[object, list[int]] = {}
+        for place, known in enumerate(zip(self.pairs, self._hashes, strict=True)):
+            for mark in _marks(*known):
+                earlier.setdefault(mark, []).append(place)
+        places: dict[int, None] = {}
+        for pair, content in zip(pairs, hashes, strict=True):
+            alike = (place for mark in _marks(pair, content) for place in earlier.get(mark, ()) if place not in places)
+            place = next(alike, len(self.pairs))
+            self.pairs[place : place + 1], self._hashes[place : place + 1], places[place] = [pair], [content], None
+            self._store.set_plan("pair", place, self._pair_bytes(pair, content))
+        return list(places)
+
+    def add_settings(self, settings: Sequence[Settings]) -> list[int]:
+        places: list[int] = []
+        for each in settings:
+            alike = (place for place, known in enumerate(self.settings) if known == each and place not in places)
+            places.append(place := next(alike, len(self.settings)))
+            self.settings[place : place + 1] = [each]
+            self._store.set_plan("settings", place, to_json(schema.StudySettings(settings=schema.to_stored(each))))
+        return places
+
+    def add_row(self, row: Row) -> None:
+        problem = without_files(row.reason, self.pairs[row.pair]) if row.verdict == ERROR else ""
+        self._store.set_result(row.pair, row.setting, row.key, problem, row.errors)
+
+    def study(self, known: Iterable[Row] = ()) -> Study:
+        """`known` rows need not be read again."""
+        at_hand, rows = {(row.pair, row.setting): row for row in known if row.verdict != ERROR}, []
+        for pair, setting, key, problem, errors in self._store.results():
+            if (pair, setting) in at_hand:
+                rows.append(at_hand[pair, setting])
+            elif run := self._store.run(key):
+                rows.append(row_of(pair, setting, key, run, errors))
+            else:
+                rows.append(error_row(pair, setting, self.pairs[pair], problem or "Its stored run is damaged."))
+        return Study(self.pairs, self.settings, rows)
+
+    def _pair_bytes(self, pair: StudyPair, hashes: Hashes) -> bytes:
+        def stored(link: ImageLink) -> schema.ImageLink:
+            path = relative_path(link.file, self._folder) if link.file else link.path
+            return schema.ImageLink(path, link.sha256, link.frame)
+
+        return to_json(
+            schema.StudyPair(
+                name=pair.name,
+                reference=stored(pair.reference),
+                floating=stored(pair.floating),
+                hashes=hashes,
+                landmarks=None if pair.landmarks is None else relative_path(pair.landmarks, self._folder),
+                annotation=schema.to_stored(pair.annotation),
+                scale=pair.scale,
+                corrections=schema.to_stored(pair.corrections),
+            )
+        )
+
+    def _read_pair(self, stored: schema.StudyPair) -> tuple[StudyPair, Hashes]:
+        def link(each: schema.ImageLink) -> ImageLink:
+            found: ImageLink = schema.from_stored(each)
+            return found if found.is_built_in else dataclasses.replace(found, path=absolute(found.path))
+
+        def absolute(path: str) -> str:
+            return os.path.normpath(self._folder / path)
+
+        return StudyPair(
+            stored.name,
+            link(stored.reference),
+            link(stored.floating),
+            Path(absolute(stored.landmarks)) if stored.landmarks else None,
+            schema.from_stored(stored.annotation),
+            stored.scale,
+            corrections=schema.from_stored(stored.corrections),
+        ), stored.hashes
+
+
+def is_study_folder(path: Path) -> bool:
+    return (path / STORE_NAME).is_file()
+
+
+def read_study(folder: PathLike) -> Study:
+    """The pairs, settings and results in a study's folder. Its images need not be there."""
+    folder = Path(folder)
+    if not is_study_folder(folder):
+        raise InputError(f"{folder.name} is not a study's folder: it has no {STORE_NAME}.")
+    with open_store(folder) as store:
+        return Record(store, folder).study()
+
+
+def _marks(pair: StudyPair, hashes: Hashes) -> list[object]:
+    """What a pair is known by, the surest first: a manifest may list the same images under several names."""
+    links = (pair.reference, pair.floating)
+    by_path = tuple((os.path.realpath(link.path) if link.file else link.path, link.frame) for link in links)
+    by_content = tuple((digest or link.path, link.frame) for digest, link in zip(hashes, links, strict=True))
+    return [(pair.name, by_path), (pair.name, by_content), by_path, by_content]
