@@ -1,16 +1,24 @@
 """Are captions on real images illegible in all that is exported, and is clean retina left alone?
 
-python tests/benchmarks/captions.py [--seed N] FONT_FILES...
+python tests/benchmarks/captions.py [--seed N] [--count N] FONT_FILES...
 """
 
+import argparse
 import string
+import tempfile
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 from datasets import data_folder
 from PIL import ImageFont
+from reporting import check, describe_machine, finish, note
 
-from lettering import Caption, lettered
+import retinalign as ra
+from lettering import Caption, is_legible, lettered
+from retinalign.display.overlay import Scene, Style
+from retinalign.images.prepared import PreparedImage
+from retinalign.storage.exports import blanked
 
 SETS = ("fundus-slo", "fundus-angiogram", "fire-p", "wide-field", "small-field", "infant-series", "unlabelled")
 NAMES = ("Li", "Wu", "Ng", "DOE", "Jane", "Müller", "Okafor", "SMITH", "García", "Ito", "Ali", "Kim", "O'Neil", "Ivy")
@@ -68,3 +76,48 @@ def captioned_images(count, fonts, seed):
             if (caption := _caption(pixels, fonts, random)) and all(_apart(caption, other) for other in captions):
                 captions.append(caption)
         yield path, lettered(pixels, captions, int(random.integers(70, 96)) * (random.random() < 0.5)), captions
+
+
+def shared_pictures(pixels):
+    """The image as the SLO and as the fundus of each kind of picture, all in its own pixels."""
+    image = PreparedImage(ra.Image(pixels))
+    result = ra.assess(image, image, np.eye(3))
+    with tempfile.TemporaryDirectory() as folder:
+        ra.export_result(result, folder)
+        yield from (iio.imread(Path(folder, name)) for name in ("registered.tif", "overlay.png"))
+    yield Scene.of(result).export(result.run.assessment, Style("green-magenta"))
+
+
+def measure_captions(count, fonts, seed):
+    before = after = 0
+    for path, pixels, captions in captioned_images(count, fonts, seed):
+        pictures = list(shared_pictures(pixels))
+        for caption in captions:
+            before += is_legible(caption, pixels, pixels)
+            if any(is_legible(caption, pixels, picture) for picture in pictures):
+                after += 1
+                print(f"Legible: {caption.text!r}, {caption.font.size} px, ink {np.array(caption.ink)}, on {path.name}")
+    note(f"Of {count} captions, legible with nothing hidden", before)
+    check(f"Of {count} captions, legible in any exported picture", after, "≤", count / 100)
+
+
+def measure_clean_images():
+    shares = {}
+    for path in {path.read_bytes(): path for group in real_images() for path in group}.values():
+        image = PreparedImage(ra.load_image(path))
+        shares[path.name] = 100 * (1 - blanked(image).opaque.sum() / np.count_nonzero(image.hiding.field > 127))
+    touched = {name: round(float(share), 3) for name, share in shares.items() if share}
+    print(f"Something is hidden in {len(touched)} of {len(shares)} images, in % of the field: {touched}")
+    check("Hidden of the field of images without captions, at worst", max(shares.values()), "≤", 0.1, "%")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fonts", nargs="+")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=500)
+    options = parser.parse_args()
+    describe_machine()
+    measure_clean_images()
+    measure_captions(options.count, options.fonts, options.seed)
+    finish()

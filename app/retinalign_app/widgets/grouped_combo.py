@@ -20,7 +20,7 @@ class GroupedCombo(QComboBox):
 
     def showPopup(self) -> None:
         popup = QFrame(self, Qt.WindowType.Popup)
-        popup.setObjectName("card")
+        popup.setObjectName("popup")
         popup.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         columns: list[list[QWidget]] = [[]]
         for heading, values in self._groups.items():

@@ -6,6 +6,7 @@ Grids and scan lines match each other better than vessels do, and captions name 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,17 +26,28 @@ _LONGEST_TILE, _SMALLEST_SIDE = 1024, 200
 _TILE_OVERHEAD = 12_000
 # In log-odds: a stroke or a caption must be sure somewhere, and then reaches as far as it is likely.
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
-_LIKELY_TEXT, _SURE_TEXT = -1.5, 3.0
-# Before a picture is shared, text that is only probable counts too if it is surely ink.
-_PROBABLE_TEXT = 0.0
-# Halved images are searched only for very large letters, about which the network has no doubt.
-_SURE_LARGE_TEXT = 5.0
+_LIKELY_TEXT = -1.5
 # In grey levels. The faintest captions that can be read stand out by nearly twice this.
 _FAINTEST_TEXT = 16.0
 _CAPTION_MARGIN = 3
 _LEAST_CONTRAST = 10.0
 # In cells of the text scores.
 _PIECE = 24
+
+
+class TextRule(NamedTuple):
+    """The score that makes a caption, anywhere and on a sure stroke, and its least height in cells of the scores."""
+
+    sure: float = 3.0
+    sure_on_ink: float = 3.0
+    least_height: int = 1
+
+
+_FOR_MATCHING = TextRule()
+# Before a picture is shared, text that is only probable counts too if it is surely ink.
+_FOR_SHARING = TextRule(sure_on_ink=0.0)
+# Halved copies are searched for very large letters alone, about which the network has no doubt.
+_FOR_LARGE_LETTERS = TextRule(sure=5.0, least_height=5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +63,11 @@ def find_ink(
     within: Array,
     sharpness: float,
     to_levels: Callable[[Array], Array] = np.asarray,
-    sure_text: tuple[float, float] = (_SURE_TEXT, _SURE_TEXT),
+    rule: TextRule = _FOR_MATCHING,
 ) -> Ink:
     """Search (H, W, C) pixels wherever a mask of the same frame, at any resolution, is true.
 
     `to_levels` brings a part of the pixels to a 0-255 scale, on which ink stands out by `sharpness` at least.
-    `sure_text` is the score that makes a caption: anywhere, and on a sure stroke.
     """
     height, width = pixels.shape[:2]
     strokes = np.zeros((-(-height // 2), -(-width // 2)), bool)
@@ -70,7 +81,10 @@ def find_ink(
         is_ink = stroke_scores > _SURE_STROKE
         place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True
         on_ink = is_ink.reshape(len(text_scores), 2, -1, 2).any(axis=(1, 3))
-        text = _sure_parts(text_scores > _LIKELY_TEXT, text_scores > np.where(on_ink, sure_text[1], sure_text[0]))
+        text = _sure_parts(text_scores > _LIKELY_TEXT, text_scores > np.where(on_ink, rule.sure_on_ink, rule.sure))
+        for t, b, l, r in _boxes(text):  # noqa: E741
+            if min(b - t, r - l) < rule.least_height:
+                text[t:b, l:r] = 0
         return [
             _grown(
                 (top + 4 * t, top + 4 * b, left + 4 * l, left + 4 * r),
@@ -86,10 +100,10 @@ def find_ink(
 
 def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> list[Box]:
     """Boxes around all text, from the smallest at full resolution to the largest in halved copies."""
-    boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, (_SURE_TEXT, _PROBABLE_TEXT)).captions)
+    boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, _FOR_SHARING).captions)
     for smaller in _halvings(pixels):
         down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
-        found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, (_SURE_LARGE_TEXT, _SURE_TEXT)).captions
+        found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, _FOR_LARGE_LETTERS).captions
         boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
     return boxes
 
