@@ -58,6 +58,7 @@ def test_points_carry_their_other_columns(text, name, others, result, tmp_path):
     [
         ("name,x,y\na,1,2\nTotal,1,2\n", "line 3: 'Total' looks like a summary"),
         (" ,Label,X,Y\n1,a,1,2\n2,Mean,1,2\n3,SD,0,0\n", "line 3: 'Mean' looks like a summary"),
+        ("name,x,y\na,1,2\nchecked by AB\n", "line 3: it has too few cells"),
         ("X (mm),Y (mm)\n1,2\n", "line 1: the column 'X .mm.' is not in pixels"),
         ("Area,Mean\n1,2\n3,4\n", "neither a grid of numbers nor a table with the columns x and y"),
     ],
@@ -88,6 +89,16 @@ def test_a_grid_reads_alike_with_and_without_labels(header, index, tmp_path):
     (tmp_path / "grid.csv").write_text("\n".join([*[header] * bool(header), *rows]))
     expected = [[1.5, 2, 3], [4, np.nan, 6], [7, 8, 9]]
     assert np.array_equal(ra.read_layer(tmp_path / "grid.csv").pixels, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("text", ["1,2,\n3,4,\n", "1,2\n3,4\n,\n,\n"])
+def test_blanks_at_the_end_of_a_grid_count_only_if_they_give_its_image_the_right_shape(text, tmp_path):
+    (tmp_path / "grid.csv").write_text(text)
+    assert ra.read_layer(tmp_path / "grid.csv", covers=(300, 300)).pixels.tolist() == [[1, 2], [3, 4]]
+    whole = (text.count("\n"), text.split()[0].count(",") + 1)
+    assert ra.read_layer(tmp_path / "grid.csv", covers=whole).shape == whole
+    with pytest.raises(ra.RetinalignError, match="ends in blank rows or columns"):
+        ra.read_layer(tmp_path / "grid.csv")
 
 
 def test_a_ramp_is_data_and_a_first_row_that_may_be_either_is_refused(tmp_path):

@@ -28,11 +28,11 @@ _TILE_OVERHEAD = 12_000
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
 _LIKELY_TEXT = -1.5
 # In grey levels. The faintest captions that can be read stand out by nearly twice this.
-_FAINTEST_TEXT = 16.0
+_FAINTEST_TEXT, _FAINTEST_HUE = 16.0, 20.0
 _CAPTION_MARGIN = 3
 _LEAST_CONTRAST = 10.0
-# In cells of the text scores.
-_PIECE = 24
+# In cells of the text scores. A dead pixel, with the ringing around it, is surely ink and can pass for a letter.
+_PIECE, _GLINT_CELLS = 24, 3
 
 
 class TextRule(NamedTuple):
@@ -46,6 +46,7 @@ class TextRule(NamedTuple):
 _FOR_MATCHING = TextRule()
 # Before a picture is shared, text that is only probable counts too if it is surely ink.
 _FOR_SHARING = TextRule(sure_on_ink=0.0)
+_FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0)
 # Halved copies are searched for very large letters alone, about which the network has no doubt.
 _FOR_LARGE_LETTERS = TextRule(sure=5.0, least_height=5)
 
@@ -81,10 +82,7 @@ def find_ink(
         is_ink = stroke_scores > _SURE_STROKE
         place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True
         on_ink = is_ink.reshape(len(text_scores), 2, -1, 2).any(axis=(1, 3))
-        text = _sure_parts(text_scores > _LIKELY_TEXT, text_scores > np.where(on_ink, rule.sure_on_ink, rule.sure))
-        for t, b, l, r in _boxes(text):  # noqa: E741
-            if min(b - t, r - l) < rule.least_height:
-                text[t:b, l:r] = 0
+        text = _text_parts(text_scores, on_ink, rule)
         return [
             _grown(
                 (top + 4 * t, top + 4 * b, left + 4 * l, left + 4 * r),
@@ -101,11 +99,18 @@ def find_ink(
 def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> list[Box]:
     """Boxes around all text, from the smallest at full resolution to the largest in halved copies."""
     boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, _FOR_SHARING).captions)
+    if pixels.shape[2] == 3:  # the network goes mostly by brightness, and green letters can be as bright as retina
+        boxes += find_ink(pixels, within, _FAINTEST_HUE, lambda part: _hue(to_levels(part)), _FOR_HUE).captions
     for smaller in _halvings(pixels):
         down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
         found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, _FOR_LARGE_LETTERS).captions
         boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
     return boxes
+
+
+def _hue(colour: Array) -> Array:
+    """Red against green, as a grey image."""
+    return np.asarray(np.clip(128 + (colour[..., :1].astype(np.float32) - colour[..., 1:2]) / 2, 0, 255))
 
 
 def _halvings(pixels: Array) -> Iterator[Array]:
@@ -171,6 +176,20 @@ def _cost(tiles: list[Box]) -> int:
         (bottom - top + 2 * _CONTEXT) * (right - left + 2 * _CONTEXT) + _TILE_OVERHEAD
         for top, bottom, left, right in tiles
     )
+
+
+def _text_parts(scores: Array, on_ink: Array, rule: TextRule) -> Array:
+    """A label for each line of text; 0 elsewhere."""
+    from scipy import ndimage
+
+    likely, sure = scores > _LIKELY_TEXT, scores > rule.sure
+    if (probable := on_ink & (scores > rule.sure_on_ink) & ~sure).any():
+        sure |= probable & ndimage.binary_opening(likely, np.ones((_GLINT_CELLS + 1,) * 2, bool))
+    parts = _sure_parts(likely, sure)
+    for top, bottom, left, right in _boxes(parts):
+        if min(bottom - top, right - left) < rule.least_height:
+            parts[top:bottom, left:right] = 0
+    return parts
 
 
 def _sure_parts(likely: Array, sure: Array) -> Array:

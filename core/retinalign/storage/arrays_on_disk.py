@@ -15,11 +15,16 @@ from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes
 
 
-def read_layer(path: PathLike, *, labels: bool = False, frame: int | None = None) -> Image:
-    """A map that goes with an image: any image format, NPY or a CSV grid. NaN is missing."""
+def read_layer(
+    path: PathLike, *, labels: bool = False, frame: int | None = None, covers: tuple[int, int] | None = None
+) -> Image:
+    """A map that goes with an image: any image format, NPY or a grid in a table. NaN is missing.
+
+    `covers` is that image's shape, which settles whether a table's last blank rows and columns count.
+    """
     path = Path(path)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return Image(read_grid(path.name, read_text(path)), path=path, name=path.name)
+        return Image(read_grid(path.name, read_text(path), covers), path=path, name=path.name)
     if path.suffix.lower() != ".npy":
         return read_image(path, labels=labels, frame=frame)
     try:
@@ -31,11 +36,11 @@ def read_layer(path: PathLike, *, labels: bool = False, frame: int | None = None
     return Image(np.array(split_alpha(path.name, mapped)[0]), path=path, name=path.name)
 
 
-def read_map(path: PathLike, *, labels: bool = False) -> Image:
+def read_map(path: PathLike, covers: tuple[int, int], *, labels: bool = False) -> Image:
     """Like `read_layer`, for a file that is to be shown as heights or labels."""
     if Path(path).suffix.lower() == ".vol":
         raise InputError(f"{Path(path).name} holds an SLO image and OCT scans, not a map: export its thickness map.")
-    return read_layer(path, labels=labels)
+    return read_layer(path, labels=labels, covers=covers)
 
 
 def array_bytes(
@@ -62,7 +67,7 @@ def array_bytes(
     elif suffix == ".npy":
         np.save(buffer, values)
     elif suffix == ".csv" and values.ndim == 2:
-        return csv_bytes(values.tolist())
+        return csv_bytes([[value if value == value else "NaN" for value in row] for row in values.tolist()])
     elif suffix == ".png" and values.dtype in (np.uint8, np.uint16):
         return bytes(imagecodecs.png_encode(values, level=2))
     elif suffix in (".jpg", ".jpeg") and values.dtype == np.uint8:

@@ -146,8 +146,9 @@ def warp_file(
         errors = {"error_px": radii} | ({"error_um": 1000 * mm * radii} if mm else {})
         files = {out: found.moved_to(moved, {name: each.round(2) for name, each in errors.items()})}
     else:
-        image = read_layer(source, labels=nearest, frame=frame)
-        if not keep_every_pixel and image.file_sha256 == (run.reference if inverse else run.floating).sha256:
+        own = run.reference if inverse else run.floating
+        image = read_layer(source, labels=nearest, frame=frame, covers=own.shape)
+        if not keep_every_pixel and image.file_sha256 == own.sha256:
             require_checked(prepared := PreparedImage(image), advice="Then add --keep-every-pixel.")
             image = blanked(prepared)
         elif not keep_every_pixel and not nearest:

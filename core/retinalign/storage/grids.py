@@ -11,7 +11,9 @@ from retinalign.storage.tables import Line, Table, is_number, split_lines
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
 
 
-def read_grid(name: str, text: str) -> Array:
+def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Array:
+    """`frame` is the shape of the image that the grid covers, if that is known."""
+    text = re.sub(r"^sep=.", "", text)  # Excel's hint
     delimiter = next((mark for mark in ";\t," if mark in text), " ")
     # A row of empty cells is a row of missing values here, so it must not be dropped as blank.
     rows = [
@@ -26,29 +28,46 @@ def read_grid(name: str, text: str) -> Array:
     for line in lines:
         if len(line.cells) != len(lines[0].cells):
             raise table.error(line, f"a grid needs {len(lines[0].cells)} cells on every line, as on its first")
-    has_header, has_index = _labels(table, np.array([line.cells for line in lines], object))
-    columns = {str(index): index for index in range(has_index, len(lines[0].cells))}
-    return np.array(Table(name, delimiter, columns, lines[has_header:]).numbers(list(columns), _MISSING), float)
+    cells = np.array([line.cells for line in lines], object)
+    # Blank rows and columns at the end are missing values, or else what a spreadsheet leaves behind.
+    is_blank = (cells == "") | (cells[:, 1:] == "").all(axis=1)[:, None] & (cells == "nan")
+    filled = np.argwhere(~is_blank).max(axis=0, initial=1) + 1
+    labels = np.array(_labels(table, cells[: filled[0], : filled[1]]))
+    has_gaps = bool(is_blank[labels[0] : filled[0], labels[1] : filled[1]].any())
+    height, width = labels + _extent(name, filled - labels, np.subtract(cells.shape, labels), frame, has_gaps)
+    columns = {str(index): index for index in range(labels[1], width)}
+    return np.array(Table(name, delimiter, columns, lines[labels[0] : height]).numbers(list(columns), _MISSING), float)
 
 
-def _labels(table: Table, cells: Array) -> tuple[bool, bool]:
+def _extent(name: str, filled: Array, whole: Array, frame: tuple[int, int] | None, has_gaps: bool) -> tuple[int, int]:
+    """The rows and columns that count: those that give the frame's proportions, or all if others have gaps too."""
+    shapes = {(int(height), int(width)) for height in (filled[0], whole[0]) for width in (filled[1], whole[1])}
+    if frame is not None:
+        misfits = {shape: abs(np.log(shape[0] * frame[1] / (shape[1] * frame[0]))) for shape in shapes}
+        shapes = {shape for shape in shapes if misfits[shape] == min(misfits.values())}
+    if len(shapes) > 1 and not has_gaps:
+        raise InputError(f"{name} ends in blank rows or columns: delete them, or write NaN if they are missing values.")
+    return max(shapes)
+
+
+def _labels(table: Table, cells: Array) -> tuple[int, int]:
     """Whether the first row, and the first column, are labels."""
     top, left = cells[0, 1:].tolist(), cells[1:, 0].tolist()
     has_corner = cells[0, 0].casefold() in _MISSING or not (is_number(cells[0, 0]) or _are_words(top))
     if has_corner and all(_are_words(each) or _are_steps(each) for each in (top, left)):
         if _are_words(top):
             _require_numbered(table, top)
-        return True, True
+        return 1, 1
     if _are_words(cells[0].tolist()):
         _require_numbered(table, top)
-        return True, _counts(left)
+        return 1, int(_counts(left))
     has_header, has_index = (_counts(lines[0].tolist()) and (lines[0] != lines[1]).any() for lines in (cells, cells.T))
     if (has_header or has_index) and all(cell.lstrip("-").isdecimal() for cell in cells.flat):
         part = "row" if has_header else "column"
         raise table.error(
             table.lines[0], f"the first {part} may be labels or values; label rows and columns, or neither"
         )
-    return bool(has_header), bool(has_index)
+    return int(has_header), int(has_index)
 
 
 def _require_numbered(table: Table, headings: list[str]) -> None:

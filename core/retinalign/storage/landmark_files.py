@@ -44,12 +44,10 @@ def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landma
         )
     if not 0 < len(table.lines) <= _MOST_LANDMARKS:
         raise InputError(f"{name} must hold 1 to {_MOST_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
-    table.refuse_summaries()
+    table.require_points(_OURS)
     landmarks = []
     for line, values in zip(table.lines, table.numbers(_OURS, ("", "Infinity")), strict=True):
         active = table.text(line, "active")
-        if len(line.cells) <= max(table.columns[column] for column in _OURS):
-            raise table.error(line, "it has too few cells")
         if active.casefold() not in _ACTIVE:
             raise table.error(line, f"active must be true or false, not {active[:40]!r}")
         reference, floating = _point(table, line, values[:2]), _point(table, line, values[2:])

@@ -40,6 +40,6 @@ def find_points(name: str, text: str, side: str) -> PointTable | None:
     """From the columns x and y, `side`_x and `side`_y, or those of a centroid as ImageJ and scikit-image name them."""
     for columns in (("x", "y"), (f"{side}_x", f"{side}_y"), ("xm", "ym"), ("centroid-1", "centroid-0")):
         if table := find_table(name, text, columns, ("name",)):
-            table.refuse_summaries()
+            table.require_points(columns)
             return PointTable(table, np.array(table.numbers(columns), float).reshape(-1, 2))
     return None

@@ -46,9 +46,11 @@ class Table:
     def text(self, line: Line, column: str) -> str:
         return self.cell(line, self.columns.get(column, len(line.cells)))
 
-    def refuse_summaries(self) -> None:
-        """A spreadsheet's total, or ImageJ's mean, would pass for one more point."""
+    def require_points(self, columns: Sequence[str]) -> None:
+        """A note under the table, a spreadsheet's total or ImageJ's mean would pass for one more point."""
         for line in self.lines:
+            if len(line.cells) <= max(self.columns[column] for column in columns):
+                raise self.error(line, "it has too few cells")
             if word := next((cell for cell in line.cells if _SUMMARY.fullmatch(cell.rstrip(" :"))), None):
                 raise self.error(line, f"{word!r} looks like a summary and not a point; delete that row, or rename it")
 

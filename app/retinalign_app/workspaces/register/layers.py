@@ -108,7 +108,7 @@ class Layers(QObject):
             return
 
         def load(_: Post) -> tuple[Image, Layer]:
-            image = known or read_map(link.path, labels=link.labels)
+            image = known or read_map(link.path, floating.shape, labels=link.labels)
             require_same_frame(image, floating.shape, "SLO")
             return image, make_layer(
                 image.pixels, floating.shape, labels=link.labels, colour_map=link.colour_map, unit=link.unit
