@@ -11,6 +11,7 @@ import pytest
 import retinalign as ra
 from retinalign.registration.choices import CHOICES
 from retinalign_app.cli import main
+from support import write_dicom
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,13 +37,17 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     iio.imwrite("fundus.png", sample.fundus.pixels, compress_level=1)
     iio.imwrite("slo.png", sample.slo.pixels)
+    write_dicom("slo.dcm", sample.slo.pixels, PixelSpacing=[0.012, 0.012], ImagePositionPatient=[5, 9, 2])
     np.save("topography.npy", np.ones((96, 96)))
     Path("points.csv").write_text("x,y\n10,20\n")
     Path("pairs.csv").write_text("reference,floating,landmarks\nfundus.png,slo.png,landmarks.csv\n")
     ra.write_landmarks(
         "landmarks.csv", [ra.Landmark(tuple(sample.truth(at)), at) for at in ((9, 9), (300, 20), (50, 350))]
     )
-    exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
+    exec("\n".join(blocks(page, "python")), names := {"__name__": "__main__"})
+    if page.name == "files.md":
+        theirs, ours = names["sitk"].GetArrayFromImage(names["registered"]), iio.imread("for-itk/registered.tif")
+        assert np.abs(theirs - ours.astype(float))[ours > 0].mean() < 1
     assert [main(shlex.split(line)[1:]) for line in commands(page)] == [0] * len(commands(page))
 
 

@@ -81,7 +81,7 @@ def find_ink(
         place = strokes[top // 2 : -(-bottom // 2), left // 2 : -(-right // 2)]
         is_ink = stroke_scores > _SURE_STROKE
         place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True
-        on_ink = is_ink.reshape(len(text_scores), 2, -1, 2).any(axis=(1, 3))
+        on_ink = np.asarray(is_ink.reshape(len(text_scores), 2, -1, 2).any(axis=(1, 3)))
         text = _text_parts(text_scores, on_ink, rule)
         return [
             _grown(
