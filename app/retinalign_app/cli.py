@@ -44,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _command(name: str, words: list[str]) -> int:
     import importlib
+    import warnings
 
     from retinalign.images.loading import silence_decoders
 
@@ -51,7 +52,9 @@ def _command(name: str, words: list[str]) -> int:
     module = importlib.import_module(f"retinalign_app.commands.{name}")
     parser = argparse.ArgumentParser(f"retinalign {name}", description=module.__doc__)
     module.add_arguments(parser)
-    return int(module.run(parser.parse_args(words)))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: print(f"retinalign: {message}", file=sys.stderr)
+        return int(module.run(parser.parse_args(words)))
 
 
 def _window(words: list[str]) -> int:

@@ -7,6 +7,10 @@ class RetinalignError(Exception):
     """The base of every error that a user can cause."""
 
 
+class Withheld(UserWarning):
+    """Something was left out of an export, because it may name a patient."""
+
+
 class InputError(RetinalignError, ValueError):
     """A file or an array cannot be used."""
 

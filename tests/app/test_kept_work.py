@@ -146,6 +146,12 @@ def test_rescue_is_one_path_that_ends_on_the_same_pair(window, files, sample, tm
     assert (window.workspace.name, window.context.document.pair.id) == ("Register", pair.id)
     assert window.register.verdict.word.text() == "Aligned by hand."
     assert miss(window.register.overlay.view.scene.pose, sample.truth) < 0.5
+    assert "error" not in (window.register.verdict.details.text() + window.register.runs.item(0).text())
+    window.context.document.add_run(window.context.document.pair, pair.runs[0])
+    for step in ("Ctrl+PgUp", "Ctrl+PgDown"):
+        keys(window, step)
+        settle(window)
+    assert window.register.verdict.word.text() == "Aligned by hand."
 
 
 def test_enter_places_the_predicted_partner(blind, sample):
@@ -160,7 +166,7 @@ def test_enter_places_the_predicted_partner(blind, sample):
 
 def test_approving_unfinished_or_outlying_landmarks_asks_first(blind, sample, monkeypatch):
     questions, answers = [], [None, None, "Approve anyway"]
-    monkeypatch.setattr(blind.context.dialogs, "ask", lambda text, _: questions.append(text) or answers.pop(0))
+    monkeypatch.setattr(blind.context.dialogs, "ask", lambda text, *_, **__: questions.append(text) or answers.pop(0))
     place(blind, sample.truth, POINTS)
     place(blind, sample.truth.displaced((0, 0), 60, 0), [(250, 100)])
     blind.annotate.editor.place("floating", (9, 9))
@@ -168,7 +174,10 @@ def test_approving_unfinished_or_outlying_landmarks_asks_first(blind, sample, mo
         press(blind, text)
         assert (blind.annotate.editor.annotation.approved, blind.annotate.record.approved.isChecked()) == (False, False)
     press(blind, "Approved")
-    assert questions == ["Unfinished: landmark 8. At odds with the rest: landmark 7."] * 3
+    assert (
+        questions
+        == ["Unfinished: landmark 8. At odds with the rest: landmark 7. Approve the alignment all the same?"] * 3
+    )
     assert "✔" in blind.picker.list.currentText()
     blind.annotate.editor.set_annotator("Second")
     assert "✔" not in blind.picker.list.currentText()

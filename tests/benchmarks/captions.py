@@ -105,7 +105,7 @@ def measure_clean_images():
     shares = {}
     for path in {path.read_bytes(): path for group in real_images() for path in group}.values():
         image = PreparedImage(ra.load_image(path))
-        shares[path.name] = 100 * (1 - blanked(image).opaque.sum() / np.count_nonzero(image.hiding.field > 127))
+        shares[path.name] = 100 * (1 - blanked(image.hiding).opaque.sum() / np.count_nonzero(image.hiding.field > 127))
     touched = {name: round(float(share), 3) for name, share in shares.items() if share}
     print(f"Something is hidden in {len(touched)} of {len(shares)} images, in % of the field: {touched}")
     check("Hidden of the field of images without captions, at worst", max(shares.values()), "≤", 0.1, "%")

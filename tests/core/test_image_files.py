@@ -74,6 +74,8 @@ FILES = {
     "htj2k": (dicom(GREY, uid.HTJ2KLossless, imagecodecs.htj2k_encode(GREY, reversible=True)), GREY, 0),
     "no preamble": (without_preamble, COLOUR, 0),
     "no meta": (without_meta, GREY, 0),
+    "inverse": (lambda path: write_dicom(path, GREY, PresentationLUTShape="INVERSE"), 255 - GREY, 0),
+    "two extras": (tiff(np.dstack([COLOUR, GREY, GREY]), photometric="rgb", extrasamples=[0, 0]), COLOUR, 0),
     "rescaled": (lambda path: write_dicom(path, GREY, RescaleSlope=-0.5, RescaleIntercept=7), 7 - GREY / 2, 0),
 }
 
@@ -152,6 +154,7 @@ def unknown_compression(path):
         (lambda path: path.write_bytes(b"%PDF-1.7\n"), "a PDF.*export the image"),
         (lambda path: path.write_bytes(b"\0\0\0\x18ftypheic"), "HEIC.*save"),
         (dicom(GREY, uid.MPEG4HP41, b"video!"), "MPEG-4.*export it uncompressed"),
+        (dicom(GREY, uid.JPEGBaseline8Bit, JPEG(GREY)[:1000]), "cut short"),
         (unknown_compression, "compressed in a way.*LZW"),
         (tiff(np.tile(GREY[:40], 180)), "20,160 × 40 px, too narrow"),
     ],

@@ -18,9 +18,14 @@ def test_masked_pixels_have_no_effect():
         ra.similarity(np.where(mask, values, fill), values, estimator="fixed:32", mask=mask)
         for fill in (-9999, 100, np.nan)
     ]
+    scores.append(
+        ra.similarity(
+            np.ma.array(np.where(mask, values, 1e9), mask=~mask), np.ma.array(values, mask=~mask), estimator="fixed:32"
+        )
+    )
     counts = np.histogram(values[mask], 32)[0]
     shares = counts[counts > 0] / counts.sum()
-    assert scores == pytest.approx([-shares @ np.log2(shares)] * 3, abs=0.02)
+    assert scores == pytest.approx([-shares @ np.log2(shares)] * 4, abs=0.02)
 
 
 def test_landmarks_may_be_lists_or_arrays(tmp_path):

@@ -66,13 +66,25 @@ def test_the_registered_image_is_blank_under_text_and_its_mask_says_so(captioned
     assert 0.88 < mask.sum() / whole.any(axis=2).sum() < 0.97
 
 
-def test_warp_hides_the_text_of_a_picture_unless_told_not_to(captioned, tmp_path):
-    iio.imwrite(tmp_path / "map.png", captioned.floating.image.pixels)
+@pytest.mark.filterwarnings("ignore:Text in")
+@pytest.mark.parametrize(
+    ("kind", "nearest"), [(np.uint8, False), (np.uint8, True), (np.int16, False), (np.float32, False)]
+)
+def test_warp_hides_the_text_of_any_picture_unless_told_not_to(kind, nearest, captioned, tmp_path):
+    iio.imwrite(tmp_path / "map.tif", captioned.floating.image.pixels[..., 1].astype(kind))
     found = []
     for keep in (False, True):
-        ra.warp_file(captioned.run, tmp_path / "map.png", tmp_path / f"{keep}.png", keep_every_pixel=keep)
-        found.append(len(legible(captioned, iio.imread(tmp_path / f"{keep}.png"))))
+        ra.warp_file(captioned, tmp_path / "map.tif", tmp_path / f"{keep}.tif", nearest=nearest, keep_every_pixel=keep)
+        found.append(len(legible(captioned, np.nan_to_num(iio.imread(tmp_path / f"{keep}.tif")))))
     assert found == [0, 2]
+
+
+def test_thumbnails_beside_the_retina_are_not_part_of_it(sample):
+    screen, photograph = PIL.Image.new("RGB", (1000, 700)), PIL.Image.fromarray(sample.fundus.pixels)
+    screen.paste(photograph.resize((680, 680)), (300, 10))
+    screen.paste(photograph.resize((220, 220)), (20, 20))
+    hiding = PreparedImage(ra.Image(np.asarray(screen))).hiding
+    assert hiding.covers(np.array([[130.0, 130], [640, 350]])).tolist() == [False, True]
 
 
 def test_a_user_hides_more_and_restores(captioned):

@@ -101,6 +101,23 @@ def test_a_run_on_fewer_pairs_or_settings_keeps_the_rest_and_the_folder_reopens(
     assert [row.errors for row in reopened.rows] == [row.errors for row in whole.rows]
     ra.run_study(pairs[1:], tmp_path / "out", settings[:1], workers=1, overwrite=True)
     assert [row["name"] for row in rows_of(tmp_path / "out")] == ["Jones"]
+    assert rows_of(tmp_path / "out" / "earlier-1")[:2] == before[:2]
+
+
+def test_a_second_ground_truth_is_a_pair_of_its_own_and_changed_images_outdate_their_rows(manifest, files, tmp_path):
+    first, settings = ra.find_pairs(manifest).pairs[0], ra.cross(estimator=["scott", "doane"], model="affine")
+    second = dataclasses.replace(first, name="second", landmarks=shutil.copy(first.landmarks, tmp_path / "other.csv"))
+    for pairs in ([first], [second], [second, first]):
+        ra.run_study(pairs, tmp_path / "out", settings, workers=1)
+    assert [(row["pair"], row["name"]) for row in rows_of(tmp_path / "out")][1:3] == [
+        ("1", "'=Smith<b>"),
+        ("2", "second"),
+    ]
+    iio.imwrite(files[1], 255 - iio.imread(files[1]))
+    second.landmarks.write_text("broken")
+    ra.run_study([first, second], tmp_path / "out", settings[0], workers=1)
+    reasons = [row["reason"][:27] for row in rows_of(tmp_path / "out")[1:3]]
+    assert reasons == ["Its images have changed sin", "The landmark file holds no "]
 
 
 def test_each_image_is_prepared_once(tmp_path, monkeypatch):

@@ -59,6 +59,7 @@ def test_points_carry_their_other_columns(text, name, others, result, tmp_path):
         ("name,x,y\na,1,2\nTotal,1,2\n", "line 3: 'Total' looks like a summary"),
         (" ,Label,X,Y\n1,a,1,2\n2,Mean,1,2\n3,SD,0,0\n", "line 3: 'Mean' looks like a summary"),
         ("name,x,y\na,1,2\nchecked by AB\n", "line 3: it has too few cells"),
+        ("1.5,2\n3,9\n", "two columns and no header"),
         ("X (mm),Y (mm)\n1,2\n", "line 1: the column 'X .mm.' is not in pixels"),
         ("Area,Mean\n1,2\n3,4\n", "neither a grid of numbers nor a table with the columns x and y"),
     ],
@@ -77,6 +78,8 @@ ROWS = ["1.5,2.0,3.0", "4.0,,6.0", "7.0,8.0,9.0"]
         (None, None),
         (",0,1,2", "012"),
         ("0,1,2", None),
+        ("10,11,12", None),
+        ("0,0,1,2", "012"),
         (None, "012"),
         ('"","V1","V2","V3"', "123"),
         ("V1,V2,V3", "123"),
@@ -99,6 +102,20 @@ def test_blanks_at_the_end_of_a_grid_count_only_if_they_give_its_image_the_right
     assert ra.read_layer(tmp_path / "grid.csv", covers=whole).shape == whole
     with pytest.raises(ra.RetinalignError, match="ends in blank rows or columns"):
         ra.read_layer(tmp_path / "grid.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x" "y"\n"1" 5.5 6\n"2" 7 8\n',
+        "x\ty\tnote\n1\t5.5\t6\t\n2\t7\t8\t\n",
+        "# x,y\n5.5,6\n# a remark, in passing\n7,8\n",
+        "name,x,y\n# 1,5.5,6\n# 2,7,8\n",
+        "index,axis-0,axis-1\n0,6,5.5\n1,8,7\n",
+    ],
+)
+def test_points_read_alike_from_r_numpy_and_napari(text, result, tmp_path):
+    assert [(row["x"], row["y"]) for row in moved(result, tmp_path, text)] == [("5.5", "6.0"), ("7.0", "8.0")]
 
 
 def test_a_ramp_is_data_and_a_first_row_that_may_be_either_is_refused(tmp_path):

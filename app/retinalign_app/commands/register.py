@@ -2,8 +2,6 @@
 
 import argparse
 import dataclasses
-import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -59,18 +57,15 @@ def run(options: argparse.Namespace) -> int:
             print(progress.stage, flush=True)
 
     result = register(fundus, slo, settings=settings, threads=options.threads, progress=announce)
-    with warnings.catch_warnings(record=True) as withheld:
-        written = export_result(
-            result,
-            options.out,
-            overlay=options.overlay,
-            report=options.report,
-            overwrite=options.force,
-            inputs=inputs,
-            **chosen_sharing(options),
-        )
-    for warning in withheld:
-        print(f"retinalign: {warning.message}", file=sys.stderr)
+    written = export_result(
+        result,
+        options.out,
+        overlay=options.overlay,
+        report=options.report,
+        overwrite=options.force,
+        inputs=inputs,
+        **chosen_sharing(options),
+    )
     print(f"{result.verdict}: {result.reason}")
     if result.run.assessment.survey is not None and not result.run.failed:
         print(describe_survey(result.run.assessment.survey, result.run.mm_per_reference_pixel))

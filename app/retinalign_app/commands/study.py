@@ -77,6 +77,6 @@ def run(options: argparse.Namespace) -> int:
     for problem in dict.fromkeys(row.reason for row in study.rows if row.verdict == ERROR):
         print(problem)
     if study.not_run:
-        print(f"{study.not_run} could not be run: results.csv gives each reason.")
+        print(f"{study.not_run} could not be run.")
     print(f"Wrote results.csv, summary.csv, differences.csv and report.html in {options.out}")
     return 0

@@ -62,13 +62,17 @@ class Dialogs:
         taken = [path.name for path in paths if path.exists()]
         return not taken or self.ask(f"This replaces {', '.join(taken)}.", "Replace") is not None
 
-    def ask(self, text: str, *answers: str) -> str | None:
+    def confirm(self, text: str, answer: str) -> bool:
+        """For a step that is probably a mistake, so that Enter does not take it."""
+        return self.ask(text, answer, is_default=False) is not None
+
+    def ask(self, text: str, *answers: str, is_default: bool = True) -> str | None:
         """The answer chosen, or None for Cancel."""
         box = QMessageBox(QMessageBox.Icon.NoIcon, "Retinalign", text, QMessageBox.StandardButton.Cancel, self._parent)
         box.setTextFormat(Qt.TextFormat.PlainText)
         roles = (QMessageBox.ButtonRole.AcceptRole, QMessageBox.ButtonRole.DestructiveRole)
         buttons = [box.addButton(answer, role) for answer, role in zip(answers, roles, strict=False)]
-        box.setDefaultButton(buttons[0])
+        box.setDefaultButton(buttons[0] if is_default else QMessageBox.StandardButton.Cancel)
         box.exec()
         box.deleteLater()
         return next(

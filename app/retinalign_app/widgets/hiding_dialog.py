@@ -79,7 +79,6 @@ class HidingDialog(QDialog):
         for name, canvas, look, corrections in images:
             view = ImageView(f"What is hidden of the {name}", complain)
             view.tool = tool = HidingTool(view, canvas, corrections, self._edited)
-            view.caption = name
             view.setCursor(Qt.CursorShape.CrossCursor)
             view.show_scene(Scene(canvas), Style(reference_look=look))
             self.views.append(view)
@@ -104,13 +103,17 @@ class HidingDialog(QDialog):
             button(action(self, "Cancel", self.reject)),
             button(action(self, accept_text, self.accept), primary=True),
         ]
+        titled = [
+            column(label(name, "muted"), (view, 1), spacing=2)
+            for (name, *_), view in zip(images, self.views, strict=True)
+        ]
         modes = (tool_button(entry, flat=False) for entry in (self._hide, restore))
         self.setLayout(
             column(
                 label("Could anything here identify the patient?", "heading"),
                 label(_EXPLANATION, wrap=True),
                 self.doubt,
-                (row(*((view, 1) for view in self.views), spacing=2), 1),
+                (row(*((each, 1) for each in titled), spacing=8), 1),
                 row(*modes, *buttons[:2], None, *buttons[2:]),
                 margin=14,
             )

@@ -22,12 +22,13 @@ def scale_bar(mm_per_pixel: float, longest: float) -> tuple[float, str]:
     return length / 1000 / mm_per_pixel, f"{length // 1000} mm" if length >= 1000 else f"{length} µm"
 
 
-def with_verdict(picture: Array, assessment: Assessment, mm_per_pixel: float | None) -> Array:
+def with_verdict(picture: Array, assessment: Assessment, mm_per_pixel: float | None, has_hidden: bool) -> Array:
     """`mm_per_pixel` is that of the picture."""
     verdict = str(assessment.verdict)
     (ground, ink), width = _TONES[verdict], picture.shape[1]
     band, draw, font = _band(width, ground)
     text = f"{VERDICT_MARKS[verdict]} {assessment.title}{'' if assessment.unconfirmed else _WARNINGS[verdict]}"
+    text += " · text is hidden" * has_hidden
     margin, middle = band.height / 3, band.height / 2
     draw.text((margin, middle), text, ink, font, "lm")
     if mm_per_pixel:

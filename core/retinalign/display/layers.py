@@ -9,8 +9,7 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
 from retinalign.display.figures import HeatMap
 from retinalign.display.picture import Picture
-from retinalign.images.hiding import without_text
-from retinalign.images.image import Image, usual_range
+from retinalign.images.image import usual_range
 
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
 
@@ -44,19 +43,29 @@ def heat_pixels(panel: HeatMap) -> Array:
 
 
 def make_layer(
-    values: Array, floating_shape: tuple[int, int], *, labels: bool = False, colour_map: str = "viridis", unit: str = ""
+    values: Array,
+    floating_shape: tuple[int, int],
+    *,
+    shown: Array | None = None,
+    labels: bool = False,
+    colour_map: str = "viridis",
+    unit: str = "",
 ) -> Layer:
-    """A topography map, or with `labels` a segmentation whose 0 is background, over the SLO's whole frame."""
-    limits, shown = usual_range(values), None if labels else without_text(Image(values))
+    """A topography map, or with `labels` a segmentation whose 0 is background, over the SLO's whole frame.
+
+    It is transparent where `shown` is false.
+    """
+    limits, shown = usual_range(values), np.ones(values.shape[:2], bool) if shown is None else shown
     if values.ndim == 3:
         colours = (np.clip(np.nan_to_num(values) / limits[1], 0, 1) * 255).round().astype(np.uint8)
-        visible = values.any(axis=2) if labels else True if shown is None else shown
-        picture = rgba(colours, np.where(visible, 255, 0))
+        picture = rgba(colours, (shown & values.any(axis=2) if labels else shown) * np.uint8(255))
         return Layer(Picture(picture, floating_shape, smooth=not labels), None, limits, unit)
     if labels:
         index = np.unique(np.nan_to_num(values), return_inverse=True)[1]
-        picture = rgba(colour_table("hsv")[(index * 97 + 20) % 256], (np.nan_to_num(values) != 0) * np.uint8(255))
+        picture = rgba(
+            colour_table("hsv")[(index * 97 + 20) % 256], (shown & (np.nan_to_num(values) != 0)) * np.uint8(255)
+        )
         return Layer(Picture(picture, floating_shape, smooth=False), None, limits, unit)
     table = colour_table(colour_map)
-    values = values.astype(float) if shown is None else np.where(shown, values, np.nan)
+    values = np.where(shown, values.astype(float), np.nan)
     return Layer(Picture(coloured(values, table, limits), floating_shape), table, limits, unit)

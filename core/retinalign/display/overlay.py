@@ -110,7 +110,8 @@ class Scene:
             viewport = dataclasses.replace(viewport, width=viewport.width * style.panes)
         picture = with_colour_bar(scene.render_rgb(viewport, style), scene.legend(style))
         mm = self.mm_per_column(trusted)
-        return with_verdict(picture, assessment, mm and mm * viewport.step)
+        has_hidden = any(each.prepared.hiding.hides_retina for each in (self.reference, self.floating) if each)
+        return with_verdict(picture, assessment, mm and mm * viewport.step, has_hidden)
 
     def mm_per_column(self, trusted: Mapping | None) -> float | None:
         """The width of a reference pixel, which a level scale bar needs."""

@@ -43,13 +43,13 @@ def describe_errors(errors: Errors, mm_per_pixel: float | None) -> str:
 
 def describe_run(run: Run) -> list[tuple[str, str]]:
     """The numbers and settings of a run, as labelled lines."""
-    place, settings, survey = Placement(run.transform, run.floating.shape), run.settings, run.assessment.survey
+    place, settings, survey = Placement(run.transform, run.floating.shape), run.settings, run.trusted_survey
     mirrored = ", mirrored" if run.assessment.mirrored else ""
     return [
         ("Transform", f"{run.model}{mirrored}; scale {place.scale:.4f}, rotation {place.angle:.2f}°"),
         ("SLO centre", f"at ({place.centre[0]:.1f}, {place.centre[1]:.1f}) px of the fundus"),
         ("Overlap", f"{run.assessment.overlap:.0%} of the SLO's field; vessel evidence {run.assessment.evidence:.0f}"),
-        *([("Error", describe_survey(survey, run.mm_per_reference_pixel))] if survey and not run.failed else []),
+        *([("Error", describe_survey(survey, run.mm_per_reference_pixel))] if survey else []),
         (label_of(find_measure, settings.measure), "none" if run.score is None else f"{run.score:.4f}"),
         (
             "Estimator",

@@ -82,7 +82,7 @@ def _shown_pixels(name: str, dataset: Any, index: int, labels: bool) -> Array:
         advice = "export it uncompressed, or as JPEG Lossless"
         raise InputError(f"{name} is compressed in a way that cannot be read ({syntax.name:.60}): {advice}.") from None
     pixels: Array = decoder.as_array(dataset, index=index)[0]
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
+    if dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
         return ~pixels if pixels.dtype.kind == "i" else np.asarray(2**dataset.BitsStored - 1 - pixels)
     if dataset.PhotometricInterpretation == "PALETTE COLOR" and not labels:
         return apply_color_lut(pixels, dataset)

@@ -117,13 +117,15 @@ def _surround_levels(colour: Array) -> list[tuple[Array, float]]:
 
 
 def _main_parts(field: Array) -> Array:
-    """Drop islands such as logos and blocks of text, but not the strip of retina that a blink cuts off."""
+    """Drop logos, blocks of text and thumbnails, but not a strip that a blink cuts off: that is as long as the rest."""
     from scipy import ndimage
 
     labels, _ = ndimage.label(field)
     areas = np.bincount(labels.ravel())
     areas[0] = 0
-    kept: Array = (areas > areas.max() / 16)[labels]
+    boxes = ndimage.find_objects(labels)
+    lengths = np.array([0, *(max(part.stop - part.start for part in box) for box in boxes)])
+    kept: Array = ((areas > areas.max() / 16) & (lengths >= 0.6 * lengths[areas.argmax()]))[labels]
     return kept
 
 

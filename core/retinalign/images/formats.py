@@ -101,9 +101,10 @@ def _page_pixels(name: str, page: Any, file_size: int, labels: bool) -> Array:
     pixels: Array = page.asarray()
     if "S" in page.axes:
         pixels = np.moveaxis(pixels, page.axes.index("S"), -1)
-    if page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):  # not alpha
-        pixels = pixels[..., :-1]
-    white = 2**page.bitspersample - 1 if pixels.dtype.kind in "ub" else pixels.max()
+    if page.extrasamples and page.samplesperpixel != 3:
+        has_alpha = page.extrasamples[0] != EXTRASAMPLE.UNSPECIFIED
+        pixels = pixels[..., : page.samplesperpixel - len(page.extrasamples) + has_alpha]
+    white = 2**page.bitspersample - 1 if pixels.dtype.kind in "ub" else np.nanmax(pixels)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         pixels = ~pixels if pixels.dtype == bool else white - pixels
     elif page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and not labels:

@@ -14,6 +14,7 @@ from retinalign.images.ink import find_captions
 from retinalign.images.region import Region
 
 _EVERYWHERE = np.ones((1, 1), bool)
+_MOST_LABELS = 32
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Hiding:
     """`field` covers the image's frame at any resolution, from 0 outside the retina to 255 inside."""
 
     def __init__(self, image: Image, field: Array) -> None:
-        self._image, self.field, self.corrections = image, field, Corrections()
+        self.image, self.field, self.corrections = image, field, Corrections()
         # Text is sought only when a picture is to leave, and once for all the corrected copies.
         self._captions = functools.cache(lambda: _captions_of(image, _EVERYWHERE if image.has_text else field > 0))
 
@@ -48,32 +49,36 @@ class Hiding:
     @property
     def is_doubtful(self) -> bool:
         """The header says that there is text, none was found, and nobody has looked."""
-        return self._image.has_text and not self.corrections.checked and not self.captions
+        return self.image.has_text and not self.corrections.checked and not self.captions
 
     @functools.cached_property
     def shown(self) -> Array:
         """Like `field`, and 0 wherever something is hidden."""
-        shown, to_grid = self.field.copy(), resize_matrix(self._image.shape, self.field.shape)
+        shown, to_grid = self.field.copy(), resize_matrix(self.image.shape, self.field.shape)
         for region in (*self.captions, *self.corrections.regions):
             corners = np.array([(region.left, region.top), (region.right, region.bottom)])
             (left, top), (right, bottom) = np.clip(apply_matrix(to_grid, corners) + 0.5, 0, shown.shape[::-1])
             shown[int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = 0 if region.exclude else 255
         return shown
 
+    @property
+    def hides_retina(self) -> bool:
+        return bool(((self.field == 255) & (self.shown == 0)).any())
+
     def covers(self, points: Array) -> Array:
         """Which of (..., 2) points of the image are shown."""
         from scipy import ndimage
 
-        places = np.nan_to_num(apply_matrix(resize_matrix(self._image.shape, self.field.shape), points), nan=-9)
+        places = np.nan_to_num(apply_matrix(resize_matrix(self.image.shape, self.field.shape), points), nan=-9)
         shown = ndimage.map_coordinates(self.shown, np.moveaxis(places, -1, 0)[::-1], order=0, mode="grid-constant")
         return np.asarray(shown > 127)
 
 
-def without_text(image: Image) -> Array | None:
-    """Where a picture that is not of a retina, such as a coloured map, has no text. None for an array of numbers."""
-    if image.pixels.dtype not in (np.uint8, np.uint16):
+def text_of_map(image: Image, *, labels: bool) -> Hiding | None:
+    """For a picture that need not be of a retina. None for a table of numbers, and for a segmentation's few labels."""
+    if image.file_sha256 is None or (labels and len(np.unique(image.pixels[::3, ::3])) <= _MOST_LABELS):
         return None
-    return Hiding(image, np.full(image.shape, 255, np.uint8)).shown > 0
+    return Hiding(image, np.full(image.shape, 255, np.uint8))
 
 
 def _captions_of(image: Image, within: Array) -> tuple[Region, ...]:

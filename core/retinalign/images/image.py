@@ -156,6 +156,10 @@ def split_alpha(name: str, array: ArrayLike) -> tuple[Array, Array | None]:
     opaque = None
     if channels in (2, 4):
         opaque = pixels[..., -1] >= pixels[..., -1].max() / 2
+    if np.ma.is_masked(array):
+        opaque = ~np.atleast_3d(np.ma.getmaskarray(np.ma.array(array))).any(axis=2) & (
+            True if opaque is None else opaque
+        )
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if channels > 2 else pixels[..., 0]
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))

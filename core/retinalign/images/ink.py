@@ -32,23 +32,24 @@ _FAINTEST_TEXT, _FAINTEST_HUE = 16.0, 20.0
 _CAPTION_MARGIN = 3
 _LEAST_CONTRAST = 10.0
 # In cells of the text scores. A dead pixel, with the ringing around it, is surely ink and can pass for a letter.
-_PIECE, _GLINT_CELLS = 24, 3
+_PIECE, _GLINT_CELLS, _CAPTION_REACH = 24, 3, 30
 
 
 class TextRule(NamedTuple):
-    """The score that makes a caption, anywhere and on a sure stroke, and its least height in cells of the scores."""
+    """The score that makes a caption: anywhere, on a sure stroke, and beside another. Its least height is in cells."""
 
     sure: float = 3.0
     sure_on_ink: float = 3.0
+    beside: float = 3.0
     least_height: int = 1
 
 
 _FOR_MATCHING = TextRule()
-# Before a picture is shared, text that is only probable counts too if it is surely ink.
-_FOR_SHARING = TextRule(sure_on_ink=0.0)
+# Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
+_FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5)
 _FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0)
 # Halved copies are searched for very large letters alone, about which the network has no doubt.
-_FOR_LARGE_LETTERS = TextRule(sure=5.0, least_height=5)
+_FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, least_height=5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +186,8 @@ def _text_parts(scores: Array, on_ink: Array, rule: TextRule) -> Array:
     likely, sure = scores > _LIKELY_TEXT, scores > rule.sure
     if (probable := on_ink & (scores > rule.sure_on_ink) & ~sure).any():
         sure |= probable & ndimage.binary_opening(likely, np.ones((_GLINT_CELLS + 1,) * 2, bool))
+    if rule.beside < rule.sure and sure.any():
+        sure |= (scores > rule.beside) & ndimage.maximum_filter(sure, 2 * _CAPTION_REACH + 1)
     parts = _sure_parts(likely, sure)
     for top, bottom, left, right in _boxes(parts):
         if min(bottom - top, right - left) < rule.least_height:

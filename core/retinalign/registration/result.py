@@ -1,6 +1,7 @@
 """The outcome of a registration."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -58,11 +59,25 @@ class Run:
     def failed(self) -> bool:
         return self.assessment.verdict == Verdict.FAILED
 
+    @property
+    def trusted_survey(self) -> Survey | None:
+        """None where the vessels say nothing of the error."""
+        return None if self.failed or self.assessment.unconfirmed else self.assessment.survey
+
     def error_at(self, points: ArrayLike) -> Array:
         """As `Result.error_at`; NaN for a run from format 1, which has no error map."""
         if self.assessment.survey is None or self.failed:
             return np.full(as_points(points).shape[:-1], np.inf if self.failed else np.nan)
         return self.assessment.survey.errors(points)
+
+
+def best_run(runs: Sequence[Run]) -> Run | None:
+    """Of one pair: the latest that a person made or that is reliable, or else the latest that has not failed."""
+    return max(
+        runs[::-1],
+        key=lambda run: (not run.failed, run.manual or run.assessment.verdict == Verdict.RELIABLE),
+        default=None,
+    )
 
 
 def reference_spacing(reference: ImageFacts, floating: ImageFacts, pose: Mapping | None) -> float | None:

@@ -13,12 +13,12 @@ from retinalign.display.figures import Figure
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.plotting import draw_figure
 from retinalign.display.report import pair_report
-from retinalign.errors import InputError, OutputError, UncheckedError
+from retinalign.errors import InputError, OutputError, UncheckedError, Withheld
 from retinalign.geometry.lattice import every_pixel
 from retinalign.geometry.matrices import apply_matrix, centre_of, resize_matrix
 from retinalign.geometry.resampling import resample
 from retinalign.images.filters import shape_within, stretched
-from retinalign.images.hiding import without_text
+from retinalign.images.hiding import Hiding, text_of_map
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.reading import PathLike
@@ -40,6 +40,7 @@ _RESULT_FILES = (
     "transform.tfm",
     "transform.mha",
 )
+_KEEP_ADVICE = "To write all of it, add --keep-every-pixel, or in Python keep_every_pixel=True."
 _ASPECT_TOLERANCE = 0.02
 # The error varies slowly, so more pixels would only take time.
 _ERROR_MAP_SIZE, _ERROR_PICTURE_SIZE = 2048, 1000
@@ -55,14 +56,15 @@ def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
 
 
 def warp_image(
-    run: Run | Result, image: Image | Array, *, inverse: bool = False, nearest: bool = False
+    run: Run | Result, image: Image | Array | PathLike, *, inverse: bool = False, nearest: bool = False
 ) -> tuple[Array, Array]:
     """The SLO, or a map of its frame, in the fundus frame at its own depth, and where that is valid.
 
     `inverse` carries the fundus into the SLO's frame instead. `nearest` keeps the labels of a segmentation.
     """
     run = run.run if isinstance(run, Result) else run
-    image = image if isinstance(image, Image) else Image(image)
+    if not isinstance(image, Image):
+        image = read_layer(image, labels=nearest) if isinstance(image, str | os.PathLike) else Image(np.asarray(image))
     source, target = (run.reference, run.floating) if inverse else (run.floating, run.reference)
     require_same_frame(image, source.shape, "fundus" if inverse else "SLO")
     mapping, to_grid = run.transform if inverse else run.transform.inverse, resize_matrix(source.shape, image.shape)
@@ -79,29 +81,21 @@ def mask_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}-mask.png")
 
 
-def require_checked(*images: PreparedImage, advice: str) -> None:
-    for image in images:
-        if image.hiding.is_doubtful:
+def require_checked(*hidings: Hiding, advice: str) -> None:
+    for hiding in hidings:
+        if hiding.is_doubtful:
             raise UncheckedError(
-                f"{image.image.name} says that text is burnt into it, and none was found: no picture of it is "
+                f"{hiding.image.name} says that text is burnt into it, and none was found: no picture of it is "
                 f"written until you have looked at it. {advice}"
             )
 
 
-def blanked(image: PreparedImage) -> Image:
-    """Transparent outside its field of view, and wherever text is hidden."""
-    return _kept(image.image, image.hiding.shown > 127)
-
-
-def _kept(image: Image, shown: Array | None) -> Image:
-    if shown is not None and image.opaque is not None:
-        shown = stretched(shown, image.shape) & image.opaque
-    return image if shown is None else dataclasses.replace(image, opaque=shown)
-
-
-def without_captions(image: Image) -> Image:
-    """A map, transparent under any text."""
-    return _kept(image, without_text(image))
+def blanked(hiding: Hiding) -> Image:
+    """The image, transparent wherever something is hidden."""
+    image, shown = hiding.image, hiding.shown > 127
+    return dataclasses.replace(
+        image, opaque=shown if image.opaque is None else stretched(shown, image.shape) & image.opaque
+    )
 
 
 def warped_files(
@@ -120,7 +114,7 @@ def warped_files(
 
 
 def warp_file(
-    run: Run,
+    run: Run | Result,
     source: PathLike,
     out: PathLike,
     *,
@@ -135,6 +129,7 @@ def warp_file(
 
     Unless `keep_every_pixel`, text in a picture is blank, and so is the surround of the run's own image.
     """
+    run = run.run if isinstance(run, Result) else run
     source, out, inputs = Path(source), Path(out), [Path(source), *inputs]
     require_free([out], overwrite=overwrite, inputs=inputs)
     is_table = source.suffix.lower() in TABLE_SUFFIXES
@@ -148,11 +143,15 @@ def warp_file(
     else:
         own = run.reference if inverse else run.floating
         image = read_layer(source, labels=nearest, frame=frame, covers=own.shape)
-        if not keep_every_pixel and image.file_sha256 == own.sha256:
-            require_checked(prepared := PreparedImage(image), advice="Then add --keep-every-pixel.")
-            image = blanked(prepared)
-        elif not keep_every_pixel and not nearest:
-            image = without_captions(image)
+        if is_table and image.shape[1] == 2:
+            raise InputError(f"{source.name} has two columns and no header: if they are points, call them x and y.")
+        is_own = image.file_sha256 == own.sha256
+        hiding = PreparedImage(image).hiding if is_own else text_of_map(image, labels=nearest)
+        if hiding is not None and not keep_every_pixel:
+            require_checked(hiding, advice=_KEEP_ADVICE)
+            if hiding.captions:
+                warnings.warn(f"Text in {image.name} is blanked. {_KEEP_ADVICE}", Withheld, stacklevel=2)
+            image = blanked(hiding)
         files = warped_files(run, image, out, inverse=inverse, nearest=nearest)
     return write_files(files, overwrite=overwrite, inputs=inputs)
 
@@ -207,14 +206,14 @@ def export_result(
         folder / "error-map.tif": error_map_bytes(result, ".tif"),
     }
     try:
-        images = () if checked else (result.reference, result.floating)
+        images = () if checked else (result.reference.hiding, result.floating.hiding)
         require_checked(*images, advice="Then export again with --checked, or in Python checked=True.")
     except UncheckedError as error:
-        warnings.warn(str(error), stacklevel=2)
+        warnings.warn(str(error), Withheld, stacklevel=2)
     else:
         # One large image after the other, each on all cores: side by side they would double the peak of memory.
         if keep_failed or not run.failed:
-            slo = result.floating.image if keep_every_pixel else blanked(result.floating)
+            slo = result.floating.image if keep_every_pixel else blanked(result.floating.hiding)
             files |= warped_files(run, slo, folder / "registered.tif")
         scene = Scene.of(result).shared()
         files[folder / "overlay.png"] = array_bytes(scene.export(run.assessment, Style(overlay)), ".png")

@@ -62,6 +62,8 @@ def _labels(table: Table, cells: Array) -> tuple[int, int]:
         _require_numbered(table, top)
         return 1, int(_counts(left))
     has_header, has_index = (_counts(lines[0].tolist()) and (lines[0] != lines[1]).any() for lines in (cells, cells.T))
+    if _counts(top) and _counts(left):
+        has_header = has_index = True
     if (has_header or has_index) and all(cell.lstrip("-").isdecimal() for cell in cells.flat):
         part = "row" if has_header else "column"
         raise table.error(
@@ -89,4 +91,6 @@ def _are_steps(cells: list[str]) -> bool:
 
 
 def _counts(cells: list[str]) -> bool:
-    return len(cells) > 2 and any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
+    return (
+        len(cells) > 2 and cells[0].isdecimal() and cells == [str(int(cells[0]) + step) for step in range(len(cells))]
+    )

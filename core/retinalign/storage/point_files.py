@@ -37,9 +37,15 @@ class PointTable:
 
 
 def find_points(name: str, text: str, side: str) -> PointTable | None:
-    """From the columns x and y, `side`_x and `side`_y, or those of a centroid as ImageJ and scikit-image name them."""
-    for columns in (("x", "y"), (f"{side}_x", f"{side}_y"), ("xm", "ym"), ("centroid-1", "centroid-0")):
+    """From the columns x and y, `side`_x and `side`_y, or those that ImageJ, scikit-image and napari write."""
+    for columns in (
+        ("x", "y"),
+        (f"{side}_x", f"{side}_y"),
+        ("xm", "ym"),
+        ("centroid-1", "centroid-0"),
+        ("axis-1", "axis-0"),
+    ):
         if table := find_table(name, text, columns, ("name",)):
             table.require_points(columns)
-            return PointTable(table, np.array(table.numbers(columns), float).reshape(-1, 2))
+            return PointTable(table, np.array(table.numbers(columns, ("", "NA", "NaN")), float).reshape(-1, 2))
     return None

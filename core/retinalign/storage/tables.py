@@ -51,7 +51,9 @@ class Table:
         for line in self.lines:
             if len(line.cells) <= max(self.columns[column] for column in columns):
                 raise self.error(line, "it has too few cells")
-            if word := next((cell for cell in line.cells if _SUMMARY.fullmatch(cell.rstrip(" :"))), None):
+            if word := next(
+                (cell for cell in line.cells if _SUMMARY.fullmatch(cell.partition("(")[0].rstrip(" :"))), None
+            ):
                 raise self.error(line, f"{word!r} looks like a summary and not a point; delete that row, or rename it")
 
     def error(self, line: Line, problem: str) -> InputError:
@@ -128,23 +130,39 @@ def split_lines(name: str, text: str, delimiter: str) -> list[Line]:
         lines = [Line(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error:
         raise InputError(f"{name}, line {reader.line_num}: a quotation mark is never closed.") from None
-    return [line for line in lines if any(line.cells) and not line.cells[0].startswith("# ")]
+    return [line for line in lines if any(line.cells) and not _is_comment(line.cells)]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """Not a point called "# 1", nor the header "# x,y" that numpy writes."""
+    is_header = len(cells) > 1 and all(" " not in cell.removeprefix("# ") for cell in cells)
+    return cells[0].startswith("# ") and not is_header and sum(map(is_number, cells)) < 2
 
 
 def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table | None:
     """The table under the first line that names every required column, in any order, case or spacing."""
     known = {_key(column): column for column in (*required, *optional)}
-    for delimiter in DELIMITERS:
+    for delimiter in (*DELIMITERS, *" " * text.startswith('"')):  # R puts spaces between quoted headings
         if delimiter not in text:
             continue
         lines = split_lines(name, text, delimiter)
         for index, header in enumerate(lines[:_MOST_TITLE_ROWS]):
             names = [known.get(_key(_UNIT.sub("", cell))) for cell in header.cells]
             if set(required) <= set(names):
-                columns = {column: place for place, column in enumerate(names) if column}
                 body = [line for line in lines[index + 1 :] if line.cells != header.cells]
+                if _has_row_numbers(header, body):
+                    header, names = Line(header.number, ["", *header.cells]), [None, *names]
+                columns = {column: place for place, column in enumerate(names) if column}
                 return _checked(Table(name, delimiter, columns, body, header.cells), header, names)
     return None
+
+
+def _has_row_numbers(header: Line, body: list[Line]) -> bool:
+    """As R writes them, without a heading."""
+    numbered = (
+        line.cells[0] == str(number) and len(line.cells) == len(header.cells) + 1 for number, line in enumerate(body, 1)
+    )
+    return len(body) > 1 and all(numbered)
 
 
 def _checked(table: Table, header: Line, names: list[str | None]) -> Table:

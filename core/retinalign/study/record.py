@@ -31,20 +31,39 @@ class Record:
             read_document(schema.StudySettings, STORE_NAME, data, lambda each: schema.from_stored(each.settings))
             for data in store.plan("settings")
         ]
+        self._finished = {(pair, setting) for pair, setting, key, _, _ in store.results() if key}
 
     def add_pairs(self, pairs: Sequence[StudyPair], hashes: Sequence[Hashes]) -> list[int]:
-        """Their places. One that has the paths or the content of an earlier pair takes its place."""
+        """Their places. One that is recognised as an earlier pair takes its place."""
         earlier: dict[object, list[int]] = {}
         for place, known in enumerate(zip(self.pairs, self._hashes, strict=True)):
             for mark in _marks(*known):
                 earlier.setdefault(mark, []).append(place)
-        places: dict[int, None] = {}
-        for pair, content in zip(pairs, hashes, strict=True):
-            alike = (place for mark in _marks(pair, content) for place in earlier.get(mark, ()) if place not in places)
-            place = next(alike, len(self.pairs))
-            self.pairs[place : place + 1], self._hashes[place : place + 1], places[place] = [pair], [content], None
-            self._store.set_plan("pair", place, self._pair_bytes(pair, content))
-        return list(places)
+        places: dict[int, int] = {}
+        taken: set[int] = set()
+        for marks in zip(*map(_marks, pairs, hashes), strict=True):
+            for index, mark in enumerate(marks):
+                if index not in places and (free := [place for place in earlier.get(mark, ()) if place not in taken]):
+                    places[index] = free[0]
+                    taken.add(free[0])
+        for index, (pair, content) in enumerate(zip(pairs, hashes, strict=True)):
+            place = places.setdefault(index, len(self.pairs))
+            before = self._hashes[place] if place < len(self.pairs) else content
+            now = content[0] or before[0], content[1] or before[1]  # a file that is missing has not changed
+            self.pairs[place : place + 1], self._hashes[place : place + 1] = [pair], [now]
+            self._store.set_plan("pair", place, self._pair_bytes(pair, now))
+            if now != before:
+                for setting in (each for at, each in self._finished if at == place):
+                    self._store.set_result(place, setting, "", "Its images have changed since it was run.", None)
+                self._finished -= {(place, setting) for setting in range(len(self.settings))}
+        return [places[index] for index in range(len(pairs))]
+
+    def holds_more_than(self, pairs: Sequence[StudyPair], settings: Sequence[Settings]) -> bool:
+        asked = {_marks(pair, ("", ""))[0] for pair in pairs}
+        return any(
+            self.settings[setting] not in settings or _marks(self.pairs[pair], ("", ""))[0] not in asked
+            for pair, setting in self._finished
+        )
 
     def add_settings(self, settings: Sequence[Settings]) -> list[int]:
         places: list[int] = []
@@ -56,7 +75,12 @@ class Record:
         return places
 
     def add_row(self, row: Row) -> None:
-        problem = without_files(row.reason, self.pairs[row.pair]) if row.verdict == ERROR else ""
+        """A result does not give way to the news that its images have since gone missing."""
+        pair = self.pairs[row.pair]
+        files = (link.file for link in (pair.reference, pair.floating))
+        if (row.pair, row.setting) in self._finished and any(file and not file.exists() for file in files):
+            return
+        problem = without_files(row.reason, pair) if row.verdict == ERROR else ""
         self._store.set_result(row.pair, row.setting, row.key, problem, row.errors)
 
     def study(self, known: Iterable[Row] = ()) -> Study:
@@ -126,4 +150,5 @@ def _marks(pair: StudyPair, hashes: Hashes) -> list[object]:
     links = (pair.reference, pair.floating)
     by_path = tuple((os.path.realpath(link.path) if link.file else link.path, link.frame) for link in links)
     by_content = tuple((digest or link.path, link.frame) for digest, link in zip(hashes, links, strict=True))
-    return [(pair.name, by_path), (pair.name, by_content), by_path, by_content]
+    truth = pair.landmarks and pair.landmarks.name, pair.annotation and pair.annotation.annotator, pair.scale
+    return [(pair.name, by_path), (pair.name, by_content), (truth, by_path), (truth, by_content)]

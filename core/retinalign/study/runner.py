@@ -24,10 +24,12 @@ from retinalign.study.report import report_html
 from retinalign.study.rows import Row, error_row, results_table, run_row
 from retinalign.study.store import Store, key_of, open_store, pair_keys
 from retinalign.study.summary import Study
-from retinalign.study.upgrading import keep_version_1
+from retinalign.study.upgrading import keep_version_1, set_aside
 from retinalign.study.worker import Task
 from retinalign.work import CORES, checkpoint, spread
 
+_DEFAULT_SETTINGS = Settings()
+_WHOLE = "-whole"
 _OUTPUTS = ("results.csv", "summary.csv", "differences.csv", "report.html")
 
 
@@ -44,7 +46,7 @@ class StudyProgress:
 def run_study(
     pairs: PathLike | Sequence[StudyPair],
     out: PathLike,
-    settings: Sequence[Settings] = (Settings(),),
+    settings: Settings | Sequence[Settings] = _DEFAULT_SETTINGS,
     *,
     executor: Executor | None = None,
     workers: int | None = None,
@@ -58,12 +60,15 @@ def run_study(
 ) -> Study:
     """Register every pair under every setting, and write results.csv, summary.csv and report.html to `out`.
 
-    What is already stored there is not done again, and stays in those files unless `overwrite` starts them afresh.
+    What is already stored there is not done again, and stays in those files unless `overwrite` sets them aside.
     The study that is returned has only what was asked for; `read_study` gives the whole. `workers` is the number of
     tasks in flight: by default, of processes, one a core. `names` puts the pairs' names in the report.
     `keep_every_pixel`, `keep_failed` and `checked` are as in `export_result`.
     """
     listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
+    settings = [settings] if isinstance(settings, Settings) else settings
+    if not all(isinstance(pair, StudyPair) for pair in listed):
+        raise SettingsError("A study's pairs are a manifest, a folder, or those of find_pairs or simulated_pairs.")
     if not listed or not settings or (workers is not None and workers < 1):
         raise SettingsError("A study needs at least one pair, one setting and one worker.")
     out, settings = Path(out), [setting.runnable() for setting in settings]
@@ -79,8 +84,8 @@ def run_study(
         chosen = chosen if chosen.scale or not pair.scale else dataclasses.replace(chosen, scale=pair.scale)
         first, second = (Corrections(each.regions, each.checked or checked) for each in pair.corrections)
         plain = Task(current[pair.reference], current[pair.floating], chosen, (first, second))
-        name = f"pair-{pair_places[index] + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}.tif"
-        path = out / "images" / name if save_images else None
+        name = f"pair-{pair_places[index] + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}"
+        path = out / "images" / f"{name}{_WHOLE * keep_every_pixel}.tif" if save_images else None
         return dataclasses.replace(plain, image_path=path, keep_every_pixel=keep_every_pixel, keep_failed=keep_failed)
 
     rows: list[Row] = []
@@ -101,7 +106,8 @@ def run_study(
         require_free(outputs, overwrite=overwrite or store.knows_any(keys), inputs=inputs)
         keep_version_1(out, store, _OUTPUTS)
         store.note_pairs(keys)
-        if overwrite:
+        if overwrite and Record(store, out).holds_more_than(listed, settings):
+            set_aside(out, (*_OUTPUTS, "images"))
             store.forget_results()
         record = Record(store, out)
         hashes = [(current[pair.reference].sha256, current[pair.floating].sha256) for pair in listed]
@@ -122,6 +128,10 @@ def run_study(
                 if run := store.run(key := key_of(task(index, place))):
                     record.add_row(run_row(pair_places[index], place, pair, key, run))
         store.commit()
+        if save_images and not keep_every_pixel:  # they would pass for this run's, and may show a name
+            for path in (out / "images").glob(f"pair-*-setting-*{_WHOLE}*"):
+                if int(path.name.split("-")[1]) - 1 in pair_places:
+                    path.unlink()
         started, stored = time.perf_counter(), len(rows)
         groups = (
             [((index, each), task(index, setting_places[each])) for each in due] for index, due in pending.items()
@@ -176,7 +186,8 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
     except (OSError, ValueError):
         raise RetinalignError(f"No Dask scheduler answers at {address}.") from None
     # A lost scheduler is reported in one sentence, and Dask would add pages of its own.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with client:
         yield client.get_executor(pure=False), max(2, 2 * sum(client.nthreads().values()))
 

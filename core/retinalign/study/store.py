@@ -88,10 +88,8 @@ class Store:
         ]
 
     def set_result(self, pair: int, setting: int, key: str, problem: str, errors: Errors | None) -> None:
-        """A stored result does not give way to a problem, such as an image that has since gone missing."""
         self._connection.execute(
-            "INSERT INTO results VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET key = excluded.key, "
-            "problem = excluded.problem, errors = excluded.errors WHERE excluded.key != '' OR key = ''",
+            "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
             (pair, setting, key, problem, errors and json.dumps(dataclasses.astuple(errors))),
         )
 

@@ -1,5 +1,6 @@
-"""Keeping what a study folder of version 1 holds, before a newer method replaces its results."""
+"""Keeping what a study's folder holds before it is replaced: by a newer method than version 1's, or on request."""
 
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,6 +17,15 @@ def written_table(path: Path) -> list[tuple[object, ...]]:
     """A table as a study wrote it, for a folder that did not yet record its pairs."""
     lines = split_lines(path.name, read_text(path), ",") if path.is_file() else []
     return [tuple(map(unescaped, line.cells)) for line in lines if len(line.cells) == len(lines[0].cells)]
+
+
+def set_aside(folder: Path, outputs: Iterable[str]) -> None:
+    """Move the tables, the report and the images to the first free `earlier-N`."""
+    kept = next(path for number in itertools.count(1) if not (path := folder / f"earlier-{number}").exists())
+    kept.mkdir()
+    for name in outputs:
+        if (folder / name).exists():
+            (folder / name).rename(kept / name)
 
 
 def keep_version_1(folder: Path, store: Store, outputs: Iterable[str]) -> None:

@@ -63,7 +63,7 @@ def perform(task: Task) -> Outcome:
             scene, files = Scene(reference, floating, run.transform), {}
             picture = scene.export(run.assessment, Style("checkerboard"), longest=THUMBNAIL_SIZE)
             if task.image_path and task.writes_image(run):
-                slo = floating.prepared.image if task.keep_every_pixel else blanked(floating.prepared)
+                slo = floating.prepared.image if task.keep_every_pixel else blanked(floating.prepared.hiding)
                 files = warped_files(run, slo, task.image_path)
         return Outcome(run, "", array_bytes(picture, ".jpg"), files)
     except MemoryError:

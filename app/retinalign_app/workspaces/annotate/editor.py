@@ -102,7 +102,11 @@ class Editor(QObject):
     def approve(self) -> bool:
         """False if the landmarks leave a doubt, and the annotator would rather look again."""
         doubt = self.annotation.doubt
-        if doubt and not self.annotation.approved and not self._context.dialogs.ask(doubt, "Approve anyway"):
+        if (
+            doubt
+            and not self.annotation.approved
+            and not self._context.dialogs.confirm(f"{doubt} Approve the alignment all the same?", "Approve anyway")
+        ):
             self.changed.emit()
             return False
         self.change("approve", approved=True)

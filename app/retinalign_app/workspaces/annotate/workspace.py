@@ -41,8 +41,8 @@ _DRAG_KEYS = (
 )
 _RESCUE_STEPS = (
     "1. Click a vessel crossing in one image, then the same one in the other.\n\n"
-    "2. Do that for three or more crossings, far apart, until the vessels run on unbroken in the small picture.\n\n"
-    "3. Press “Use this alignment”.\n\nIf an image is too dark, the button under the small picture brightens it."
+    "2. Do that for three or more crossings, far apart, until the vessels run on unbroken at the top right.\n\n"
+    "3. Press “Use this alignment”.\n\nIf an image is too dark, use View ▸ Brightness and contrast."
 )
 _AUTO_MODEL = (
     "auto",
@@ -140,7 +140,7 @@ class AnnotateWorkspace(Workspace):
         self._use_landmarks = action(
             self, "Use the landmarks inst&ead", lambda: editor.change("use the landmarks", method="landmarks")
         )
-        self._give_up = action(self, "Back, without a change", partial(self.context.workspace_wanted.emit, "Register"))
+        self._give_up = action(self, "Back", partial(self.context.workspace_wanted.emit, "Register"))
         keys = QKeySequence.StandardKey
         self._zooms = [
             action(self, "Zoom &out", partial(self._zoom, 1 / 1.4), keys.ZoomOut, "zoom-out"),

@@ -17,7 +17,6 @@ from retinalign.storage.exports import (
     result_paths,
     warp_file,
     warped_files,
-    without_captions,
 )
 from retinalign.storage.itk_files import itk_bytes
 from retinalign.storage.result_file import result_bytes
@@ -74,14 +73,15 @@ class Exports:
     def _may_warp(self, result: Result) -> bool:
         """Such a file has no room for a verdict."""
         question = "This alignment failed, and the file will not show that."
-        return not result.run.failed or self._context.dialogs.ask(question, "Export it anyway") is not None
+        return not result.run.failed or self._context.dialogs.confirm(question, "Export it anyway")
 
     def _picture(self, as_on_screen: bool, result: Result) -> None:
         view = self._overlay.view
         if view.scene is None:
             return
         scene = dataclasses.replace(Scene.of(result), layer=view.scene.layer)  # never a previewed pose
-        style, viewport = view.look, view.viewport() if as_on_screen else None
+        style = dataclasses.replace(view.look, hatched=view.look.hatched and not result.run.failed)
+        viewport = view.viewport() if as_on_screen else None
 
         def draw(target: Destination) -> bytes:
             return array_bytes(scene.export(result.run.assessment, style, viewport), target.path.suffix)
@@ -114,7 +114,7 @@ class Exports:
             "Export the registered image and its mask",
             self._context.numbered("registered"),
             _IMAGE_FILTERS,
-            lambda target: warped_files(result.run, blanked(image), target.path, inverse=inverse),
+            lambda target: warped_files(result.run, blanked(image.hiding), target.path, inverse=inverse),
             with_mask=True,
         )
 
@@ -128,9 +128,7 @@ class Exports:
             "Export the layer and its mask",
             self._context.numbered("layer"),
             (*_IMAGE_FILTERS, "CSV grid (*.csv)"),
-            lambda target: warped_files(
-                result.run, image if labels else without_captions(image), target.path, nearest=labels
-            ),
+            lambda target: warped_files(result.run, image, target.path, nearest=labels),
             with_mask=True,
         )
 

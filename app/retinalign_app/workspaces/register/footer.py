@@ -59,10 +59,10 @@ class VerdictLine(QWidget):
     def show_run(self, run: Run, errors: Errors | None, credit: str, stale: str) -> None:
         """`stale` says what has changed since the run; `credit` whose ground truth the errors are against."""
         verdict = str(run.assessment.verdict)
-        survey, mm = run.assessment.survey, run.mm_per_reference_pixel
+        survey, mm = run.trusted_survey, run.mm_per_reference_pixel
         facts = [
             stale,
-            describe_survey(survey, mm) if survey and not run.failed else "",
+            describe_survey(survey, mm) if survey else "",
             f"{describe_errors(errors, mm)} · against {credit}"
             if errors
             else f"{run.assessment.overlap:.0%} of the SLO overlaps",

@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QInputDialog
 
 from retinalign.display.canvas import Canvas
 from retinalign.display.layers import COLOUR_MAPS, Layer, make_layer
+from retinalign.images.hiding import text_of_map
 from retinalign.images.image import Image
 from retinalign.storage.arrays_on_disk import read_map
-from retinalign.storage.exports import require_same_frame
+from retinalign.storage.exports import blanked, require_same_frame
 from retinalign.storage.image_notes import LayerLink
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.theme import icon
@@ -110,13 +111,21 @@ class Layers(QObject):
         def load(_: Post) -> tuple[Image, Layer]:
             image = known or read_map(link.path, floating.shape, labels=link.labels)
             require_same_frame(image, floating.shape, "SLO")
+            if known is None and (hiding := text_of_map(image, labels=link.labels)):
+                image = blanked(hiding)
             return image, make_layer(
-                image.pixels, floating.shape, labels=link.labels, colour_map=link.colour_map, unit=link.unit
+                image.pixels,
+                floating.shape,
+                shown=image.opaque,
+                labels=link.labels,
+                colour_map=link.colour_map,
+                unit=link.unit,
             )
 
         def show(loaded: tuple[Image, Layer]) -> None:
             self.image, self._shown = loaded[0], (link, floating)
             if is_new:
+                self._context.notice.hide()
                 self._context.document.edit_notes("show a layer", 1, layer=link)
             self._overlay.show_layer(loaded[1])
 

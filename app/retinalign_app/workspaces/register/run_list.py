@@ -29,12 +29,16 @@ class RunList(QListWidget):
         self._runs, scrolled = runs[::-1], self.verticalScrollBar().value()
         self.clear()
         for number, run in zip(range(len(runs), 0, -1), self._runs, strict=True):
-            errors = truth and truth.errors(run.transform, run.floating.shape)
-            outcome = f"error {errors.landmark_mean:.1f} px" if errors else f"{run.seconds:.2f} s"
+            errors = (
+                truth.errors(run.transform, run.floating.shape) if truth and truth.transform != run.transform else None
+            )
+            outcome = f"error {errors.landmark_mean:.1f} px" if errors else "" if run.manual else f"{run.seconds:.2f} s"
             verdict = str(run.assessment.verdict)
             item = QListWidgetItem(
                 icon(verdict),
-                f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {run.assessment.title.lower()} · {outcome}",
+                f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {run.assessment.title.lower()} · {outcome}".strip(
+                    " ·"
+                ),
                 self,
             )
             item.setToolTip(

@@ -10,7 +10,7 @@ from retinalign.errors import RetinalignError
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.placement import Placement
 from retinalign.registration.pipeline import prepare_pair, register
-from retinalign.registration.result import Result, Run
+from retinalign.registration.result import Result, Run, best_run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
 from retinalign.registration.verdict import Verdict
@@ -54,6 +54,7 @@ class RegisterWorkspace(Workspace):
         self._known_runs: tuple[Run, ...] = ()
         self._begun: set[tuple[object, ...]] = set()
         self._showing: object = None
+        self._last_shown: dict[str, Run] = {}
         self._moment: Mapping | None = None
         self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
@@ -208,7 +209,10 @@ class RegisterWorkspace(Workspace):
             self._showing = showing
             self.form.forget_pair()
         self._known_runs = pair.runs if pair else ()
-        self._pick(self._known_runs[-1] if self._known_runs else None)
+        last_shown = self._last_shown.get(pair.id if pair else "")
+        self._pick(
+            next((run for run in self._known_runs if run is last_shown and not run.failed), best_run(self._known_runs))
+        )
         self._start_if_new()
 
     def _follow_document(self) -> None:
@@ -236,6 +240,8 @@ class RegisterWorkspace(Workspace):
             self.session.canvases,
         )
         self.run, self.result, self._moment = run, known, None
+        if run is not None and self.document.pair is not None:
+            self._last_shown[self.document.pair.id] = run
         self._reviver.cancel()
         if known is None or canvases is None:
             self.live.clear()
