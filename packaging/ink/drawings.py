@@ -17,7 +17,7 @@ _INKS = (
     *[(0, 0, 0)] * 2,
     *[(0, 255, 0), (255, 255, 0), (255, 0, 0), (0, 0, 255), (0, 255, 255), (255, 0, 255), (255, 160, 0)],
 )
-_LEAST_CONTRAST = 22
+_LEAST_CONTRAST = 17
 _ALPHABETS = (
     string.ascii_uppercase,
     string.ascii_lowercase,
@@ -68,7 +68,7 @@ def _paint(pixels: Array, strokes: Image.Image, grey: bool, random: Generator) -
     under = pixels[cover > cover.max() / 2]
     least = _LEAST_CONTRAST + 0.5 * min(under.std(axis=0).max(), 40)
     for _ in range(40):
-        choice, opacity = random.random(), 1 if random.random() < 0.8 else random.uniform(0.35, 1)
+        choice, opacity = random.random(), 1 if random.random() < 0.7 else random.uniform(0.15, 0.8)
         near = under.mean(axis=0) + random.choice((-1, 1)) * random.uniform(25, 80)
         any_colour = random.uniform(0, 255, random.choice((1, 3))) * np.ones(3)
         colour = np.array(_INKS[random.integers(len(_INKS))] if choice < 0.45 else near if choice < 0.6 else any_colour)
@@ -107,8 +107,8 @@ def _caption(side: int, fonts: Sequence[str], random: Generator) -> tuple[Image.
         place = (x, y + 1.3 * size * line)
         pen.text(place, " ".join(words), 255, font, "mm")
         ImageDraw.Draw(boxes).rectangle(pen.textbbox(place, " ".join(words), font, "mm"), 255)
-    if random.random() < 0.12:
-        angle = random.choice((90, 180, 270, random.uniform(-50, 50)))
+    if random.random() < 0.3:
+        angle = random.uniform(-55, 55) if random.random() < 0.75 else random.choice((90, 180, 270))
         glyphs, boxes = (sheet.rotate(angle, Image.Resampling.BICUBIC) for sheet in (glyphs, boxes))
     return glyphs, boxes
 

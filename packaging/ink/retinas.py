@@ -114,7 +114,8 @@ def _lesions(random: Generator, zoom: float) -> Array:
         return np.asarray(ndimage.gaussian_filter(patches * (1 + 0.2 * _noise(random, 1.5)), softness * 0.6))
     radius = zoom * log_uniform(random, 0.6, 4)
     if kind < 0.75:
-        centres = random.normal(random.uniform(0, SIDE, 2), random.uniform(15, 90), (random.integers(2, 120), 2))
+        spread = random.uniform(15, 90) * np.array([1, 1 if random.random() < 0.7 else random.uniform(0.08, 0.4)])
+        centres = random.normal(random.uniform(0, SIDE, 2), spread, (random.integers(2, 120), 2))
         radii = radius * random.uniform(0.4, 1.3, len(centres))
     elif kind < 0.88:
         radius, count = radius + 1.5, random.integers(2, 9, 2)
