@@ -45,15 +45,15 @@ def main(scratch):
     window.register.overlay.view.look_at((400, 640), 0.85)
     save(window, "register")
 
-    open_tab(window.tabs, "Compare")
+    open_tab(window.tabs, "Estimators")
     press(window, "Compare")
-    wait_until(lambda: window.compare.plot.panel and len(window.compare.plot.panel.series) == 6)
+    wait_until(lambda: window.estimators.plot.panel and len(window.estimators.plot.panel.series) == 6)
     save(window, "compare")
 
-    open_tab(window.tabs, "Annotate")
-    window.annotate.editor.set_annotator("Example")
+    open_tab(window.tabs, "Ground truth")
+    window.ground_truth.editor.set_annotator("Example")
     press(window, "Landmarks")
-    truth, (fundus, slo) = ra.sample_pair().truth, window.annotate.views.views.values()
+    truth, (fundus, slo) = ra.sample_pair().truth, window.ground_truth.views.views.values()
     fundus.look_at((290, 640), 0.8)
     settle(window)
     for point in ((150, 70), (310, 50), (300, 330), (140, 300), (250, 180)):

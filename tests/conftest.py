@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 import retinalign as ra
 from retinalign.images.simulation import simulate_pair, view_transform
 from support import Wobble
+from visits import Visits
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -48,6 +49,11 @@ def files(sample, tmp_path):
     iio.imwrite(fundus, sample.fundus.pixels)
     iio.imwrite(slo, sample.slo.pixels)
     return fundus, slo
+
+
+@pytest.fixture(scope="session")
+def visits():
+    return Visits()
 
 
 @pytest.fixture(scope="session")

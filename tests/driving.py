@@ -25,7 +25,8 @@ def settle(window):
     """Until no job is left, and none has led to another."""
 
     def idle():
-        QApplication.processEvents()
+        for _ in range(2):  # the list of eyes follows a moment later
+            QApplication.processEvents()
         return not any(worker.busy for worker in window.findChildren(Worker))
 
     wait_until(idle)
@@ -88,6 +89,26 @@ def drag(widget, start, end, modifiers=NO_KEY):
     for position in ((start + end) / 2, end):
         mouse(widget, QEvent.Type.MouseMove, position, modifiers)
     mouse(widget, QEvent.Type.MouseButtonRelease, end, modifiers)
+
+
+def colour_at(view, point):
+    view.pointer = None
+    return view.grab().toImage().pixelColor(view.to_view(tuple(point)).toPoint()).getRgb()[:3]
+
+
+def place(window, truth, points):
+    for point in points:
+        for side, at in (("reference", tuple(truth(point))), ("floating", point)):
+            view = window.ground_truth.views.views[side]
+            view.look_at(at, 8)
+            click(view, view.to_view(at))
+
+
+def saved(window, choose_file, path):
+    choose_file(path)
+    keys(window, "Ctrl+S")
+    settle(window)
+    return path
 
 
 def hiding_dialog(window):

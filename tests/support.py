@@ -8,8 +8,11 @@ import PIL.ImageDraw
 import pydicom
 from scipy import ndimage
 
+from retinalign.display.overlay import Scene
+from retinalign.display.placed import Placed
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import corners_of
+from retinalign.model.project import Project
 
 
 def miss(found, truth, shape=(384, 384)):
@@ -81,3 +84,11 @@ def write_compressed_dicom(path, pixels, syntax, stream, photometric="MONOCHROME
     dataset.file_meta.TransferSyntaxUID, dataset.PhotometricInterpretation = syntax, photometric
     dataset.PixelData = pydicom.encaps.encapsulate([bytes(stream)])
     dataset.save_as(path)
+
+
+def scene_of(reference, floating=None, pose=None, layer=None):
+    return Scene((Placed(reference), *[Placed(floating, pose)] * bool(floating)), layer)
+
+
+def project_of(*pairs):
+    return Project().with_new_pairs(pairs)

@@ -9,15 +9,16 @@ from collections.abc import Sequence
 _DESCRIPTION = """\
 Align a colour fundus photograph with an SLO image of the same eye.
 
-  retinalign [FUNDUS SLO | PROJECT | --sample]       open the window
+  retinalign [IMAGES | FOLDER | PROJECT | --sample]  open the window
   retinalign register FUNDUS SLO --out DIR           align one pair
+  retinalign eye FILES_OR_FOLDER --out DIR           align all the images of each eye
   retinalign warp RESULT IMAGE_OR_POINTS --out FILE  carry a map or points through a result
   retinalign study PAIRS --out DIR                   run many pairs under many settings
   retinalign rajwade IMAGE [SECOND] --out DIR        repeat the experiments of Rajwade et al.
   retinalign methods                                 list the presets, estimators, measures and optimizers
 
 Add --help to a command for its options."""
-_COMMANDS = ("register", "warp", "study", "rajwade", "methods")
+_COMMANDS = ("register", "eye", "warp", "study", "rajwade", "methods")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
@@ -63,14 +64,14 @@ def _window(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "retinalign", description=_DESCRIPTION, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("files", nargs="*", metavar="FILE", help="a fundus photograph and an SLO image, or a project")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="images of an eye, a folder of eyes, or a project")
     parser.add_argument(
         "--sample", action="store_true", help="register the built-in sample; without a display, to a file"
     )
     parser.add_argument("--version", action="version", version=f"Retinalign {__version__}")
     options = parser.parse_args(words)
-    if len(options.files) > (0 if options.sample else 2):
-        parser.error(f"give two images, one project, --sample, or one of the commands {', '.join(_COMMANDS)}")
+    if options.files and (options.sample or (len(options.files) > 2 and not os.path.exists(options.files[0]))):  # noqa: PTH110
+        parser.error(f"give images, a folder, one project, --sample, or one of the commands {', '.join(_COMMANDS)}")
     from retinalign_app.commands.window import open_window
 
     return open_window(options.files, options.sample)

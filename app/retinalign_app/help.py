@@ -23,7 +23,7 @@ class HelpViewer(QDialog):
         self.setLayout(column(self.page, row(buttons, margin=8), spacing=0))
 
     def show_workspace(self, name: str) -> None:
-        self._show(f"Help: {name}", retinalign_resources.read(f"help/{name.lower()}.md"))
+        self._show(f"Help: {name}", retinalign_resources.read(f"help/{name.lower().replace(' ', '-')}.md"))
 
     def show_shortcuts(self, name: str, bar: QMenuBar) -> None:
         """Read from the menus, so the list cannot fall behind them."""

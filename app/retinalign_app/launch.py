@@ -68,7 +68,7 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
     window.show()
     QApplication.processEvents()  # the first paint, before any job competes with it
     window.projects.recover()
-    if sample or (paths and paths[0].suffix.lower() != PROJECT_SUFFIX):
+    if sample or (paths and paths[0].suffix.lower() != PROJECT_SUFFIX):  # and not where recovered work was left
         window.show_workspace("Register")
     if sample:
         window.context.open_sample()

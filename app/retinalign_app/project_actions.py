@@ -8,9 +8,11 @@ from pathlib import Path
 from PySide6.QtCore import QObject
 
 from retinalign.errors import ConflictError, InputError, RetinalignError
-from retinalign.storage.project import ImageLink, Project
+from retinalign.model.image import ImageLink
+from retinalign.model.project import Project
 from retinalign.storage.project_file import PROJECT_SUFFIX, Origin, read_autosave, read_project, write_project
 from retinalign_app.jobs.autosave import Autosave
+from retinalign_app.jobs.pair_images import Trouble
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.dialogs import IMAGE_FILTER
 from retinalign_app.workspaces.context import Context
@@ -28,7 +30,8 @@ class ProjectActions(QObject):
         context.watch("Saving…", self.writer, cancellable=False)
         self._trouble_text = ""
         self._after_save: list[Callable[[], object]] = []
-        context.session.changed.connect(self._report_trouble)
+        context.pair_images.changed.connect(self._report_trouble)
+        context.repair_wanted.connect(self._offer_repair)
 
     def recover(self) -> bool:
         """Bring back the work of a window that did not close, if there is any."""
@@ -51,7 +54,9 @@ class ProjectActions(QObject):
         """The workspace comes first: Register would show a blind annotator the answer."""
         is_annotated = any(pair.annotations for pair in project.pairs)
         if project.left_at is not None or is_annotated:
-            self._context.workspace_wanted.emit(project.left_at.workspace if project.left_at else "Annotate")
+            self._context.workspace_wanted.emit(project.left_at.workspace if project.left_at else "Ground truth")
+        elif any(len(eye.images) > 2 for eye in project.eyes):
+            self._context.workspace_wanted.emit("Review")
         self._document.reset(project, origin, saved=saved)
 
     def new(self) -> None:
@@ -136,19 +141,23 @@ class ProjectActions(QObject):
         self._context.notice.tell(f"Autosave is not working, so save soon. {error}", ("Save", self.save))
 
     def _report_trouble(self) -> None:
-        trouble, notice = self._context.session.trouble, self._context.notice
+        trouble, notice = self._context.pair_images.trouble, self._context.notice
         if trouble is not None:
-            accept = [("Use it as it is now", partial(self._accept_change, trouble.link))] if trouble.changed else []
-            notice.tell(trouble.message, ("Locate…", partial(self._locate, trouble.link)), *accept)
+            self._offer_repair(trouble)
         elif notice.text == self._trouble_text:
             notice.hide()
-        self._trouble_text = trouble.message if trouble else ""
+        self._trouble_text = str(trouble.error) if trouble else ""
+
+    def _offer_repair(self, trouble: Trouble) -> None:
+        accept = [("Use it as it is now", partial(self._accept_change, trouble.link))] if trouble.changed else []
+        self._context.notice.tell(str(trouble.error), ("Locate…", partial(self._locate, trouble.link)), *accept)
 
     def _locate(self, link: ImageLink) -> None:
         if path := self._context.dialogs.file(f"Locate {link.name}", IMAGE_FILTER, "images"):
             self._document.edit("locate image", self._document.project.relocated(Path(link.path), path))
             if str(path) == link.path:
-                self._context.session.reload()
+                self._context.pair_images.reload()
+                self._context.aligner.resume()
         self._report_trouble()
 
     def _accept_change(self, link: ImageLink) -> None:

@@ -1,4 +1,4 @@
-"""The main window: menus, the four workspaces, and files that are dropped or named on the command line."""
+"""The main window: menus, the list of eyes, the workspaces, and files that are dropped or named on the command line."""
 
 from functools import partial
 from pathlib import Path
@@ -9,18 +9,24 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QMenuBar, QSizePolicy, QSplitt
 
 from retinalign.geometry.mapping import Mapping
 from retinalign.storage.project_file import PROJECT_SUFFIX
+from retinalign.study.record import is_study_folder
 from retinalign_app.help import HelpViewer
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.project_actions import ProjectActions
 from retinalign_app.theme import style_sheet
 from retinalign_app.widgets.controls import action, column, fill_menu, frame, menu, row
-from retinalign_app.widgets.pair_picker import PairPicker
-from retinalign_app.workspaces.annotate.workspace import AnnotateWorkspace
-from retinalign_app.workspaces.compare.workspace import CompareWorkspace
 from retinalign_app.workspaces.context import Context, Workspace
+from retinalign_app.workspaces.estimators.workspace import EstimatorsWorkspace
+from retinalign_app.workspaces.eye_list.navigator import Navigator
+from retinalign_app.workspaces.eye_list.panel import EyePanel
+from retinalign_app.workspaces.ground_truth.workspace import GroundTruthWorkspace
 from retinalign_app.workspaces.register.slots import dropped_paths, is_image_path
 from retinalign_app.workspaces.register.workspace import RegisterWorkspace
+from retinalign_app.workspaces.review.workspace import ReviewWorkspace
 from retinalign_app.workspaces.study.workspace import StudyWorkspace
+
+# Less than the widest workspace would ask for, so that the list of eyes fits beside it on a laptop.
+_NARROWEST_WORKSPACE = 1050
 
 
 class MainWindow(QMainWindow):
@@ -30,14 +36,11 @@ class MainWindow(QMainWindow):
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setFixedHeight(27)
         self.context = context = Context(self)
-        self.projects, self.picker, self.help = (
-            ProjectActions(context),
-            PairPicker(context.document, context.annotator),
-            HelpViewer(self),
-        )
-        self.register, self.annotate = RegisterWorkspace(context), AnnotateWorkspace(context)
-        self.compare, self.study = CompareWorkspace(context), StudyWorkspace(context)
-        self.workspaces: list[Workspace] = [self.register, self.annotate, self.compare, self.study]
+        self.projects, self.help, self.eyes = ProjectActions(context), HelpViewer(self), EyePanel(context)
+        self.navigator, self.review = Navigator(context, self.eyes), ReviewWorkspace(context, self.eyes)
+        self.register, self.ground_truth = RegisterWorkspace(context), GroundTruthWorkspace(context)
+        self.estimators, self.study = EstimatorsWorkspace(context), StudyWorkspace(context)
+        self.workspaces: list[Workspace] = [self.register, self.review, self.ground_truth, self.estimators, self.study]
         self.tabs, self._pages, self.bar = QTabBar(drawBase=False, expanding=False), QStackedWidget(), QMenuBar()
         self.tabs.setObjectName("workspaces")
         self.tabs.setAccessibleName("Workspace")
@@ -46,15 +49,20 @@ class MainWindow(QMainWindow):
             self._pages.addWidget(workspace)
         self._make_menus()
         self.bar.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-        top = row((frame(row(self.bar, None)), 1), self.tabs, (self.picker, 1))
+        top = row((frame(row(self.bar, None)), 1), self.tabs, (self.navigator, 1))
         top.setContentsMargins(6, 0, 8, 0)
-        self.setCentralWidget(frame(column(frame(top, "topBar"), context.notice, (self._pages, 1), spacing=0)))
+        self._pages.setMinimumWidth(_NARROWEST_WORKSPACE)
+        body = row(self.eyes, (self._pages, 1), spacing=0)
+        self.setCentralWidget(frame(column(frame(top, "topBar"), context.notice, (body, 1), spacing=0)))
         self._may_close = False
+        self._rescued_from = self.register.name
         self.tabs.currentChanged.connect(self._switch)
         context.workspace_wanted.connect(self.show_workspace)
         context.paths_wanted.connect(self.open_paths)
         context.refinement_wanted.connect(self._refine)
         context.rescue_wanted.connect(self._rescue)
+        context.rescue_ended.connect(lambda: self.show_workspace(self._rescued_from))
+        context.opener.eyes_opened.connect(self._show_eyes)
         context.menus_changed.connect(self._fill_menus)
         context.document.changed.connect(self._retitle)
         # Last, because under a style sheet every widget is restyled each time it is put into another.
@@ -77,19 +85,35 @@ class MainWindow(QMainWindow):
         if not paths:
             return
         self.context.notice.hide()
-        if len(paths) > 2:
-            self.context.notice.tell(
-                "Open two images at a time. For many pairs, drop their folder: that starts a study.", mark="info"
-            )
-        elif paths[0].suffix.lower() == PROJECT_SUFFIX:
+        opener, eye, are_images = self.context.opener, self.context.document.eye, all(map(is_image_path, paths))
+        is_of_pairs = len(paths) <= 2 and not any(map(is_image_path, paths))
+        if len(paths) <= 2 and paths[0].suffix.lower() == PROJECT_SUFFIX:
             self.projects.open(paths[0])
-        elif not any(map(is_image_path, paths)):
+        elif is_of_pairs and self.workspace is self.ground_truth and not is_study_folder(paths[0]):
+            self.study.annotate_source(*paths)
+        elif is_of_pairs and (self.workspace is self.study or not paths[0].is_dir() or is_study_folder(paths[0])):
             self.show_workspace("Study")
             self.study.open_paths(paths)
+        elif len(paths) > 2 or not are_images:
+            opener.open_eyes(paths)
+        elif self.workspace is self.review:
+            opener.open_eyes(paths, eye.id if eye and len(paths) == 1 else None)
         else:
-            self.context.session.open_images(paths)
+            opener.open_pair(paths)
             if self.workspace is self.study:
                 self.show_workspace("Register")
+
+    def _show_eyes(self) -> None:
+        if self.workspace in (self.ground_truth, self.study):
+            self.navigator.unfold()
+            self.eyes.enter_pair()
+        else:
+            self.show_workspace("Review")
+
+    def _open_sample(self) -> None:
+        self.context.open_sample()
+        if self.workspace is self.review:
+            self.show_workspace("Register")
 
     def _make_menus(self) -> None:
         context, projects, keys = self.context, self.projects, QKeySequence.StandardKey
@@ -109,9 +133,11 @@ class MainWindow(QMainWindow):
         ]
         file_entries = [
             action(self, "&Open images…", context.browse_images, keys.Open, "open"),
+            action(self, "Open a fo&lder…", context.browse_folder),
             action(self, "Open a &fundus photograph…", partial(context.browse_images, "reference")),
-            action(self, "Open an S&LO image…", partial(context.browse_images, "floating")),
-            action(self, "&Try the sample", context.open_sample),
+            action(self, "Open an SLO &image…", partial(context.browse_images, "floating")),
+            action(self, "&Try the sample", self._open_sample),
+            action(self, "Tr&y a sample eye", context.open_sample_eye),
             None,
             action(self, "&New project", projects.new, keys.New),
             action(self, "Open a &project…", projects.browse, "Ctrl+Shift+O"),
@@ -132,7 +158,7 @@ class MainWindow(QMainWindow):
             action(self, "Show &log", self.help.show_log),
             action(self, "&About Retinalign", self.help.show_about),
         ]
-        edit = menu(self, "&Edit", [undo, redo, None, self.picker.remove])
+        edit = menu(self, "&Edit", [undo, redo, None, *self.eyes.edits.entries])
         for each in (
             menu(self, "&File", file_entries),
             edit,
@@ -152,7 +178,10 @@ class MainWindow(QMainWindow):
             self._recent.addAction("No projects yet").setEnabled(False)
 
     def _switch(self, index: int) -> None:
+        self._rescued_from = self.register.name
+        self.eyes.show_pairs(self.workspace.works_on_pairs)
         self._pages.setCurrentIndex(index)
+        self.navigator.refresh()
         self.context.workspace_name = self.workspace.name
         self._fill_menus()
 
@@ -160,7 +189,7 @@ class MainWindow(QMainWindow):
         """Only the entries of the workspace in view are in the menus, so only its shortcuts work."""
         fill_menu(
             self._view,
-            [*self._switches, None, self.picker.previous, self.picker.next, None, *self.workspace.view_entries],
+            [*self._switches, None, *self.navigator.entries, None, *self.workspace.view_entries],
         )
         fill_menu(self._tools, self.workspace.tool_entries)
         fill_menu(self._export, self.workspace.export_entries)
@@ -170,8 +199,10 @@ class MainWindow(QMainWindow):
         self.show_workspace("Register")
 
     def _rescue(self) -> None:
-        self.annotate.begin_rescue()
-        self.show_workspace("Annotate")
+        origin = self.workspace.name
+        self.ground_truth.begin_rescue()
+        self.show_workspace("Ground truth")
+        self._rescued_from = origin
 
     def _retitle(self) -> None:
         document = self.context.document

@@ -1,4 +1,6 @@
 from .errors import RetinalignError as RetinalignError
+from .eyes.aligned import AlignedEye as AlignedEye
+from .eyes.aligned import align_eye as align_eye
 from .geometry.landmarks import Landmark as Landmark
 from .geometry.landmarks import fit_landmarks as fit_landmarks
 from .geometry.mapping import Mapping as Mapping

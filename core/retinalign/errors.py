@@ -23,6 +23,10 @@ class SeveralFramesError(InputError):
         self.count = count
 
 
+class ChangedError(InputError):
+    """A file opens, but is not the one that a project was made with."""
+
+
 class UncheckedError(InputError):
     """An image may show text that was not found, so a person must look before a picture of it is written."""
 

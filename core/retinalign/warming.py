@@ -9,6 +9,7 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.figures import Figure, HeatMap
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
+from retinalign.display.placed import Placed
 from retinalign.display.plotting import draw_figure
 from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.matrices import corners_of
@@ -35,14 +36,14 @@ def warm_up(done: Callable[[int, int], None] = lambda step, steps: None) -> None
 def _steps() -> Iterator[object]:
     pixels = np.random.default_rng(0).integers(30, 220, (32, 32), np.uint8).repeat(3, 0).repeat(3, 1)
     prepared = PreparedImage(Image(pixels))
-    canvas = Canvas(prepared)
-    yield Scene(canvas, canvas, IDENTITY).render(Viewport.whole(canvas.shape), Style())
+    canvas, view = Canvas(prepared), Viewport.whole(pixels.shape)
+    yield [Scene((Placed(canvas), Placed(canvas, IDENTITY))).render(view, Style(mode)) for mode in ("blend", "montage")]
     result = register(prepared, prepared, scale=1)
     yield result_bytes(result.run)
     corners = corners_of(canvas.shape)
     bent = SplineField.of(grid := result.survey.errors.grid, np.zeros((*grid.shape, 2)))
     for mapping in (bent, fit_thin_plate(corners, corners)):
-        yield Scene(canvas, canvas, mapping).render(Viewport.whole(canvas.shape), Style())
+        yield Scene((Placed(canvas), Placed(canvas, mapping))).render(view, Style())
     axis = np.arange(4.0)
     surface = HeatMap("", "", "", "", axis, axis, np.outer(axis, axis))
     yield Relief(surface).render(Camera(0, 30, 8, 8)), surface.contour_lines()

@@ -7,15 +7,16 @@ import sys
 from PySide6.QtCore import QCoreApplication, QTimer
 
 from retinalign.geometry.landmarks import Landmark
-from retinalign.storage.annotation import Annotation, now
-from retinalign.storage.project import Pair, Place
+from retinalign.model.annotation import Annotation, now
+from retinalign.model.eye import Pair
+from retinalign.model.project import Place
 from retinalign.storage.project_file import write_project
 from retinalign_app.document.document import Document
 from retinalign_app.jobs.autosave import Autosave
 
 if __name__ == "__main__":
     application, document, numbers = QCoreApplication(), Document(), itertools.count(1)
-    autosave, saves_every = Autosave(document, sys.exit, lambda: Place("Annotate", None)), int(sys.argv[2])
+    autosave, saves_every = Autosave(document, sys.exit, lambda: Place("Ground truth", None)), int(sys.argv[2])
     base = Annotation("A", now(), now(), landmarks=(Landmark((1, 2), (3, 4)),) * 200)
 
     def edit():

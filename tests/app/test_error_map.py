@@ -39,7 +39,7 @@ def test_only_what_is_not_verified_is_hatched(half_foggy):
 
 def test_the_error_view_is_dark_where_the_vessels_match_and_yellow_in_the_fog(half_foggy):
     press(half_foggy, "Error")
-    QTest.keyClick(half_foggy.register.overlay.amount, Qt.Key.Key_End)
+    QTest.keyClick(half_foggy.register.overlay.modes.amount, Qt.Key.Key_End)
     clear, foggy = (np.median(patch(half_foggy, point), axis=(0, 1)) for point in (CLEAR, FOGGY))
     assert clear[2] > clear[1]
     assert foggy == pytest.approx((253, 231, 37), abs=3)

@@ -11,38 +11,33 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolButton
 
 import retinalign as ra
-from driving import LEFT, click, drag, drop, hiding_dialog, keys, menu_entry, open_tab, press, settle, wait_until
+from driving import (
+    LEFT,
+    click,
+    colour_at,
+    drag,
+    drop,
+    hiding_dialog,
+    keys,
+    menu_entry,
+    open_tab,
+    place,
+    press,
+    saved,
+    settle,
+    wait_until,
+)
 from retinalign.density.table import ESTIMATORS
 from retinalign.display.layers import colour_table
-from retinalign.storage.project import Pair
+from retinalign.model.eye import Pair
 from support import fogged, miss, texture, vol_bytes, write_dicom
 
 POINTS = [(60, 70), (320, 60), (330, 310), (70, 320), (200, 180), (120, 250)]
 
 
-def colour_at(view, point):
-    view.pointer = None
-    return view.grab().toImage().pixelColor(view.to_view(tuple(point)).toPoint()).getRgb()[:3]
-
-
-def place(window, truth, points):
-    for point in points:
-        for side, at in (("reference", tuple(truth(point))), ("floating", point)):
-            view = window.annotate.views.views[side]
-            view.look_at(at, 8)
-            click(view, view.to_view(at))
-
-
-def saved(window, choose_file, path):
-    choose_file(path)
-    keys(window, "Ctrl+S")
-    settle(window)
-    return path
-
-
 @pytest.fixture
 def blind(window, files):
-    open_tab(window.tabs, "Annotate")
+    open_tab(window.tabs, "Ground truth")
     drop(window, *files)
     settle(window)
     return window
@@ -50,7 +45,7 @@ def blind(window, files):
 
 def test_a_run_that_ends_after_an_undo_leaves_it_to_be_redone(blind, sample):
     place(blind, sample.truth, POINTS[:2])
-    work = blind.annotate.editor.annotation
+    work = blind.ground_truth.editor.annotation
     open_tab(blind.tabs, "Register")
     assert blind.register.runner.busy
     for _ in range(2):
@@ -58,31 +53,32 @@ def test_a_run_that_ends_after_an_undo_leaves_it_to_be_redone(blind, sample):
     settle(blind)
     for _ in range(2):
         blind.context.document.history.redo()
-    assert (blind.annotate.editor.annotation, len(blind.context.document.pair.runs)) == (work, 1)
+    assert (blind.ground_truth.editor.annotation, len(blind.context.document.pair.runs)) == (work, 1)
 
 
 def test_a_layer_and_a_look_stay_with_their_image_and_are_saved(blind, new_window, sample, choose_file, tmp_path):
     blind.context.document.add_run(
-        blind.context.document.pair, ra.assess(*blind.context.sharing.images, sample.truth).run
+        blind.context.document.pair,
+        ra.assess(*(each.prepared for each in blind.context.pair_images.canvases), sample.truth).run,
     )
     open_tab(blind.tabs, "Register")
     np.save(tmp_path / "heights.npy", np.kron([[0.0, 1.0]], np.ones((96, 48))))
     choose_file(tmp_path / "heights.npy")
     menu_entry(blind.register.layers.menu.actions(), "Show a topography").trigger()
     settle(blind)
-    QTest.keyClick(blind.register.overlay.look_menu.controls[0][1], Qt.Key.Key_End)
+    QTest.keyClick(blind.register.overlay.look_menu.controls[0].brightness, Qt.Key.Key_End)
     iio.imwrite(tmp_path / "other.png", texture(0, (200, 200)))
-    open_tab(blind.tabs, "Annotate")
+    open_tab(blind.tabs, "Ground truth")
     drop(blind, tmp_path / "other.png", tmp_path / "other.png")
     settle(blind)
-    assert blind.annotate.views.views["reference"].look.reference_look.brightness == 0
+    assert blind.ground_truth.views.views["reference"].scene.images[0].look.brightness == 0
     keys(blind, "Ctrl+PgUp")
     open_tab(blind.tabs, "Register")
     reopened = new_window()
     drop(reopened, saved(blind, choose_file, tmp_path / "work.retinalign"))
     for window in (blind, reopened):
         settle(window)
-        QTest.keyClick(window.register.overlay.amount, Qt.Key.Key_End)
+        QTest.keyClick(window.register.overlay.modes.amount, Qt.Key.Key_End)
         settle(window)
         view = window.register.overlay.view
         assert colour_at(view, sample.truth((300, 190))) == tuple(colour_table("viridis")[-1])
@@ -95,34 +91,34 @@ def test_an_slo_export_is_not_taken_for_a_map(blind, choose_file, tmp_path):
     menu_entry(blind.register.layers.menu.actions(), "Show a topography").trigger()
     settle(blind)
     assert "scan.vol holds an SLO image and OCT scans, not a map" in blind.context.notice.text
-    assert blind.context.document.project.images == ()
+    assert blind.context.document.sides[1].layer is None
 
 
 def test_a_project_opens_where_it_was_left_and_runs_nothing(blind, new_window, sample, choose_file, tmp_path):
     place(blind, sample.truth, POINTS[:3])
     press(blind, "Approved")
     left = blind.context.document.pair
-    blind.context.document.edit("add", blind.context.document.project.with_pairs([Pair(), left]))
+    blind.context.document.edit("add", blind.context.document.project.with_new_pairs([Pair()]))
     reopened = new_window()
     drop(reopened, saved(blind, choose_file, tmp_path / "work.retinalign"))
     settle(reopened)
-    assert (reopened.workspace.name, reopened.context.document.pair) == ("Annotate", left)
+    assert (reopened.workspace.name, reopened.context.document.pair) == ("Ground truth", left)
     open_tab(reopened.tabs, "Register")
     settle(reopened)
     assert (reopened.context.document.is_modified, reopened.context.annotator.has_seen(left)) == (False, False)
 
 
 def test_a_look_at_compare_is_recorded_even_after_a_restart(blind, new_window, files, sample):
-    open_tab(blind.tabs, "Compare")
-    blind.compare.estimators.tick(["scott"])
-    press(blind.compare, "Compare")
-    wait_until(lambda: blind.compare.cards)
+    open_tab(blind.tabs, "Estimators")
+    blind.estimators.estimators.tick(["scott"])
+    press(blind.estimators, "Compare")
+    wait_until(lambda: blind.estimators.cards)
     later = new_window()
-    open_tab(later.tabs, "Annotate")
+    open_tab(later.tabs, "Ground truth")
     drop(later, *files)
     settle(later)
     place(later, sample.truth, POINTS[:2])
-    assert "An automatic result had been seen" in later.annotate.record.history.text()
+    assert "An automatic result had been seen" in later.ground_truth.record.history.text()
 
 
 def test_rescue_is_one_path_that_ends_on_the_same_pair(window, files, sample, tmp_path):
@@ -137,7 +133,7 @@ def test_rescue_is_one_path_that_ends_on_the_same_pair(window, files, sample, tm
     place(window, sample.truth, POINTS[:3])
     (blue,) = [
         each
-        for each in window.annotate.findChildren(type(window.register.run_button))
+        for each in window.ground_truth.findChildren(type(window.register.run_button))
         if each.isVisible() and each.property("role") == "primary"
     ]
     assert blue.text() == "Use this alignment"
@@ -156,11 +152,11 @@ def test_rescue_is_one_path_that_ends_on_the_same_pair(window, files, sample, tm
 
 def test_enter_places_the_predicted_partner(blind, sample):
     place(blind, sample.truth, POINTS[:2])
-    view = blind.annotate.views.views["reference"]
+    view = blind.ground_truth.views.views["reference"]
     view.look_at(at := tuple(sample.truth(POINTS[2])), 8)
     click(view, view.to_view(at))
     QTest.keyClick(view, Qt.Key.Key_Return)
-    _, _, third = blind.annotate.editor.annotation.landmarks
+    _, _, third = blind.ground_truth.editor.annotation.landmarks
     assert third.floating == pytest.approx(POINTS[2], abs=1)
 
 
@@ -169,31 +165,33 @@ def test_approving_unfinished_or_outlying_landmarks_asks_first(blind, sample, mo
     monkeypatch.setattr(blind.context.dialogs, "ask", lambda text, *_, **__: questions.append(text) or answers.pop(0))
     place(blind, sample.truth, POINTS)
     place(blind, sample.truth.displaced((0, 0), 60, 0), [(250, 100)])
-    blind.annotate.editor.place("floating", (9, 9))
+    blind.ground_truth.editor.place("floating", (9, 9))
     for text in ("Approved", "Approve and next pair"):
         press(blind, text)
-        assert (blind.annotate.editor.annotation.approved, blind.annotate.record.approved.isChecked()) == (False, False)
+        assert (blind.ground_truth.editor.annotation.approved, blind.ground_truth.record.approved.isChecked()) == (
+            False,
+            False,
+        )
     press(blind, "Approved")
     assert (
         questions
         == ["Unfinished: landmark 8. At odds with the rest: landmark 7. Approve the alignment all the same?"] * 3
     )
-    assert "✔" in blind.picker.list.currentText()
-    blind.annotate.editor.set_annotator("Second")
-    assert "✔" not in blind.picker.list.currentText()
+    assert "✔" in blind.navigator.place.text()
+    blind.ground_truth.editor.set_annotator("Second")
+    assert "✔" not in blind.navigator.place.text()
 
 
 def test_dragging_starts_at_the_known_scale_or_at_equal_sizes(window, files):
-    open_tab(window.tabs, "Annotate")
+    open_tab(window.tabs, "Ground truth")
     drop(window, files[1], files[1])
     settle(window)
-    assert window.annotate.editor.placement.scale == pytest.approx(1)
+    assert window.ground_truth.editor.placement.scale == pytest.approx(1)
     (manifest := files[0].with_name("pairs.csv")).write_text("reference,floating,scale\neye_fundus.bmp,eye_slo.png,1.3")
     drop(window, manifest)
     settle(window)
-    press(window, "Annotate these pairs")
     settle(window)
-    assert window.annotate.editor.placement.scale == pytest.approx(1.3)
+    assert window.ground_truth.editor.placement.scale == pytest.approx(1.3)
 
 
 def test_a_tick_toggles_by_its_square_its_text_and_the_space_bar(window):

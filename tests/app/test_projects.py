@@ -16,18 +16,19 @@ from PySide6.QtWidgets import QApplication
 
 import retinalign as ra
 from driving import drop, keys, open_tab, press, settle, wait_until
-from retinalign.storage.project import Pair, Project
+from retinalign.model.eye import Pair
+from retinalign.model.project import Project
 from retinalign_app import project_actions
 from retinalign_app.jobs import autosave
-from retinalign_app.jobs.session import SIDES
+from retinalign_app.jobs.pair_images import SIDES
 
 
 @pytest.fixture
 def edited(window, files):
-    open_tab(window.tabs, "Annotate")
+    open_tab(window.tabs, "Ground truth")
     drop(window, *files)
     settle(window)
-    window.annotate.editor.place("reference", (10, 20))
+    window.ground_truth.editor.place("reference", (10, 20))
     return window
 
 
@@ -53,7 +54,7 @@ edits = st.one_of(
 
 
 def test_any_edits_undo_to_the_start_redo_to_the_end_and_survive_saving(edited, result, tmp_path):
-    document, editor, start = edited.context.document, edited.annotate.editor, edited.context.document.project
+    document, editor, start = edited.context.document, edited.ground_truth.editor, edited.context.document.project
 
     @given(st.lists(edits, max_size=20))
     def check(sequence):
@@ -89,12 +90,12 @@ def test_any_edits_undo_to_the_start_redo_to_the_end_and_survive_saving(edited, 
 def test_a_saved_project_opens_in_another_window(edited, saved, new_window):
     assert not edited.isWindowModified()
     other = new_window()
-    open_tab(other.tabs, "Annotate")
+    open_tab(other.tabs, "Ground truth")
     recent = other.context.preferences.recent_projects
     drop(other, *recent)
     settle(other)
     assert (other.context.document.project, recent) == (edited.context.document.project, [saved])
-    assert other.context.session.canvases is not None
+    assert other.context.pair_images.canvases is not None
 
 
 def test_closing_with_changes_asks_first(edited, choose_file, tmp_path):
@@ -122,7 +123,7 @@ def test_unsaved_work_is_recovered_but_never_taken_from_a_live_window(edited, ne
 
 def test_a_conflict_a_closed_folder_and_a_damaged_file_cost_nothing(edited, saved, choose_file, tmp_path):
     document, notice = edited.context.document, edited.context.notice
-    edited.annotate.editor.place("floating", (30, 40))
+    edited.ground_truth.editor.place("floating", (30, 40))
     work = document.project
     ra.write_project(saved, Project(), overwrite=True)
     keys(edited, "Ctrl+S")
@@ -144,7 +145,7 @@ def test_a_missing_image_is_located_and_a_changed_one_noticed(saved, new_window,
     moved = files[1].rename(tmp_path / "renamed.png")
     iio.imwrite(files[0], iio.imread(files[0]) // 2)
     window = new_window()
-    open_tab(window.tabs, "Annotate")
+    open_tab(window.tabs, "Ground truth")
     drop(window, saved)
     settle(window)
     assert "eye_fundus.bmp has changed" in window.context.notice.text
@@ -154,8 +155,8 @@ def test_a_missing_image_is_located_and_a_changed_one_noticed(saved, new_window,
     choose_file(moved)
     press(window, "Locate…")
     settle(window)
-    assert window.context.session.canvases is not None
-    assert window.annotate.editor.annotation.landmarks[0].reference == (10, 20)
+    assert window.context.pair_images.canvases is not None
+    assert window.ground_truth.editor.annotation.landmarks[0].reference == (10, 20)
 
 
 def test_killing_at_random_moments_leaves_whole_files_with_all_that_was_saved(tmp_path):
@@ -198,14 +199,14 @@ def test_work_is_recovered_though_a_power_cut_left_its_lock_empty(edited, new_wi
     copy.with_suffix(".lock").touch()
     later = new_window()
     assert later.projects.recover()
-    assert (later.context.document.project, later.workspace.name) == (project, "Annotate")
+    assert (later.context.document.project, later.workspace.name) == (project, "Ground truth")
 
 
 def test_requests_during_a_slow_save_wait_for_it(edited, saved, monkeypatch):
     gate, write = threading.Event(), project_actions.write_project
     monkeypatch.setattr(project_actions, "write_project", lambda *a, **k: gate.wait(30) and write(*a, **k))
     keys(edited, "Ctrl+S")
-    edited.annotate.editor.place("floating", (30, 40))
+    edited.ground_truth.editor.place("floating", (30, 40))
     work = edited.context.document.project
     keys(edited, "Ctrl+S")
     keys(edited, "Ctrl+N")
@@ -232,7 +233,7 @@ def test_looking_at_register_keeps_what_can_be_redone(edited):
     open_tab(edited.tabs, "Register")
     settle(edited)
     edited.context.document.history.redo()
-    assert edited.annotate.editor.annotation.landmarks[0].reference == (10, 20)
+    assert edited.ground_truth.editor.annotation.landmarks[0].reference == (10, 20)
 
 
 def test_an_image_that_comes_back_is_loaded_again(saved, new_window, files, choose_file, tmp_path):
@@ -243,4 +244,4 @@ def test_an_image_that_comes_back_is_loaded_again(saved, new_window, files, choo
     choose_file((tmp_path / "away").rename(files[1]))
     press(window, "Locate…")
     settle(window)
-    assert window.context.session.canvases is not None
+    assert window.context.pair_images.canvases is not None

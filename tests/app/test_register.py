@@ -260,7 +260,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
     choose_file(tmp_path / "heights.npy")
     menu_entry(space.layers.menu.actions(), "Show a topography").trigger()
     settle(registered)
-    assert space.overlay.mode == "layer"
+    assert space.overlay.modes.mode == "layer"
     for text in (
         "Overlay at",
         "Overlay as",

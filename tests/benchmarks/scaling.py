@@ -13,7 +13,8 @@ import PIL.Image
 from reporting import check, describe_machine, finish, note, seconds
 
 import retinalign as ra
-from retinalign.storage.project import Pair, Project
+from retinalign.model.eye import Pair
+from support import project_of
 
 COMMAND = [sys.executable, "-m", "retinalign_app"]
 SHOW_WINDOW = """
@@ -100,7 +101,7 @@ def large_projects(folder):
     pair = ra.sample_pair()
     result = ra.register(pair.fundus, pair.slo)
     for count in (100, 1000):
-        project, path = Project(tuple(Pair(runs=(result.run,)) for _ in range(count))), folder / f"{count}.retinalign"
+        project, path = project_of(*(Pair(runs=(result.run,)) for _ in range(count))), folder / f"{count}.retinalign"
         note(
             f"Saving a project of {count} runs",
             seconds(lambda p=project, to=path: ra.write_project(to, p, overwrite=True), 3),

@@ -96,7 +96,7 @@ def watched_run(window):
     space.live.surface_shown.connect(lambda: times.setdefault("surface", time.perf_counter()))
     timed(window, space.start)
     workspace.register, watched, unwatched = register, space.run.seconds, []
-    worker, pair = Worker(window, sys.exit), [canvas.prepared for canvas in window.context.session.canvases]
+    worker, pair = Worker(window, sys.exit), [canvas.prepared for canvas in window.context.pair_images.canvases]
     timed(
         window,
         lambda: worker.start(lambda _: register(*pair, settings=space.run.settings).run.seconds, unwatched.append),
@@ -127,7 +127,7 @@ def measure(window, name, paths, folder):
                 25,
                 "%",
             )
-        check(f"{name}: blending", frame_rate(view, space.overlay.amount.setValue), "≥", 30, "fps")
+        check(f"{name}: blending", frame_rate(view, space.overlay.modes.amount.setValue), "≥", 30, "fps")
         view.zoom_by(2)
         check(f"{name}: panning", dragging_rate(view), "≥", 30, "fps")
         press(window, "3-D")
@@ -137,12 +137,12 @@ def measure(window, name, paths, folder):
         result = space.result
         export = lambda: ra.export_result(result, folder / name, report=True)  # noqa: E731
         note(f"{name}: exporting everything", timed(window, lambda: window.context.write_in_background(export)), "s")
-        open_tab(window.tabs, "Compare")
+        open_tab(window.tabs, "Estimators")
         press(window, "Rules")
         for preset in ("legg", "automatic"):
-            pick(window.compare.lists["preset"], preset)
-            spent = timed(window, window.compare.start)
-            assert len(window.compare.cards) == 8
+            pick(window.estimators.lists["preset"], preset)
+            spent = timed(window, window.estimators.start)
+            assert len(window.estimators.cards) == 8
             check(f"{name}, {preset}: comparing all the binning rules", spent, "≤", 5, "s")
         if name != "Sample":  # which comes second, under the same peak
             check(f"{name}: peak memory through all of that", peak_memory(), "≤", 700, "MB")

@@ -20,7 +20,7 @@ from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.accuracy import truth_from_transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.storage.exports import figure_bytes
-from support import texture
+from support import scene_of, texture
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def shifted():
     """A floating image that is the negative of a part of the reference."""
     reference = texture(0, (120, 160), 3) // 2 + 60
     canvases = (Canvas(PreparedImage(ra.Image(pixels))) for pixels in (reference, 255 - reference[20:100, 50:130]))
-    return reference, Scene(*canvases, ra.Transform.from_matrix([[1, 0, 50], [0, 1, 20], [0, 0, 1]]))
+    return reference, scene_of(*canvases, ra.Transform.from_matrix([[1, 0, 50], [0, 1, 20], [0, 0, 1]]))
 
 
 def test_the_overlay_puts_each_pixel_where_the_transform_says(shifted):
@@ -52,7 +52,7 @@ def test_green_and_magenta_turn_grey_when_aligned_whatever_the_polarity(shifted)
     _, scene = shifted
 
     def colourfulness(pose):
-        picture = Scene(scene.reference, scene.floating, pose).render_whole(Style("green-magenta"))[35:85, 65:115]
+        picture = scene_of(scene.reference, scene.floating, pose).render_whole(Style("green-magenta"))[35:85, 65:115]
         return np.abs(picture[..., 0] - picture[..., 1].astype(float)).mean()
 
     assert 3 * colourfulness(scene.pose) < colourfulness(scene.pose.displaced((0, 0), 4, 3))
@@ -64,7 +64,7 @@ def test_the_slos_detail_is_drawn_where_the_pose_puts_it(mode):
     slo[:, 58:63] -= 60
     canvases = (Canvas(PreparedImage(ra.Image(pixels))) for pixels in (100 + texture(0, (300, 400), 9) // 8, slo))
     slo_at = ra.Transform.from_matrix([[1, 0, 150], [0, 1, 40], [0, 0, 1]])
-    scene = Scene(*canvases, slo_at)
+    scene = scene_of(*canvases, slo_at)
     change = np.abs(scene.render_whole(Style(mode, 1)) - scene.render_whole(Style("blend", 0)).astype(int)).sum(axis=2)
     assert abs(change.sum(axis=0).argmax() - 210) <= 5
     assert not change[:, :148].any()
@@ -83,7 +83,7 @@ def test_agreement_dots_what_lines_up_and_crosses_what_does_not(sample, result):
 def test_the_photographs_surround_does_not_dim_the_slo(result):
     slo = 180 + texture(0, (384, 384)) // 16
     across_the_rim = ra.Transform.from_matrix(np.eye(3))
-    scene = Scene(Canvas(result.reference), Canvas(PreparedImage(ra.Image(slo))), across_the_rim)
+    scene = scene_of(Canvas(result.reference), Canvas(PreparedImage(ra.Image(slo))), across_the_rim)
     shown, exported = scene.render_whole(Style()), scene.export(result.run.assessment, Style())
     assert np.array_equal(shown[:120, :120, 1], slo[:120, :120])
     assert np.array_equal(exported[:1411], shown)
@@ -94,14 +94,14 @@ def test_the_photographs_surround_does_not_dim_the_slo(result):
 
 def test_contrast_turns_about_a_dark_images_own_level():
     dark = 20 + texture(0, (100, 100)) // 16
-    picture = Scene(Canvas(PreparedImage(ra.Image(dark)))).render_whole(Style(reference_look=Look(contrast=0.5)))
+    picture = scene_of(Canvas(PreparedImage(ra.Image(dark)))).with_looks([Look(contrast=0.5)]).render_whole(Style())
     assert (np.median(picture), picture.std() / dark.std()) == pytest.approx((np.median(dark), 2), rel=0.06)
 
 
 def test_an_export_has_both_whole_images_and_a_true_scale_bar(result):
     fundus, slo = (100 + texture(seed, (300, 400)) // 4 for seed in (0, 1))
     images = (PreparedImage(ra.Image(pixels, spacing_mm=(0.01, 0.01))) for pixels in (fundus, slo))
-    scene = Scene(*map(Canvas, images), ra.Transform.from_matrix([[1, 0, -200], [0, 1, 0], [0, 0, 1]]))
+    scene = scene_of(*map(Canvas, images), ra.Transform.from_matrix([[1, 0, -200], [0, 1, 0], [0, 0, 1]]))
     picture = scene.export(result.run.assessment, Style("blend", 0))
     assert np.array_equal(picture[:300, -400:, 0], fundus)
     assert np.array_equal(picture[:300, -600:-400, 0], slo[:, :200])
@@ -111,18 +111,22 @@ def test_an_export_has_both_whole_images_and_a_true_scale_bar(result):
 
 def test_all_modes_differ_and_a_look_changes_only_the_picture(result):
     layer = make_layer(texture(0, (96, 96)).astype(float), (384, 384))
-    scene = Scene(Canvas(result.reference), Canvas(result.floating), result.transform, layer)
+    scene = scene_of(Canvas(result.reference), Canvas(result.floating), result.transform, layer)
     assert len({scene.render_whole(Style(mode), 300).tobytes() for mode in MODES}) == len(MODES)
-    plain, red = (scene.render_whole(Style("blend", 0, reference_look=look), 300) for look in (Look(), Look("red")))
+    plain, red = (
+        scene.with_looks([look, Look()]).render_whole(Style("blend", 0), 300) for look in (Look(), Look("red"))
+    )
     assert np.array_equal(red[..., 2], plain[..., 0])
-    assert scene.render_whole(Style("blend", 0, reference_look=Look(brightness=0.5)), 300).mean() > plain.mean() + 10
+    assert (
+        scene.with_looks([Look(brightness=0.5), Look()]).render_whole(Style("blend", 0), 300).mean() > plain.mean() + 10
+    )
 
 
 def test_a_layer_is_coloured_by_value_and_missing_values_show_the_fundus(shifted):
     reference, scene = shifted
     heights = np.full((80, 80), np.nan)
     heights[:40, :40], heights[:40, 40:] = -3, 9
-    picture = Scene(scene.reference, scene.floating, scene.pose, make_layer(heights, (80, 80))).render_whole(
+    picture = scene_of(scene.reference, scene.floating, scene.pose, make_layer(heights, (80, 80))).render_whole(
         Style("layer", 1)
     )
     assert np.array_equal(picture[30, [60, 120]], colour_table("viridis")[[0, -1]])
@@ -131,7 +135,7 @@ def test_a_layer_is_coloured_by_value_and_missing_values_show_the_fundus(shifted
 
 def test_zooming_in_shows_whole_pixels(shifted):
     reference, scene = shifted
-    frame = Scene(scene.reference).render(Viewport(10, 20, 1 / 9, 27, 27), Style())
+    frame = scene_of(scene.reference).render(Viewport(10, 20, 1 / 9, 27, 27), Style())
     assert np.array_equal(frame[..., 0], reference[19:22, 9:12].repeat(9, 0).repeat(9, 1))
 
 
@@ -215,7 +219,7 @@ def test_rajwades_experiments_find_the_planted_angles():
 
 def test_a_large_image_is_drawn_at_its_full_resolution_when_close():
     pixels = np.tile(texture(0, (64, 300), 0.6), (1, 8)) // 2 + 60
-    scene = Scene(Canvas(PreparedImage(ra.Image(pixels))))
+    scene = scene_of(Canvas(PreparedImage(ra.Image(pixels))))
     assert np.array_equal(scene.render_whole(Style())[..., 0], pixels)
     assert np.array_equal(
         scene.render(Viewport(2000, 20, 1 / 9, 9, 9), Style())[..., 0], np.full((9, 9), pixels[20, 2000])

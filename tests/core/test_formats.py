@@ -16,9 +16,9 @@ from scipy import ndimage
 
 import retinalign as ra
 from retinalign.geometry.thin_plate import fit_thin_plate
-from retinalign.storage.annotation import disagreement
-from retinalign.storage.project import Pair, Project
-from support import Wobble, lattice
+from retinalign.model.annotation import disagreement
+from retinalign.model.eye import Pair
+from support import Wobble, lattice, project_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 POINTS = lattice(step=40)
@@ -27,7 +27,7 @@ POINTS = lattice(step=40)
 def test_every_kind_of_mapping_is_stored_exactly(local_result, tmp_path):
     spline = fit_thin_plate(POINTS, Wobble()(POINTS))
     chain = spline.inverted().then(local_result.transform)
-    project = Project((Pair("one", runs=(local_result.run, dataclasses.replace(local_result.run, transform=chain))),))
+    project = project_of(Pair("one", runs=(local_result.run, dataclasses.replace(local_result.run, transform=chain))))
     ra.write_project(tmp_path / "a.retinalign", project)
     assert ra.read_project(tmp_path / "a.retinalign")[0] == project
 
@@ -87,7 +87,10 @@ def test_a_version_1_project_opens_whole(tmp_path):
     assert [stage.kind for stage in run.trace.stages] == ["prepare", "search", "vessels", "global", "check"]
     ra.write_project(path, project, origin)
     after = dict(leaves(json.loads(path.read_bytes())))
-    assert {place: after[place] for place in before} == before | {("version",): 2}
+    moved = {("eyes", 0, *place) if place[0] == "pairs" else place: value for place, value in before.items()}
+    assert {place: after[place] for place in moved} == moved | {("version",): 2}
+    assert [image.link for image in project.eyes[0].images] == pair.links
+    assert list(project.eyes[0].runs.values()) == [run]
 
 
 def test_a_version_1_result_maps_as_it_did_and_repeats_without_the_local_stage():

@@ -5,8 +5,9 @@ import retinalign as ra
 from benchmarks.datasets import different_eyes, labelled, view_of_another_eye
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
-from retinalign.storage.project import ImageLink, Pair, Project
-from support import drawn_on, miss
+from retinalign.model.eye import Pair
+from retinalign.model.image import ImageLink
+from support import drawn_on, miss, project_of
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -92,7 +93,7 @@ def test_the_vol_files_register_and_no_output_names_the_patient(data, tmp_path, 
     assert result.verdict == "reliable"
     ra.export_result(result, tmp_path, report=True)
     links = [ImageLink(str(path)) for path in sorted(folder.iterdir())]
-    project = Project(tuple(Pair(str(index), links[-2], link, (result.run,)) for index, link in enumerate(links[:3])))
+    project = project_of(*(Pair(str(index), links[-2], link, (result.run,)) for index, link in enumerate(links[:3])))
     ra.write_project(tmp_path / "clinic.retinalign", project)
     ra.run_study(tmp_path / "clinic.retinalign", tmp_path / "study", workers=1, names=True)
     assert b"TESTPATIENT" in (folder / "spectralis_disc.vol").read_bytes()

@@ -10,11 +10,13 @@ import pytest
 
 import retinalign as ra
 from retinalign.errors import ConflictError
-from retinalign.storage.annotation import Annotation
+from retinalign.model.annotation import Annotation
+from retinalign.model.eye import Pair
+from retinalign.model.image import ImageLink
+from retinalign.model.project import Project
 from retinalign.storage.landmark_files import landmark_bytes
-from retinalign.storage.project import ImageLink, Pair, Project
 from retinalign.study.pairs import read_manifest
-from support import texture, vol_bytes
+from support import project_of, texture, vol_bytes
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "version-1.retinalign"
 STAMP = "2027-01-01T10:00:00+00:00"
@@ -93,20 +95,20 @@ def test_a_manifest_reads_alike_as_spreadsheets_save_it(tmp_path):
 def project(result, files):
     links = [ImageLink(str(path)).with_present_hash() for path in files]
     note = Annotation("Zoë", STAMP, STAMP, landmarks=(*MARKS, ra.Landmark((5, 5))), notes='line\n"two" [\n1,\n2]')
-    return Project((Pair("one", *links, (result.run,), (note,)), Pair("two", links[0])))
+    return project_of(Pair("one", *links, (result.run,), (note,)), Pair("two", links[0]))
 
 
 def test_saving_and_opening_changes_nothing_and_a_moved_folder_opens(project, tmp_path, tmp_path_factory):
     ra.write_project(tmp_path / "work" / "a.retinalign", project)
     assert ra.read_project(tmp_path / "work" / "a.retinalign")[0] == project
     assert (
-        json.loads((tmp_path / "work" / "a.retinalign").read_bytes())["pairs"][0]["floating"]["path"]
+        json.loads((tmp_path / "work" / "a.retinalign").read_bytes())["eyes"][0]["pairs"][0]["floating"]["path"]
         == "../eye_slo.png"
     )
     moved = shutil.copytree(tmp_path, tmp_path_factory.mktemp("moved") / "copy")
     link = ra.read_project(moved / "work" / "a.retinalign")[0].pairs[0].floating
     assert link.file == moved / "eye_slo.png"
-    assert link.matches(link.load())
+    assert link.matches(link.load().facts.sha256)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_saving_and_opening_changes_nothing_and_a_moved_folder_opens(project, tm
     [
         (lambda text: text[:300], "not valid JSON"),
         (lambda text: text.replace('"version": 1', '"version": 3'), "newer Retinalign"),
-        (lambda text: text.replace('"scott"', "7"), "damaged at pairs.0.runs.0.settings"),
+        (lambda text: text.replace('"scott"', "7"), "damaged at eyes.0.pairs.0.runs.0.settings"),
         (lambda text: text.replace("+00:00", "!00:00"), "damaged"),
         (lambda text: "[]", "not a Retinalign project"),
     ],

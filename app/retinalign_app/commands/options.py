@@ -10,6 +10,8 @@ from retinalign.images.prepared import Channel
 from retinalign.optimizers.table import OPTIMIZERS
 from retinalign.registration.settings import PRESETS, VALUES
 
+NOT_RELIABLE = 3
+
 _CHOICES: dict[str, dict[str, Any]] = {
     "preset": {"choices": PRESETS, "help": "fills in the other settings (default: automatic)"},
     "estimator": {"metavar": "NAME", "help": "such as scott, fixed:32 or isocontour:64; see `retinalign methods`"},
@@ -19,6 +21,11 @@ _CHOICES: dict[str, dict[str, Any]] = {
     "values": {"choices": VALUES, "help": "the grey values to compare"},
     "seed": {"type": int, "help": "for annealing"},
 }
+_SHARING = {
+    "keep_every_pixel": "do not blank text and surround, which may name the patient",
+    "keep_failed": "write the registered image of a failure too",
+    "checked": "write pictures though a header announces text that is not found",
+}
 _RANGES = {"angle": "degrees", "shift": "fundus pixels", "scale": "factors", "shear": "degrees"}
 
 
@@ -27,20 +34,15 @@ def add_output(parser: argparse.ArgumentParser, metavar: str = "DIR") -> None:
     parser.add_argument("--force", action="store_true", help="replace files that exist, but never an input")
 
 
-def add_sharing(parser: argparse.ArgumentParser, *, whole_results: bool = True) -> None:
+def add_sharing(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Those that are named, or else all."""
     group = parser.add_argument_group("what pictures show")
-    group.add_argument(
-        "--keep-every-pixel", action="store_true", help="do not blank text and surround, which may name the patient"
-    )
-    if whole_results:
-        group.add_argument("--keep-failed", action="store_true", help="write the registered image of a failure too")
-        group.add_argument(
-            "--checked", action="store_true", help="write pictures though a header announces text that is not found"
-        )
+    for name in names or _SHARING:
+        group.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=_SHARING[name])
 
 
 def chosen_sharing(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("keep_every_pixel", "keep_failed", "checked")}
+    return {name: getattr(options, name) for name in _SHARING}
 
 
 def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:

@@ -21,9 +21,7 @@ from retinalign.storage.landmark_files import Images, read_landmarks
 from retinalign.storage.result_file import read_result
 from retinalign.storage.writing import require_free
 from retinalign.work import spread
-from retinalign_app.commands.options import add_output, add_settings, add_sharing, chosen_sharing
-
-NOT_RELIABLE = 3
+from retinalign_app.commands.options import NOT_RELIABLE, add_output, add_settings, add_sharing, chosen_sharing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--inverse", action="store_true", help="from the fundus frame to the SLO's instead")
     parser.add_argument("--nearest", action="store_true", help="keep the labels of a segmentation")
     parser.add_argument("--frame", type=int, metavar="N", help="of a file with several, from 0")
-    add_sharing(parser, whole_results=False)
+    add_sharing(parser, "keep_every_pixel")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from PySide6.QtCore import QObject, Signal
 
-from retinalign.storage.project import ImageLink
+from retinalign.model.image import ImageLink
 from retinalign_app.document.preferences import Preferences, data_folder
 
 
@@ -52,7 +52,10 @@ class Annotator(QObject):
 def _marks(name: str, pair: Linked) -> set[str]:
     """Hashes, by the images' paths and by their content, in either order."""
     links = [link for link in (pair.reference, pair.floating) if link]
-    ways = (sorted(f"{link.path}:{link.frame}" for link in links), sorted(link.key for link in links))
+    ways = (
+        sorted(f"{link.path}:{link.frame}" for link in links),
+        sorted(f"{link.sha256 or link.path}:{link.frame or 0}" for link in links),
+    )
     return {hashlib.sha256(ascii((name, way)).encode()).hexdigest()[:24] for way in ways}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QLockFile, QObject, QTimer
 
 from retinalign.errors import RetinalignError
-from retinalign.storage.project import Place, Project
+from retinalign.model.project import Place, Project
 from retinalign.storage.project_file import PROJECT_SUFFIX, write_autosave
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import data_folder

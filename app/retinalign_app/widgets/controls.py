@@ -75,6 +75,12 @@ def action(
     return made
 
 
+def switch(entry: QAction, checked: bool = False) -> QAction:
+    entry.setCheckable(True)
+    entry.setChecked(checked)
+    return entry
+
+
 def menu(parent: QWidget, title: str, entries: Iterable[QAction | QMenu | None]) -> QMenu:
     made = QMenu(title, parent)
     fill_menu(made, entries)

@@ -13,6 +13,7 @@ from retinalign.storage.tables import TABLE_SUFFIXES
 from retinalign_app.document.preferences import Preferences
 
 IMAGE_FILTER = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
+PICTURE_FILTERS = ("PNG (*.png)", "TIFF (*.tif *.tiff)", "JPEG (*.jpg *.jpeg)")
 TABLE_PATTERNS = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
 
 

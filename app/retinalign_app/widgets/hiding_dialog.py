@@ -7,7 +7,9 @@ from PySide6.QtGui import QActionGroup, QImage, QKeySequence, QPainter
 from PySide6.QtWidgets import QDialog, QWidget
 
 from retinalign.display.canvas import Canvas, Look, hidden_veil
-from retinalign.display.overlay import Scene, Style
+from retinalign.display.overlay import Scene
+from retinalign.display.placed import Placed
+from retinalign.eyes.cards import grid_columns
 from retinalign.geometry.mapping import Point
 from retinalign.images.hiding import Corrections
 from retinalign.images.region import Region
@@ -80,7 +82,7 @@ class HidingDialog(QDialog):
             view = ImageView(f"What is hidden of the {name}", complain)
             view.tool = tool = HidingTool(view, canvas, corrections, self._edited)
             view.setCursor(Qt.CursorShape.CrossCursor)
-            view.show_scene(Scene(canvas), Style(reference_look=look))
+            view.show_scene(Scene((Placed(canvas, look=look),)))
             self.views.append(view)
             self.tools.append(tool)
             doubts += [_DOUBT.format(name)] * canvas.prepared.hiding.is_doubtful
@@ -107,13 +109,17 @@ class HidingDialog(QDialog):
             column(label(name, "muted"), (view, 1), spacing=2)
             for (name, *_), view in zip(images, self.views, strict=True)
         ]
+        across = grid_columns(len(titled), self.width(), self.height())
         modes = (tool_button(entry, flat=False) for entry in (self._hide, restore))
         self.setLayout(
             column(
                 label("Could anything here identify the patient?", "heading"),
                 label(_EXPLANATION, wrap=True),
                 self.doubt,
-                (row(*((each, 1) for each in titled), spacing=8), 1),
+                *(
+                    (row(*((each, 1) for each in titled[at : at + across]), spacing=8), 1)
+                    for at in range(0, len(titled), across)
+                ),
                 row(*modes, *buttons[:2], None, *buttons[2:]),
                 margin=14,
             )

@@ -1,9 +1,21 @@
 """A view of a scene that zooms and pans. Frames are drawn in the background; meanwhile the last one is stretched."""
 
 import math
+from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent, QWheelEvent
+from PySide6.QtGui import (
+    QAction,
+    QImage,
+    QKeyEvent,
+    QKeySequence,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QShowEvent,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QWidget
 
 from retinalign.display.footer import scale_bar
@@ -14,13 +26,14 @@ from retinalign.geometry.mapping import Point
 from retinalign.images.region import Region
 from retinalign_app.jobs.worker import Complaint, Post, Worker
 from retinalign_app.theme import colour
+from retinalign_app.widgets.controls import action
 from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_tag, haloed_pens, pen, to_image
 
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 # The picture, what it shows, and in how many panes.
 _Frame = tuple[QImage, Viewport, int]
 _CLICK_SLOP = 4
-_MOST_ZOOM = 64
+_MOST_ZOOM, _ZOOM_STEP = 64, 1.4
 _LONGEST_SCALE_BAR = 130
 
 
@@ -77,8 +90,11 @@ class ImageView(QWidget):
         self._held_by_tool = self._travelled = False
         self.renderer = Worker(self, complain, finish_each=True)
 
-    def show_scene(self, scene: Scene | None, look: Style | None = None) -> None:
-        another = scene is None or self.scene is None or scene.reference is not self.scene.reference
+    def show_scene(self, scene: Scene | None, look: Style | None = None, *, same_frame: bool = False) -> None:
+        """Another reference image starts afresh, unless it lies in the `same_frame` as the last."""
+        another = (
+            scene is None or self.scene is None or (scene.reference is not self.scene.reference and not same_frame)
+        )
         self.scene, self.look = scene, look or self.look
         if another:
             self.renderer.cancel()
@@ -100,6 +116,10 @@ class ImageView(QWidget):
         least = self._fitting_zoom() / 4
         self.centre, self.zoom = QPointF(*centre), min(max(zoom or self.zoom, least), _MOST_ZOOM)
         self._fitted = False
+        self._refresh()
+
+    def follow(self, other: "ImageView") -> None:
+        self.centre, self.zoom, self._fitted = other.centre, other.zoom, other.is_fitted
         self._refresh()
 
     def zoom_by(self, factor: float, about: Point | None = None) -> None:
@@ -278,3 +298,12 @@ class ImageView(QWidget):
         self.pointer = point
         self.hovered.emit(point)
         self.update()
+
+
+def zoom_actions(parent: QWidget, view: Callable[[], ImageView]) -> list[QAction]:
+    keys = QKeySequence.StandardKey
+    return [
+        action(parent, "Zoom &out", lambda: view().zoom_by(1 / _ZOOM_STEP), keys.ZoomOut, "zoom-out"),
+        action(parent, "Zoom &in", lambda: view().zoom_by(_ZOOM_STEP), keys.ZoomIn, "zoom-in"),
+        action(parent, "&Fit to the view", lambda: view().fit(), "Ctrl+0", "fit"),
+    ]

@@ -1,4 +1,4 @@
-"""What every workspace is given: the document, its images, and ways to speak to the user."""
+"""What every workspace is given: the document, its images and jobs, and ways to speak to the user."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,17 +8,23 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from retinalign.display.figures import Figure
-from retinalign.storage.annotation import Side
+from retinalign.eyes.cache import ImageCache
+from retinalign.model.annotation import Side
+from retinalign.model.image import SAMPLE_SLO, SAMPLE_VISITS, ImageLink
+from retinalign.model.project import Place
+from retinalign.model.sample import sample_eye, sample_project_pair
 from retinalign.storage.exports import figure_bytes, mask_path
-from retinalign.storage.project import SAMPLE_SLO, ImageLink, Place, sample_project_pair
 from retinalign.storage.writing import csv_bytes, write_files
 from retinalign_app.document.annotator import Annotator
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import Preferences
+from retinalign_app.jobs.aligner import Aligner
 from retinalign_app.jobs.memory import return_free_memory
-from retinalign_app.jobs.session import SIDE_NAMES, Session
+from retinalign_app.jobs.opener import Opener
+from retinalign_app.jobs.pair_images import SIDE_NAMES, PairImages
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.activity import Activity
+from retinalign_app.widgets.controls import switch
 from retinalign_app.widgets.dialogs import IMAGE_FILTER, Destination, Dialogs
 from retinalign_app.widgets.notice import Notice
 from retinalign_app.workspaces.sharing import Sharing
@@ -34,6 +40,8 @@ class Context(QObject):
     paths_wanted = Signal(list)
     refinement_wanted = Signal(object)
     rescue_wanted = Signal()
+    rescue_ended = Signal()
+    repair_wanted = Signal(object)
     menus_changed = Signal()
 
     def __init__(self, window: QMainWindow) -> None:
@@ -45,10 +53,14 @@ class Context(QObject):
         self.complain = self.notice.complain
         self.document = Document(self)
         self.annotator = Annotator(self, self.preferences)
-        self.session = Session(self.document, self.complain, self.dialogs.frame)
-        self.watch("Opening…", self.session.opener)
-        self.watch("Loading…", self.session.loader, cancellable=False)
-        self.sharing = Sharing(window, self.document, self.session, self.complain)
+        self.cache = ImageCache()
+        self.pair_images = PairImages(self.document, self.cache, self.complain)
+        self.opener = Opener(self.document, self.cache, self.complain, self.dialogs.frame)
+        self.opener.pair_chosen.connect(self.pair_images.reload)
+        self.aligner = Aligner(self.document, self.cache, self.complain)
+        self.watch("Opening…", self.opener.worker)
+        self.watch("Loading…", self.pair_images.loader, cancellable=False)
+        self.sharing = Sharing(window, self.document, self.cache, self.complain)
         self.watch("Looking for text…", self.sharing.finder)
         self.workspace_name = ""
 
@@ -59,28 +71,37 @@ class Context(QObject):
 
     @property
     def place(self) -> Place:
-        return Place(self.workspace_name, self.document.pair.id if self.document.pair else None)
+        return Place(self.workspace_name, self.document.current)
 
-    def watch(self, text: str, worker: Worker, *, cancellable: bool = True) -> Activity:
-        activity = Activity(text, worker, cancellable=cancellable)
+    def watch(
+        self, text: str, worker: Worker, *, cancellable: bool = True, cancel: Callable[[], object] | None = None
+    ) -> Activity:
+        activity = Activity(text, worker, (cancel or worker.cancel) if cancellable else None)
         self._window.statusBar().addPermanentWidget(activity)
         activity.hide()
         return activity
+
+    def fold(self, name: str, entry: QAction, *, shown: bool = True) -> QAction:
+        """Make an action the switch of a panel, which stays as it was left."""
+        entry.toggled.connect(lambda on: self.preferences.store(name, "shown" if on else "hidden"))
+        return switch(entry, self.preferences.text(name, "shown" if shown else "hidden") == "shown")
 
     def say(self, text: str) -> None:
         self._window.statusBar().showMessage(text, 8000)
 
     def browse_images(self, side: Side | None = None) -> None:
         if side is None:
-            self.paths_wanted.emit(
-                self.dialogs.files("Open a fundus photograph and an SLO image", IMAGE_FILTER, "images")
-            )
+            self.paths_wanted.emit(self.dialogs.files("Open two or more images of an eye", IMAGE_FILTER, "images"))
         elif path := self.dialogs.file(f"Open the {SIDE_NAMES[side]} image", IMAGE_FILTER, "images"):
             self.open_image(path, side)
 
+    def browse_folder(self) -> None:
+        if folder := self.dialogs.folder("Open a folder of images", "images"):
+            self.paths_wanted.emit([folder])
+
     def open_image(self, path: Path, side: Side) -> None:
         self.notice.hide()
-        self.session.open_images([path], side)
+        self.opener.open_pair([path], side)
 
     def open_sample(self) -> None:
         known = next((pair for pair in self.document.project.pairs if pair.floating == ImageLink(SAMPLE_SLO)), None)
@@ -88,6 +109,13 @@ class Context(QObject):
             self.document.select(known.id)
         else:
             self.document.edit_pair("open the sample", sample_project_pair())
+
+    def open_sample_eye(self) -> None:
+        project = self.document.project
+        eye = next((eye for eye in project.eyes if eye.index_of(ImageLink(SAMPLE_VISITS[0])) is not None), sample_eye())
+        self.document.edit("open the sample eye", project.with_eyes(eye), eye.id)
+        self.document.select(eye.id)
+        self.workspace_wanted.emit("Review")
 
     def write_in_background(self, write: Callable[[], Sequence[Path]]) -> None:
         """Each export has a worker of its own, so one never cancels another, and closing waits for it."""
@@ -160,10 +188,11 @@ class Workspace(QWidget):
     """The main window shows the current workspace's entries in its View, Tools and Export menus."""
 
     name = ""
+    works_on_pairs = True
 
     def __init__(self, context: Context) -> None:
         super().__init__()
-        self.context, self.document, self.session = context, context.document, context.session
+        self.context, self.document, self.pair_images = context, context.document, context.pair_images
 
     @property
     def view_entries(self) -> MenuEntries:

@@ -1,61 +1,90 @@
 """The look that a person takes, once for each image, at what its pictures hide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from retinalign.display.canvas import Canvas
-from retinalign.images.prepared import PreparedImage
+from retinalign.eyes.cache import ImageCache
+from retinalign.eyes.cards import MOST_PANES
+from retinalign.model.image import EyeImage
+from retinalign.work import spread
 from retinalign_app.document.document import Document
-from retinalign_app.jobs.session import SIDE_NAMES, Session
+from retinalign_app.jobs.pair_images import SIDE_NAMES
 from retinalign_app.jobs.worker import Complaint, Worker
 from retinalign_app.widgets.hiding_dialog import HidingDialog
 
+_Named = Sequence[tuple[str, EyeImage]]
+
 
 class Sharing(QObject):
-    def __init__(self, window: QWidget, document: Document, session: Session, complain: Complaint) -> None:
+    """Without images of their own, its methods mean the current pair's, or else the current eye's."""
+
+    def __init__(self, window: QWidget, document: Document, cache: ImageCache, complain: Complaint) -> None:
         super().__init__(window)
-        self._window, self._document, self._session, self._complain = window, document, session, complain
+        self._window, self._document, self._cache, self._complain = window, document, cache, complain
         self.finder = Worker(self, complain)
-        session.changed.connect(self.finder.cancel)
+        self._subject: object = None
+        self._dialog: HidingDialog | None = None
+        document.changed.connect(self._follow)
 
-    @property
-    def images(self) -> list[PreparedImage]:
-        """The current pair's, as the user has corrected them; none while they load."""
-        loaded = zip(self._session.canvases or (), self._document.notes, strict=False)
-        return [canvas.prepared.corrected(notes.corrections) for canvas, notes in loaded]
-
-    def when_checked(self, export: Callable[[], object]) -> None:
-        pair = self._document.pair
-        links = (pair.reference, pair.floating) if pair else ()
-        images = zip(links, self._document.notes, strict=False)
-        if all(notes.corrections.checked or (link and link.is_built_in) for link, notes in images):
-            export()
+    def when_checked(self, export: Callable[[], object], images: Sequence[EyeImage] | None = None) -> None:
+        named = self._named(images)
+        due = [(name, each) for name, each in named if not (each.corrections.checked or each.link.is_built_in)]
+        if due:
+            self._review(named if images is None else due, export)
         else:
-            self.review(export)
+            export()
 
-    def review(self, export: Callable[[], object] | None = None) -> None:
-        if (canvases := self._session.canvases) is not None:
-            self.finder.start(
-                lambda _: [canvas.prepared.hiding.captions for canvas in canvases],
-                lambda _: self._open(canvases, export),
-            )
+    def review(self) -> None:
+        self._review(self._named(None), None)
 
-    def _open(self, canvases: tuple[Canvas, Canvas], export: Callable[[], object] | None) -> None:
-        images = [
-            (name, canvas, notes.look, notes.corrections)
-            for name, canvas, notes in zip(SIDE_NAMES.values(), canvases, self._document.notes, strict=True)
+    def _named(self, images: Sequence[EyeImage] | None) -> _Named:
+        if images is None and self._document.pair:
+            sides = zip(SIDE_NAMES.values(), self._document.sides, strict=True)
+            return [(name, image) for name, image in sides if image]
+        images = images or (self._document.eye.images if self._document.eye else ())
+        return [(image.label[:50], image) for image in dict.fromkeys(images)]
+
+    def _review(self, named: _Named, export: Callable[[], object] | None) -> None:
+        """A few at a time, so that each is large enough to read."""
+
+        def searched(each: tuple[str, EyeImage]) -> Canvas:
+            canvas = self._cache.load(each[1].link)
+            _ = canvas.prepared.hiding.captions
+            return canvas
+
+        page, rest = named[:MOST_PANES], named[MOST_PANES:]
+        then, text = (
+            (partial(self._review, rest, export), "Next") if rest else (export, "Export…" if export else "Done")
+        )
+        if page:
+            self.finder.start(lambda _: spread(searched, page), lambda canvases: self._open(page, canvases, text, then))
+
+    def _open(self, named: _Named, canvases: list[Canvas], text: str, then: Callable[[], object] | None) -> None:
+        shown = [
+            (name, canvas, each.look, each.corrections) for (name, each), canvas in zip(named, canvases, strict=True)
         ]
-        dialog = HidingDialog(self._window, images, self._complain, "Export…" if export else "Done")
+        self._dialog = dialog = HidingDialog(self._window, shown, self._complain, text)
 
         def store() -> None:
             gesture = object()
-            for index, corrections in enumerate(dialog.corrections):
-                self._document.edit_notes("check patient details", index, gesture=gesture, corrections=corrections)
-            if export:
-                export()
+            for (_, image), corrections in zip(named, dialog.corrections, strict=True):
+                self._document.edit_image("check patient details", image.link, gesture=gesture, corrections=corrections)
+            if then:
+                then()
 
+        dialog.finished.connect(lambda: setattr(self, "_dialog", None))
         dialog.accepted.connect(store)
-        self._session.changed.connect(dialog.reject)
         dialog.open()
+
+    def _follow(self) -> None:
+        """What was asked for belongs to the images that were in view."""
+        pair = self._document.pair
+        if (subject := (self._document.current, pair and pair.images)) != self._subject:
+            self._subject = subject
+            self.finder.cancel()
+            if self._dialog is not None:
+                self._dialog.reject()

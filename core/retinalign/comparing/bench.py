@@ -20,6 +20,7 @@ from retinalign.display.panels import (
     rebinned,
     surface_panel,
 )
+from retinalign.display.placed import Placed
 from retinalign.geometry.accuracy import Errors, GroundTruth
 from retinalign.geometry.lattice import lattice
 from retinalign.geometry.mapping import Mapping
@@ -114,7 +115,9 @@ class Bench:
 
     def overlay(self, pose: Mapping, size: int) -> Array:
         """A checkerboard of the whole fundus."""
-        return Scene(self._canvases[0], self._canvases[1], pose).render_whole(Style("checkerboard"), size)
+        return Scene((Placed(self._canvases[0]), Placed(self._canvases[1], pose))).render_whole(
+            Style("checkerboard"), size
+        )
 
     def binned(self, objective: Objective, joint: Joint) -> tuple[Array, Array]:
         """Both images as these bins render them, without what may name the patient."""

@@ -30,26 +30,37 @@ class Look:
     channel: str = "colour"
     brightness: float = 0.0
     contrast: float = 0.0
+    auto_levels: bool = False
+    inverted: bool = False
 
-    def applied(self, frame: Array, middle: Array) -> Array:
-        """Contrast turns about `middle`, the image's own usual colour, so that a dark image does not turn black."""
+    def applied(self, frame: Array, levels: Array) -> Array:
+        """`levels` are the image's darkest, median and brightest colour.
+
+        Contrast turns about the median, so that a dark image does not turn black.
+        """
         if self == Look():
             return frame
         alpha, colours = frame & OPAQUE, unpacked(frame)
         if self.channel == "colour":
-            red, green, blue = (self._table(level) << 8 * index for index, level in enumerate(middle))
+            red, green, blue = (
+                self._table(levels.min(), middle, levels.max()) << 8 * index for index, middle in enumerate(levels[1])
+            )
             shown: Array = red[colours[..., 0]] | green[colours[..., 1]] | blue[colours[..., 2]]
         else:
             weights = np.rint(np.array(CHANNEL_WEIGHTS[self.channel]) * 256).astype(np.uint16)
             grey = sum(colours[..., index] * weight for index, weight in enumerate(weights) if weight) >> 8
-            shown = (self._table(middle @ weights / 256) * np.uint32(0x010101))[grey]
+            shown = (self._table(*levels @ weights / 256) * np.uint32(0x010101))[grey]
         shown |= alpha
         shown *= frame != 0
         return shown
 
-    def _table(self, middle: float) -> Array:
-        ramp, pivot = ((level / 255) ** (3**-self.brightness) for level in (np.arange(256), middle))
-        return np.asarray(np.clip(((ramp - pivot) * 4**self.contrast + pivot) * 255, 0, 255).round(), np.uint32)
+    def _table(self, darkest: float, middle: float, brightest: float) -> Array:
+        low, high = (darkest, max(brightest, darkest + 1)) if self.auto_levels else (0, 255)
+        ramp, pivot = (
+            np.clip((each - low) / (high - low), 0, 1) ** 3**-self.brightness for each in (np.arange(256), middle)
+        )
+        table = np.clip((ramp - pivot) * 4**self.contrast + pivot, 0, 1)
+        return np.asarray(np.rint(255 * (1 - table if self.inverted else table)), np.uint32)
 
 
 @final
@@ -67,11 +78,12 @@ class Canvas:
         return self if self._is_shared else Canvas(self.prepared, full_detail=self._full_detail, shared=True)
 
     @cached_property
-    def middle(self) -> Array:
-        """The median red, green and blue of the retina."""
+    def levels(self) -> Array:
+        """The darkest, the median and the brightest red, green and blue of the retina, as rows."""
         some = (slice(None, None, 8),) * 2
-        colours = self.prepared.colour[some][self.prepared.hiding.field[some] > 0]
-        return np.broadcast_to(np.nanmedian(colours, axis=0) if len(colours) else 128, 3)
+        colours = self.prepared.colour[some][self.prepared.hiding.field[some] == 255]
+        found = np.nanpercentile(colours, (0.5, 50, 99.8), axis=0) if len(colours) else [[0], [128], [255]]
+        return np.broadcast_to(found, (3, 3))
 
     @cached_property
     def picture(self) -> Picture:

@@ -40,6 +40,14 @@ def with_verdict(picture: Array, assessment: Assessment, mm_per_pixel: float | N
     return np.vstack([picture, np.asarray(band)])
 
 
+def with_caption(picture: Array, text: str, *, below: bool = False) -> Array:
+    band, draw, font = _band(picture.shape[1], "black")
+    room = band.width - band.height
+    fitting = font.font_variant(size=max(6, min(font.size, int(font.size * room / max(font.getlength(text), 1)))))
+    draw.text((band.height / 3, band.height / 2), text, "white", fitting, "lm")
+    return np.vstack([np.asarray(band), picture][:: -1 if below else 1])
+
+
 def with_colour_bar(picture: Array, layer: Layer | None) -> Array:
     import PIL.Image
 

@@ -1,8 +1,9 @@
 """The overlay modes. The window, exports and reports all draw through `Scene.render`."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar, cast
 
 import numpy as np
@@ -12,7 +13,8 @@ from retinalign.display.canvas import OPAQUE, Canvas, Look, field_only, whole_fr
 from retinalign.display.errors import ErrorPictures, agreement_picture, describe_place, error_pictures
 from retinalign.display.footer import with_colour_bar, with_verdict
 from retinalign.display.layers import Layer
-from retinalign.display.picture import Picture, Viewport, mix, packed, unpacked
+from retinalign.display.picture import Picture, Viewport, blend, mix, packed, unpacked
+from retinalign.display.placed import Bounds, Placed, Sheet
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
@@ -39,8 +41,6 @@ class Style:
     amount: float = 0.5
     pointer: tuple[float, float] = (0.5, 0.5)
     phase: bool = False
-    reference_look: Look = field(default_factory=Look)
-    floating_look: Look = field(default_factory=Look)
     hatched: bool = False
 
     @property
@@ -50,23 +50,41 @@ class Style:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Two images under a pose, drawn in the reference's frame. Without a pose, only the reference shows.
+    """Images placed in one frame. The overlay modes show the first two: the reference, and the floating image.
 
-    `survey` belongs to the pose; a mode that needs one makes it otherwise. `cache` keeps the last view of each
-    picture, so that a slider only mixes again; pass it on to the next scene.
+    `layer` lies on the floating image, and `survey` is of those two as they are placed; a mode that needs one makes
+    it otherwise. `change` lies on the frame. `cache` keeps the last view of each picture, so that a slider only mixes
+    again; pass it on to the next scene.
     """
 
-    reference: Canvas
-    floating: Canvas | None = None
-    pose: Mapping | None = None
+    images: tuple[Placed, ...]
     layer: Layer | None = None
     survey: Survey | None = None
+    change: Sheet | None = None
     cache: dict[str, tuple[object, object]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Result, *, full_detail: bool = True) -> "Scene":
         reference, floating = (Canvas(image, full_detail=full_detail) for image in (result.reference, result.floating))
-        return cls(reference, floating, result.transform, survey=result.run.assessment.survey)
+        return cls((Placed(reference), Placed(floating, result.transform)), survey=result.run.assessment.survey)
+
+    @property
+    def reference(self) -> Canvas:
+        return self.images[0].canvas
+
+    @property
+    def floating(self) -> Canvas | None:
+        return self.images[1].canvas if len(self.images) > 1 else None
+
+    @cached_property
+    def pose(self) -> Mapping | None:
+        """From the floating image to the reference."""
+        first, second = self.images[0].to_frame, self.images[1].to_frame if len(self.images) > 1 else None
+        return second if first is None or second is None else second.then(first.inverted())
+
+    def with_looks(self, looks: Sequence[Look]) -> "Scene":
+        images = (dataclasses.replace(image, look=look) for image, look in zip(self.images, looks, strict=False))
+        return self if (changed := tuple(images)) == self.images else dataclasses.replace(self, images=changed)
 
     @property
     def mm_per_pixel(self) -> float | None:
@@ -74,29 +92,32 @@ class Scene:
         return reference_spacing(fundus, slo, self.pose)
 
     def error_text(self, point: Point) -> str:
-        """What the survey says of a reference point."""
+        """What the survey says of a point of the frame."""
         if self.floating is None or self.pose is None or self.survey is None:
             return ""
-        return describe_place(
-            self.reference.prepared, self.floating.prepared, self.pose, self.survey, self.mm_per_pixel, point
-        )
+        x, y = self.images[0].from_frame(np.array(point)).tolist()
+        images = self.reference.prepared, self.floating.prepared
+        return describe_place(*images, self.pose, self.survey, self.mm_per_pixel, (x, y))
 
     def legend(self, style: Style) -> Layer | None:
         """The layer whose colour bar explains a mode. Quick once the mode has been drawn."""
         if style.mode == "error" and self.floating is not None and self.pose is not None:
-            return _Drawing(self, self.floating, Viewport.whole((1, 1)), style).errors.layer
+            return _Drawing(self, Viewport.whole((1, 1)), style).errors.layer
         return self.layer if style.mode == "layer" else None
 
-    def bounds(self, trusted: Mapping | None) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom of both images under a pose, or without one of the reference alone."""
+    def bounds(self, trusted: Mapping | None) -> Bounds:
+        """Of both images under a pose, or without one of the reference alone."""
         if trusted is not None and self.floating is not None:
             return Placement(trusted, self.floating.shape).bounds_with(self.reference.shape)
         return 0, 0, self.reference.shape[1], self.reference.shape[0]
 
+    @property
+    def hides_retina(self) -> bool:
+        return any(each.canvas.prepared.hiding.hides_retina for each in self.images)
+
     def shared(self) -> "Scene":
         """Without what may name a patient."""
-        floating = self.floating and self.floating.shared()
-        return dataclasses.replace(self, reference=self.reference.shared(), floating=floating, cache={})
+        return dataclasses.replace(self, images=tuple(image.shared() for image in self.images), cache={})
 
     def export(
         self, assessment: Assessment, style: Style, viewport: Viewport | None = None, longest: int | None = None
@@ -110,8 +131,7 @@ class Scene:
             viewport = dataclasses.replace(viewport, width=viewport.width * style.panes)
         picture = with_colour_bar(scene.render_rgb(viewport, style), scene.legend(style))
         mm = self.mm_per_column(trusted)
-        has_hidden = any(each.prepared.hiding.hides_retina for each in (self.reference, self.floating) if each)
-        return with_verdict(picture, assessment, mm and mm * viewport.step, has_hidden)
+        return with_verdict(picture, assessment, mm and mm * viewport.step, self.hides_retina)
 
     def mm_per_column(self, trusted: Mapping | None) -> float | None:
         """The width of a reference pixel, which a level scale bar needs."""
@@ -120,13 +140,13 @@ class Scene:
 
     def render(self, viewport: Viewport, style: Style) -> Array:
         """The view as (H, W, 4) bytes. Its alpha is 0 outside the images, where its colour is black."""
-        if style.mode not in MODES:
+        if style.mode not in MODES and style.mode not in _EYE_MODES:
             raise SettingsError(f"There is no overlay mode called {style.mode!r}: choose from {', '.join(MODES)}.")
         checkpoint()
-        if self.floating is None or self.pose is None:
-            return unpacked(_Drawing(self, self.reference, viewport, style).reference(whole_frame))
-        drawing = _Drawing(self, self.floating, viewport, style)
-        frame = MODES[style.mode].draw(drawing)
+        drawing = _Drawing(self, viewport, style)
+        if style.mode in MODES and self.pose is None:
+            return unpacked(drawing.reference(whole_frame))
+        frame = _EYE_MODES[style.mode](drawing) if style.mode in _EYE_MODES else MODES[style.mode].draw(drawing)
         is_hatched = style.mode == "error" or (style.hatched and self.survey is not None and style.panes == 1)
         return unpacked(drawing.hatched(frame) if is_hatched else frame)
 
@@ -150,10 +170,13 @@ class Scene:
         return whole
 
 
+def thumbnail(canvas: Canvas, longest: int) -> Array:
+    return Scene((Placed(Canvas(canvas.prepared, full_detail=False)),)).render_whole(Style(), longest)
+
+
 @dataclass(frozen=True)
 class _Drawing:
     scene: Scene
-    floating: Canvas
     viewport: Viewport
     style: Style
 
@@ -164,22 +187,23 @@ class _Drawing:
             self.scene.cache[slot] = key, value
         return cast(T, value)
 
-    def sampled(self, slot: str, picture: Picture, pose: Mapping | None) -> Array:
-        return self.remembered(slot, (picture, pose, self.viewport), lambda: self._sample(picture, pose))
+    @property
+    def floating(self) -> Canvas:
+        return self.scene.images[1].canvas
 
-    def _sample(self, picture: Picture, pose: Mapping | None) -> Array:
-        return picture.sample(self.viewport, None if pose is None else pose.inverse)
+    def sampled(self, slot: str, picture: Picture, index: int = 1) -> Array:
+        """A picture that lies on the floating image, or on another."""
+        image = self.scene.images[index]
+        return self.remembered(
+            slot, (picture, image.to_frame, self.viewport), lambda: image.sample(picture, self.viewport)
+        )
 
     def moved(self, picture: Picture) -> Array:
-        return self.sampled("over", picture, self.scene.pose)
+        return self.sampled("over", picture)
 
     def reference(self, extent: Callable[[Array], Array]) -> Array:
-        canvas, look = self.scene.reference, self.style.reference_look
-        return self.remembered(
-            "under",
-            (canvas, look, extent, self.viewport),
-            lambda: extent(look.applied(self._sample(canvas.picture, None), canvas.middle)),
-        )
+        image = self.scene.images[0]
+        return self.remembered("under", (image, extent, self.viewport), lambda: extent(image.shown(self.viewport)))
 
     @property
     def fundus(self) -> Array:
@@ -187,11 +211,21 @@ class _Drawing:
 
     @property
     def slo(self) -> Array:
-        canvas, look, pose = self.floating, self.style.floating_look, self.scene.pose
-        return self.remembered(
-            "over",
-            (canvas, look, pose, self.viewport),
-            lambda: look.applied(self._sample(canvas.picture, pose), canvas.middle),
+        image = self.scene.images[1]
+        return self.remembered("over", (image, self.viewport), lambda: image.shown(self.viewport))
+
+    def toned(self, images: Sequence[Placed]) -> Array:
+        """Blended by their tones."""
+        view = self.viewport
+        (left, top), (right, bottom) = view.to_image(np.array([(0, view.rows.start), (view.width, view.rows.stop)]))
+        within = (
+            each
+            for each in images
+            if each.bounds[0] < right and each.bounds[1] < bottom and each.bounds[2] > left and each.bounds[3] > top
+        )
+        plain = np.broadcast_to(packed(128, 128, 128), (len(view.rows), view.width))
+        return blend(
+            ((each.shown(view), each.tone.sample(view) if each.tone else plain) for each in within), plain.shape
         )
 
     @property
@@ -216,9 +250,7 @@ class _Drawing:
         period = max(_HATCH_PERIOD, min(view.width, view.height) // 60)
         phase = (xs + round((view.x + view.y) / view.step) + ys) % period * _HATCH_PERIOD // period
         stripes = np.array([packed(255, 255, 255), packed(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)[phase]
-        return mix(
-            frame, stripes * (self.sampled("unverified", self.errors.unverified, self.scene.pose) >= 1 << 31), 0.5
-        )
+        return mix(frame, stripes * (self.sampled("unverified", self.errors.unverified) >= 1 << 31), 0.5)
 
     def slo_where(self, shown: Array, line: Array | None = None) -> Array:
         frame = mix(self.fundus, self.slo * shown, 1)
@@ -258,14 +290,14 @@ def _lens(drawing: _Drawing) -> Array:
 
 
 def _have_opposite_vessels(drawing: _Drawing) -> bool:
-    view, pose = Viewport.whole(drawing.scene.reference.shape, 320), drawing.scene.pose
-    frames = drawing.scene.reference.detail.sample(view), drawing.floating.detail.sample(view, pose and pose.inverse)
+    view = Viewport.around(drawing.scene.images[0].bounds, 320)
+    frames = [image.sample(image.canvas.detail, view) for image in drawing.scene.images[:2]]
     first, second = (unpacked(frame)[np.minimum(*frames) >= OPAQUE, 0] - 128.0 for frame in frames)
     return bool(first @ second < 0)
 
 
 def _green_magenta(drawing: _Drawing) -> Array:
-    fundus, slo = drawing.sampled("under", drawing.scene.reference.detail, None), drawing.moved(drawing.floating.detail)
+    fundus, slo = drawing.sampled("under", drawing.scene.reference.detail, 0), drawing.moved(drawing.floating.detail)
     # An angiogram's vessels are bright, and would never turn grey over a photograph's dark ones.
     key = (drawing.scene.reference, drawing.floating, drawing.scene.pose)
     if drawing.remembered("opposite", key, lambda: _have_opposite_vessels(drawing)):
@@ -285,17 +317,32 @@ def _agreement(drawing: _Drawing) -> Array:
     survey = drawing.survey
     marks = drawing.remembered("votes", survey, lambda: agreement_picture(survey, drawing.floating.shape))
     blend = mix(drawing.fundus, drawing.slo, drawing.style.amount)
-    return mix(blend, drawing.sampled("marks", marks, drawing.scene.pose), 1)
+    return mix(blend, drawing.sampled("marks", marks), 1)
 
 
 def _error(drawing: _Drawing) -> Array:
-    colours = drawing.sampled("marks", drawing.errors.layer.picture, drawing.scene.pose)
+    colours = drawing.sampled("marks", drawing.errors.layer.picture)
     return mix(mix(drawing.fundus, drawing.slo, 0.5), colours, drawing.style.amount)
 
 
 def _layer(drawing: _Drawing) -> Array:
     layer = drawing.scene.layer
     return drawing.fundus if layer is None else mix(drawing.fundus, drawing.moved(layer.picture), drawing.style.amount)
+
+
+def _visit(drawing: _Drawing) -> Array:
+    """The second image at the brightness of the first, under what has changed. It flickers with the first."""
+    scene = drawing.scene
+    frame = drawing.toned(scene.images[:1] if drawing.style.phase else scene.images[-1:])
+    return frame if scene.change is None else mix(frame, scene.change.sample(drawing.viewport), drawing.style.amount)
+
+
+# The views of an eye that are no overlay of two images.
+_EYE_MODES: dict[str, Callable[[_Drawing], Array]] = {
+    "pane": lambda drawing: drawing.reference(whole_frame),
+    "visit": _visit,
+    "montage": lambda drawing: drawing.toned(drawing.scene.images),
+}
 
 
 @dataclass(frozen=True)
@@ -306,6 +353,10 @@ class Mode:
     summary: str
     amount: str
     draw: Callable[[_Drawing], Array]
+
+    def summary_of(self, reference: str, floating: str) -> str:
+        """With other names for the two images."""
+        return self.summary.replace("fundus", reference).replace("SLO", floating)
 
 
 MODES = {

@@ -1,7 +1,7 @@
 """An 8-bit RGBA picture that can be drawn quickly at any zoom and through any transform."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,10 @@ _STEP = 16
 _SHARP_FROM_ZOOM = 6
 # A level may be enlarged by this much before a finer one is used.
 _SOFTNESS = 1.3
+# A gain applies to a value plus this, which keeps it from following the noise of a black channel.
+DARK_LEVEL = 6.0
+_MOST_LOG_GAIN = 1.3
+_GAINS = np.exp((np.arange(256) - 128) * (_MOST_LOG_GAIN / 127)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Viewport:
     def to_image(self, pixels: Array) -> Array:
         places: Array = (pixels - np.array([self.width - 1, self.height - 1]) / 2) * self.step + (self.x, self.y)
         return places
+
+    def from_image(self, points: Array) -> Array:
+        pixels: Array = (points - (self.x, self.y)) / self.step + np.array([self.width - 1, self.height - 1]) / 2
+        return pixels
 
 
 class Picture:
@@ -135,6 +143,43 @@ def mix(under: Array, over: Array, weight: float, *, multiply: bool = False) -> 
     mixed = np.empty_like(under)
     _mix(under.ravel(), over.ravel(), round(256 * weight), multiply, mixed.ravel())
     return mixed
+
+
+def gain_bytes(log_gains: Array) -> Array:
+    return np.asarray(np.clip(log_gains * (127 / _MOST_LOG_GAIN) + 128.5, 0, 255), np.uint8)
+
+
+def blend(toned: Iterable[tuple[Array, Array]], shape: tuple[int, int]) -> Array:
+    """The weighted mean of frames. Each comes with a frame of `gain_bytes`, whose alpha is its weight."""
+    sums, mixed = np.zeros((shape[0] * shape[1], 5), np.float32), np.empty(shape, np.uint32)
+    for frame, tone in toned:
+        _add_weighted(frame.ravel(), tone.ravel(), _GAINS, sums)
+    _weighted_mean(sums, mixed.ravel())
+    return mixed
+
+
+@kernel
+def _add_weighted(frame: Array, tone: Array, gains: Array, sums: Array) -> None:
+    for i in range(len(frame)):
+        alpha = np.float32(frame[i] >> 24)
+        if alpha > 0:
+            weight = alpha * np.float32((tone[i] >> 24) + 0.1)
+            for channel in range(3):
+                value = np.float32(frame[i] >> 8 * channel & 255) + np.float32(DARK_LEVEL)
+                sums[i, channel] += weight * value * gains[tone[i] >> 8 * channel & 255]
+            sums[i, 3] += weight
+            sums[i, 4] = max(sums[i, 4], alpha)
+
+
+@kernel
+def _weighted_mean(sums: Array, mixed: Array) -> None:
+    for i in range(len(mixed)):
+        colour = int(sums[i, 4]) << 24
+        if colour:
+            for channel in range(3):
+                value = (sums[i, channel] / sums[i, 3] - np.float32(DARK_LEVEL)) * sums[i, 4] / np.float32(255)
+                colour |= int(min(max(value + np.float32(0.5), 0), 255)) << 8 * channel
+        mixed[i] = colour
 
 
 @helper

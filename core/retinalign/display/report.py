@@ -9,6 +9,7 @@ from retinalign.density.table import find_estimator
 from retinalign.display.errors import describe_survey
 from retinalign.display.footer import VERDICT_MARKS
 from retinalign.display.overlay import Scene, Style
+from retinalign.display.placed import Placed
 from retinalign.display.plotting import encoded, sheet
 from retinalign.geometry.accuracy import Errors
 from retinalign.geometry.placement import Placement
@@ -19,7 +20,11 @@ from retinalign.scoring.measures import find_measure
 from retinalign.version import __version__
 
 DISCLAIMER = "Research software, not a certified medical device."
-_A4 = (8.27, 11.69)
+A4 = (8.27, 11.69)
+
+
+def made_by() -> str:
+    return f"Made on {date.today()} by Retinalign {__version__}. {DISCLAIMER}"
 
 
 def describe_image(facts: ImageFacts) -> str:
@@ -65,7 +70,7 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
     lines = describe_run(run)
     if errors is not None:
         lines.append(("Ground truth", describe_errors(errors, run.mm_per_reference_pixel)))
-    with sheet(_A4) as page:
+    with sheet(A4) as page:
         page.get_layout_engine().set(rect=(0.06, 0.04, 0.88, 0.92))
         areas = page.subplot_mosaic("hh;ab;ce;tt", height_ratios=(0.9, 3.6, 4, 2.4))
         for area in areas.values():
@@ -82,7 +87,7 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
         _text(areas["h"], 0.26, 0.54, textwrap.fill(result.reason, 72), size=10)
         scene = Scene.of(result, full_detail=False).shared()
         for key, role, canvas in (("a", "Fundus", scene.reference), ("b", "SLO", scene.floating or scene.reference)):
-            _picture(areas[key], Scene(canvas).render_whole(Style(), 700))
+            _picture(areas[key], Scene((Placed(canvas),)).render_whole(Style(), 700))
             areas[key].set_title(f"{role}\n{describe_image(canvas.prepared.image.facts)}")
         _picture(areas["c"], scene.export(run.assessment, Style("checkerboard"), longest=1100))
         areas["c"].set_title("Checkerboard: vessels should run on unbroken")
@@ -95,7 +100,7 @@ def pair_report(result: Result, errors: Errors | None = None) -> bytes:
             areas["t"],
             0,
             0.04,
-            f"Made on {date.today()} by Retinalign {__version__}. {DISCLAIMER}",
+            made_by(),
             size=8,
             color="#555555",
         )

@@ -8,7 +8,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.images.decoded import Decoded, chosen_frame, laterality_of, plausible_spacing
-from retinalign.images.image import PIXEL_FRAME, Patient, check_size
+from retinalign.images.image import PIXEL_FRAME, Laterality, Patient, check_size
 
 # Ophthalmic photography and multi-frame secondary capture, whose Pixel Spacing ITK does not read.
 _UNSPACED_IN_ITK = (
@@ -48,18 +48,23 @@ def decode_dicom(name: str, data: bytes, frame: int | None, labels: bool) -> Dec
     spacing = _pair(of_frame("PixelMeasuresSequence", "PixelSpacing"))
     spacing_mm = spacing and plausible_spacing(*spacing)
     proportions = _pair(dataset.get("PixelAspectRatio")) or _pair(dataset.get("ImagerPixelSpacing")) or (1, 1)
-    side = of_frame("FrameAnatomySequence", "FrameLaterality") or dataset.get("ImageLaterality")
+    patient, side = identity_of(dataset)
     is_spaced_in_itk = not str(dataset.get("SOPClassUID")).startswith(_UNSPACED_IN_ITK)
     return Decoded(
         pixels,
         spacing_mm,
-        laterality_of(str(side or dataset.get("Laterality"))),
-        Patient.of(str(dataset.get("PatientID") or ""), str(dataset.get("PatientName") or "")),
+        laterality_of(str(of_frame("FrameAnatomySequence", "FrameLaterality"))) or side,
+        patient,
         (spacing_mm[0], 0, 0, 0, spacing_mm[1], 0) if spacing_mm and is_spaced_in_itk else PIXEL_FRAME,
         has_text=str(dataset.get("BurnedInAnnotation")).strip().upper() == "YES",
         stated_aspect=proportions[0] / proportions[1],
         imagej_spacing=spacing_mm,
     )
+
+
+def identity_of(dataset: Any) -> tuple[Patient, Laterality | None]:
+    patient = Patient.of(str(dataset.get("PatientID") or ""), str(dataset.get("PatientName") or ""))
+    return patient, laterality_of(str(dataset.get("ImageLaterality") or dataset.get("Laterality")))
 
 
 def _pair(value: Any) -> tuple[float, float] | None:

@@ -16,6 +16,7 @@ _LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
 _PANEL_TOLERANCE, _PANEL_RUN = 0.3, 11
 _LEAST_PANEL_SHARE = 0.02
 _SATURATED = 250
+_LEAST_CONVEX = 0.97
 
 
 def find_field(colour: Array, visible: Array) -> Array:
@@ -29,11 +30,13 @@ def find_field(colour: Array, visible: Array) -> Array:
     # In an underexposed photograph much of the retina is darker than the usual limit.
     darkest = min(np.clip(0.065 * bright, *_DARK), black + 0.12 * (bright - black))
     plain = dark = ~visible | (brightest <= darkest) | _glow(brightest)
-    for level, tolerance in _surround_levels(colour):
+    levels = _surround_levels(colour)
+    for level, tolerance in levels:
         plain = plain | (np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance)
     field = _within(plain) & visible
     # An even retina can pass for a plain surround, but what is then left is scraps and not a camera's field.
-    if plain is not dark and not _is_one_solid_shape(field):
+    is_grainy = any(tolerance > _FLAT and level.max() > _BRIGHTEST_GLOW for level, tolerance in levels)
+    if levels and (not _is_one_solid_shape(field) or (is_grainy and _is_ragged(field))):
         field = _within(dark) & visible
     # In heavy noise, black specks join up and pass for a surround, much of which is then not plain at all.
     outside = visible & ~field
@@ -98,6 +101,15 @@ def _is_one_solid_shape(field: Array) -> bool:
         return False
     height, width = (np.ptp(np.flatnonzero(field.any(axis=axis))) + 1 for axis in (1, 0))
     return bool(field.sum() > 0.68 * height * width)
+
+
+def _is_ragged(field: Array) -> bool:
+    """A camera's field is convex."""
+    from scipy.spatial import ConvexHull
+
+    return bool(
+        field.sum() < _LEAST_CONVEX * ConvexHull(np.argwhere(field & ~_eroded(np.pad(field, 1), 1)[1:-1, 1:-1])).volume
+    )
 
 
 def _surround_levels(colour: Array) -> list[tuple[Array, float]]:

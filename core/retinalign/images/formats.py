@@ -3,17 +3,17 @@
 import io
 import math
 import struct
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.images.decoded import Decoded, chosen_frame, laterality_of, plausible_spacing
-from retinalign.images.image import Affine, Patient, check_size
+from retinalign.images.image import Affine, Laterality, Patient, check_size
 
 _EXIF_ORIENTATION = 274
-_VOL_HEADER_BYTES = 2048
+VOL_HEADER_BYTES = 2048
 _BAND_PIXELS = 100_000
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
 _MM_PER_JFIF_UNIT = {1: 25.4, 2: 10.0}
@@ -22,13 +22,12 @@ _MM_PER_TIFF_UNIT = {2: 25.4, 3: 10.0}
 _IMAGEJ_COLOURS = ((1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 
 
-def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
-    """JPEG, PNG, BMP, JPEG 2000 and the like. With `labels`, a palette's indices are kept."""
-    import imagecodecs
+def open_picture(name: str, file: BinaryIO) -> Any:
+    """Only its header is read."""
     import PIL.Image
 
     try:
-        picture = PIL.Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
+        picture = PIL.Image.open(file, formats=_PILLOW_FORMATS)
     except PIL.Image.DecompressionBombError:
         raise InputError(f"{name} is over the limit of 150 megapixels.") from None
     except PIL.UnidentifiedImageError:
@@ -36,6 +35,14 @@ def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> D
             f"{name} is not an image, or is damaged: JPEG, PNG, TIFF, DICOM and .vol can be read."
         ) from None
     check_size(name, *picture.size)
+    return picture
+
+
+def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
+    """JPEG, PNG, BMP, JPEG 2000 and the like. With `labels`, a palette's indices are kept."""
+    import imagecodecs
+
+    picture = open_picture(name, io.BytesIO(data))
     # A camera's JPEG may carry previews as further frames.
     picture.seek(chosen_frame(name, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1), frame))
     # Pillow would cut 16-bit colour to 8 bits.
@@ -148,11 +155,14 @@ def decode_vol(name: str, data: bytes, frame: int | None, labels: bool) -> Decod
     width, height, spacing_x, spacing_y = struct.unpack_from("<IIdd", data, 48)
     check_size(name, width, height)
     return Decoded(
-        np.frombuffer(data, np.uint8, width * height, _VOL_HEADER_BYTES).reshape(height, width).copy(),
+        np.frombuffer(data, np.uint8, width * height, VOL_HEADER_BYTES).reshape(height, width).copy(),
         plausible_spacing(spacing_x, spacing_y),
-        laterality_of(data[84:86].decode("latin-1")),
-        Patient.of(data[140:161].split(b"\0")[0].decode("latin-1")),
+        *vol_identity(data)[::-1],
     )
+
+
+def vol_identity(header: bytes) -> tuple[Patient, Laterality | None]:
+    return Patient.of(header[140:161].split(b"\0")[0].decode("latin-1")), laterality_of(header[84:86].decode("latin-1"))
 
 
 def _pixels_of(picture: Any) -> Array:

@@ -36,20 +36,24 @@ _PIECE, _GLINT_CELLS, _CAPTION_REACH = 24, 3, 30
 
 
 class TextRule(NamedTuple):
-    """The score that makes a caption: anywhere, on a sure stroke, and beside another. Its least height is in cells."""
+    """The score that makes a caption: anywhere, on a sure stroke, and beside another.
+
+    Its least height is in cells of the scores. A place is searched if `least_pixels` of a cell stand out there.
+    """
 
     sure: float = 3.0
     sure_on_ink: float = 3.0
     beside: float = 3.0
     least_height: int = 1
+    least_pixels: int = 1
 
 
 _FOR_MATCHING = TextRule()
 # Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
-_FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5)
-_FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0)
-# Halved copies are searched for very large letters alone, about which the network has no doubt.
-_FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, least_height=5)
+_FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, least_pixels=10)
+_FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, least_pixels=10)
+# Smaller copies are searched for very large letters alone, about which the network has no doubt.
+_FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, least_height=5, least_pixels=20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +97,16 @@ def find_ink(
             for t, b, l, r in _boxes(_in_pieces(text))  # noqa: E741
         ]
 
-    found = spread(search, _tiles(_cell_sharpness(pixels, within, to_levels) > sharpness))
+    found = spread(search, _tiles(_sharp_pixels(pixels, within, to_levels, sharpness) >= rule.least_pixels))
     return Ink(strokes, tuple(itertools.chain.from_iterable(found)))
 
 
 def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> list[Box]:
-    """Boxes around all text, from the smallest at full resolution to the largest in halved copies."""
+    """Boxes around all text, from the smallest at full resolution to the largest in smaller copies."""
     boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, _FOR_SHARING).captions)
     if pixels.shape[2] == 3:  # the network goes mostly by brightness, and green letters can be as bright as retina
         boxes += find_ink(pixels, within, _FAINTEST_HUE, lambda part: _hue(to_levels(part)), _FOR_HUE).captions
-    for smaller in _halvings(pixels):
+    for smaller in _reductions(pixels, 3):
         down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
         found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, _FOR_LARGE_LETTERS).captions
         boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
@@ -114,16 +118,16 @@ def _hue(colour: Array) -> Array:
     return np.asarray(np.clip(128 + (colour[..., :1].astype(np.float32) - colour[..., 1:2]) / 2, 0, 255))
 
 
-def _halvings(pixels: Array) -> Iterator[Array]:
-    while min(pixels.shape[:2]) >= 2 * _SMALLEST_SIDE:
-        pixels = shrink(pixels, (len(pixels) // 2, pixels.shape[1] // 2))
+def _reductions(pixels: Array, factor: int) -> Iterator[Array]:
+    while min(pixels.shape[:2]) >= factor * _SMALLEST_SIDE:
+        pixels = shrink(pixels, (len(pixels) // factor, pixels.shape[1] // factor))
         yield pixels
 
 
 def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
     """A mask of the pixels under strokes that are too thick or too soft to be found at full size."""
     around = np.zeros(pixels.shape[:2], bool)
-    for smaller in _halvings(pixels):
+    for smaller in _reductions(pixels, 2):
         if (found := find_ink(smaller, within, sharpness).strokes).any():
             around |= stretched(found, around.shape)
     if not around.any():
@@ -144,15 +148,18 @@ def painted_over(plane: Array, strokes: Array) -> Array:
     return filled
 
 
-def _cell_sharpness(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> Array:
+def _sharp_pixels(pixels: Array, within: Array, to_levels: Callable[[Array], Array], sharpness: float) -> Array:
     rows, columns = (-(-side // _CELL) for side in pixels.shape[:2])
-    sharpness = np.zeros((rows, columns), np.float32)
-    for row in range(rows):
+    counts = np.zeros((rows, columns), np.int32)
+
+    def count(row: int) -> None:
         top, bottom = max(row * _CELL - 2, 0), min((row + 1) * _CELL + 2, len(pixels))
         inside = stretched(within, pixels.shape, slice(top, bottom))
         band = np.ascontiguousarray(to_levels(pixels[top:bottom]), np.float32)
-        _sharpest(band.reshape(len(band), -1), np.ascontiguousarray(inside), sharpness[row])
-    return sharpness
+        _count_sharp(band.reshape(len(band), -1), np.ascontiguousarray(inside), np.float32(sharpness), counts[row])
+
+    spread(count, range(rows))
+    return counts
 
 
 def _tiles(cells: Array, top: int = 0, left: int = 0) -> list[Box]:
@@ -229,8 +236,8 @@ def _grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
 
 
 @kernel
-def _sharpest(band: Array, inside: Array, sharpness: Array) -> None:
-    """For each cell of a band, how far a pixel at most stands out from those two pixels away on either side."""
+def _count_sharp(band: Array, inside: Array, sharpness: np.float32, counts: Array) -> None:
+    """For each cell of a band, how many pixels stand out by `sharpness` from those two pixels away on either side."""
     channels = band.shape[1] // inside.shape[1]
     reach = 2 * channels
     line = np.zeros(band.shape[1], np.float32)
@@ -240,7 +247,6 @@ def _sharpest(band: Array, inside: Array, sharpness: Array) -> None:
         for x in range(band.shape[1] - 2 * reach):
             out[x] = max(abs(2 * middle[x] - above[x] - below[x]), abs(2 * middle[x] - left[x] - right[x])) / 2
         for x in range(inside.shape[1]):
-            if inside[y, x]:
-                for channel in range(channels):
-                    if line[x * channels + channel] > sharpness[x // _CELL]:
-                        sharpness[x // _CELL] = line[x * channels + channel]
+            at = x * channels
+            if max(line[at], line[at + channels // 2], line[at + channels - 1]) > sharpness and inside[y, x]:
+                counts[x // _CELL] += 1

@@ -52,13 +52,10 @@ def load_image(path: PathLike, *, frame: int | None = None) -> Image:
 def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False) -> Image:
     """Open any image, even a blank or tiny one. With `labels`, a palette image keeps its indices."""
     path = Path(path)
-    if path.suffix.lower() in _CLOSED_FORMATS:
-        raise InputError(f"{path.name} is {_CLOSED_FORMATS[path.suffix.lower()]}.")
     data = read_bytes(path, _MAX_FILE_BYTES)
-    if content := next((text for start, text in _OTHER_CONTENTS.items() if re.match(start, data, re.DOTALL)), None):
-        raise InputError(f"{path.name} is {content}.")
+    decode = decoder_for(path, data)
     try:
-        decoded = _decoder(data)(path.name, data, frame, labels)
+        decoded = decode(path.name, data, frame, labels)
     except RetinalignError:
         raise
     except MemoryError:
@@ -85,7 +82,11 @@ def as_image(source: ImageSource, name: str = "The image") -> Image:
     return require_content(Image(pixels, name=name, opaque=opaque))
 
 
-def _decoder(data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:
+def decoder_for(path: Path, data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:
+    """By the first bytes of a file."""
+    known = (text for start, text in _OTHER_CONTENTS.items() if re.match(start, data, re.DOTALL))
+    if content := _CLOSED_FORMATS.get(path.suffix.lower()) or next(known, None):
+        raise InputError(f"{path.name} is {content}.")
     if is_dicom(data):
         return decode_dicom
     if data.startswith(b"HSF-OCT"):

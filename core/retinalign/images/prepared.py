@@ -123,8 +123,8 @@ class PreparedImage:
         self._levels: dict[int, Plane] = {0: self._channel_plane(self._vessel_channel, field_only=True)}
         shape = self._retina.shape
         to_image = resize_matrix(shape, self.image.shape)
-        self._extent = Plane(np.where(self._retina & self._allowed(shape, to_image), 0, np.nan), to_image)
-        self.points = self._extent.points(600)
+        self.extent = Plane(np.where(self._retina & self._allowed(shape, to_image), 0, np.nan), to_image)
+        self.points = self.extent.points(600)
         if len(self.points) < 100:
             cause = "the chosen regions leave" if self.regions else "it shows"
             raise InputError(f"{self.image.name} cannot be aligned: {cause} too little retina.")
@@ -215,7 +215,7 @@ class PreparedImage:
 
     def covers(self, points: Array) -> Array:
         """Which points lie in the field of view. A caption hides the retina, but what is under it is mapped too."""
-        return self._extent.covers(points)
+        return self.extent.covers(points)
 
     def varied(
         self, *, colour: Array | None = None, channel: Channel | None = None, regions: tuple[Region, ...] | None = None

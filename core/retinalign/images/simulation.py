@@ -1,5 +1,6 @@
-"""A seeded simulator of SLO images, and the sample pair that needs no download."""
+"""A seeded simulator of SLO images, and the samples that need no download."""
 
+import datetime
 import functools
 from dataclasses import dataclass
 from importlib import resources
@@ -19,6 +20,12 @@ _DISC = (225.0, 640.0)
 _DISC_RADIUS = 95.0
 _PIXELS_A_DEGREE = 31.0
 _SLO_DEGREES = 15.0
+_LESION = (800.0, 760.0)
+_MM_PER_DEGREE = 0.29
+
+VISIT_DATES = (datetime.date(2024, 3, 4), datetime.date(2025, 1, 13), datetime.date(2026, 2, 9))
+# Each visit's offset from the disc, its turn, its exposure, and its lesion's radius.
+_VISITS = (((330, 40), 1.5, 1.0, 42), ((370, 10), -2.5, 0.8, 58), ((300, 70), 3.5, 1.1, 78))
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,19 @@ def sample_photograph() -> Image:
 def sample_pair(seed: int | None = None) -> SimulatedPair:
     """A real photograph, and a 15° SLO image around its optic disc that is simulated from it."""
     return simulate_pair(simulated_truth(seed), seed=seed or 0)
+
+
+def sample_visit(index: int) -> Image:
+    """Simulated autofluorescence of the sample's eye, with a patch of atrophy that is larger at each visit."""
+    offset, angle, exposure, radius = _VISITS[index]
+    size, degrees = 640, 28
+    truth = view_transform(offset, angle, degrees, size)
+    arms = (truth(np.stack(np.meshgrid(np.arange(size), np.arange(size)), axis=-1)) - _LESION) @ (1, 1j)
+    outline = radius * (1 + 0.14 * np.cos(3 * np.angle(arms) + 1) + 0.07 * np.cos(5 * np.angle(arms)))
+    atrophy = np.clip((outline - np.abs(arms)) / 5, 0, 1)
+    pixels = simulate_pair(truth, size=size, seed=100 + index, speckle=0.07).slo.pixels * exposure * (1 - 0.7 * atrophy)
+    mm = degrees * _MM_PER_DEGREE / size
+    return Image(np.clip(pixels, 0, 255).astype(np.uint8), (mm, mm), name=f"Simulated visit {index + 1}")
 
 
 def simulated_truth(seed: int | None = None) -> Transform:
@@ -69,7 +89,7 @@ def view_transform(
     return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
 
 
-def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0) -> SimulatedPair:
+def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0, speckle: float = 0.16) -> SimulatedPair:
     """What an SLO might see of the sample photograph: a dark disc, another tone curve, blur and speckle.
 
     It resamples with scipy, so that the tests do not check the product's own warp against itself.
@@ -85,6 +105,6 @@ def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0) -> Simula
     disc = 1 / (1 + np.exp(np.minimum((np.linalg.norm(places - _DISC, axis=-1) - _DISC_RADIUS) / 9, 50)))
     vignette = 1 - 0.6 * (np.linalg.norm(grid - random.uniform(0.4, 0.6, 2) * size, axis=-1) / size) ** 2
     reflectance = ndimage.gaussian_filter(np.tanh(0.9 * contrast**2) * (1 - 0.72 * disc) * vignette, 0.9)
-    speckle = 1 + 0.16 * ndimage.gaussian_filter(random.standard_normal((size, size)), 0.7)
-    pixels = np.clip(255 * reflectance * speckle * inside, 0, 255).round().astype(np.uint8)
+    grain = 1 + speckle * ndimage.gaussian_filter(random.standard_normal((size, size)), 0.7)
+    pixels = np.clip(255 * reflectance * grain * inside, 0, 255).round().astype(np.uint8)
     return SimulatedPair(fundus, Image(pixels, name="Simulated SLO"), truth)

@@ -32,6 +32,7 @@ _RATIO_STEP = 1.07
 # As shares of the other field's width.
 _SMALL_VIEWS = (0.085, 0.21)
 _NOMINAL_SPACING_ERROR = 1.15
+_FIRST_STAGE = "Searching"
 _GRAPHICS_ROUNDS = 3
 _SECOND_MATCH, _GAIN_OVER_FIRST = 30.0, 4.0
 
@@ -66,6 +67,14 @@ def locate(
     return kept
 
 
+def glance(reference: PreparedImage, floating: PreparedImage, scale_hint: float | None) -> Located | None:
+    """A pose that convinces in the first passes of the search; None, and soon, if there is none."""
+    ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
+    likeliest = (each for each in _sweeps(ratio) if each[0] == _FIRST_STAGE)
+    located = _search(reference, floating, likeliest, Recorder(), weakly=False)
+    return located and _beside_graphics(reference, floating, located)
+
+
 def _beside_graphics(reference: PreparedImage, floating: PreparedImage, first: Located) -> Located:
     """Where a match rests on the strongest edges, another match without them is that of the vessels."""
     overlap, drawn = Overlap(reference, floating, first.transform), None
@@ -89,7 +98,12 @@ def _beside_graphics(reference: PreparedImage, floating: PreparedImage, first: L
 
 
 def _search(
-    reference: PreparedImage, floating: PreparedImage, sweeps: Iterable[tuple[str, Sweep]], recorder: Recorder
+    reference: PreparedImage,
+    floating: PreparedImage,
+    sweeps: Iterable[tuple[str, Sweep]],
+    recorder: Recorder,
+    *,
+    weakly: bool = True,
 ) -> Located | None:
     search = Search(reference, floating)
     tried: list[_Verified] = []
@@ -105,7 +119,7 @@ def _search(
                 recorder.add(tried[0].transform)
                 if tried[0].evidence >= _CONVINCING:
                     return _refine(reference, floating, tried, recorder)
-    return _refine(reference, floating, tried, recorder) if tried else None
+    return _refine(reference, floating, tried, recorder) if tried and weakly else None
 
 
 def locate_near(reference: PreparedImage, floating: PreparedImage, pose: Mapping, recorder: Recorder) -> Located | None:
@@ -158,8 +172,8 @@ def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
     """From the likeliest poses to all of them."""
     if ratio is not None and 0.1 < ratio < 10:
         near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
-        yield "Searching", Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
-    yield "Searching", Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
+        yield _FIRST_STAGE, Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
+    yield _FIRST_STAGE, Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
     small = _ratios(*_SMALL_VIEWS, 1.06)
     yield "Searching for a small view", Sweep(small + [1 / each for each in small], (-4, 0, 4), span=72, keep=7)
     yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=15)

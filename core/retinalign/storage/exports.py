@@ -40,6 +40,7 @@ _RESULT_FILES = (
     "transform.tfm",
     "transform.mha",
 )
+CHECK_ADVICE = "Then export again with --checked, or in Python checked=True."
 _KEEP_ADVICE = "To write all of it, add --keep-every-pixel, or in Python keep_every_pixel=True."
 _ASPECT_TOLERANCE = 0.02
 # The error varies slowly, so more pixels would only take time.
@@ -207,7 +208,7 @@ def export_result(
     }
     try:
         images = () if checked else (result.reference.hiding, result.floating.hiding)
-        require_checked(*images, advice="Then export again with --checked, or in Python checked=True.")
+        require_checked(*images, advice=CHECK_ADVICE)
     except UncheckedError as error:
         warnings.warn(str(error), Withheld, stacklevel=2)
     else:

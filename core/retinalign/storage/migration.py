@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from retinalign.model.image import EyeImage, ImageLink
+
 Json = dict[str, Any]
 
 _STAGE_KINDS = {"Preparing": "prepare", "Matching": "vessels", "Maximising": "global", "Minimising": "global"}
@@ -16,7 +18,24 @@ def from_version_1(document: Json) -> None:
         _migrate_run(run)
     for annotation in (annotation for pair in pairs for annotation in pair.get("annotations", [])):
         _name_kind(annotation.get("dragged"))
+    if "pairs" in document:
+        document["eyes"] = _as_eyes(document.pop("pairs"))
     document["version"] = 2
+
+
+def _as_eyes(pairs: list[Json]) -> list[Json]:
+    """Pairs that share an image are of one eye."""
+    eyes: list[Json] = []
+    homes: dict[object, Json] = {}
+    for pair in pairs:
+        links = {(link["path"], link["frame"] or 0): link for link in (pair["reference"], pair["floating"]) if link}
+        if (eye := next((homes[key] for key in links if key in homes), None)) is None:
+            eyes.append(eye := {"id": f"eye-{pair['id']}", "name": "", "images": {}, "pairs": []})
+        eye["pairs"].append(pair)
+        for key, link in links.items():
+            homes.setdefault(key, eye)
+            eye["images"].setdefault(key, {"link": link, "label": EyeImage.of(ImageLink(link["path"])).label})
+    return [eye | {"images": list(eye["images"].values())} for eye in eyes]
 
 
 def _migrate_run(run: Json) -> None:

@@ -5,6 +5,7 @@ so renaming a field there fails a test and does not change the format.
 """
 
 import dataclasses
+import datetime
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,8 +13,9 @@ from retinalign.density import estimator
 from retinalign.display import canvas
 from retinalign.geometry import landmarks, mapping, spline, thin_plate, transform
 from retinalign.images import hiding, image, region
+from retinalign.model import annotation, eye, project
+from retinalign.model import image as eye_image
 from retinalign.registration import error_map, matches, result, settings, trace, verdict
-from retinalign.storage import annotation, image_notes, project
 
 VERSION = 2
 
@@ -239,6 +241,8 @@ class Look:
     channel: Literal["colour", "luminance", "red", "green", "blue"]
     brightness: float
     contrast: float
+    auto_levels: bool
+    inverted: bool
 
 
 @dataclass
@@ -256,17 +260,29 @@ class LayerLink:
 
 
 @dataclass
-class ImageNotes:
-    image: str
-    look: Look
-    corrections: Corrections
-    layer: LayerLink | None
+class EyeImage:
+    link: ImageLink
+    label: str
+    modality: str = ""
+    laterality: Literal["R", "L"] | None = None
+    date: datetime.date | None = None
+    look: Look = dataclasses.field(default_factory=lambda: Look("colour", 0, 0, False, False))
+    corrections: Corrections = dataclasses.field(default_factory=lambda: Corrections((), False))
+    layer: LayerLink | None = None
+
+
+@dataclass
+class Eye:
+    id: str
+    name: str
+    images: tuple[EyeImage, ...]
+    pairs: tuple[Pair, ...]
 
 
 @dataclass
 class Place:
     workspace: str
-    pair: str | None
+    current: str | None
 
 
 @dataclass
@@ -281,8 +297,7 @@ class ProjectFile:
 
     format: Literal["retinalign-project"] = "retinalign-project"
     version: Literal[2] = 2
-    pairs: tuple[Pair, ...]
-    images: tuple[ImageNotes, ...] = ()
+    eyes: tuple[Eye, ...]
     left_at: Place | None = None
     recovers: Origin | None = None
 
@@ -352,12 +367,13 @@ _VALUE_TYPES: dict[type, type] = {
     Run: result.Run,
     Landmark: landmarks.Landmark,
     Annotation: annotation.Annotation,
-    ImageLink: project.ImageLink,
-    Pair: project.Pair,
+    ImageLink: eye_image.ImageLink,
+    Pair: eye.Pair,
     Look: canvas.Look,
     Corrections: hiding.Corrections,
-    LayerLink: image_notes.LayerLink,
-    ImageNotes: image_notes.ImageNotes,
+    LayerLink: eye_image.LayerLink,
+    EyeImage: eye_image.EyeImage,
+    Eye: eye.Eye,
     Place: project.Place,
 }
 _STORED_TYPES = {value: stored for stored, value in _VALUE_TYPES.items()}

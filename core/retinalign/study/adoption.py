@@ -5,10 +5,12 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from retinalign.errors import InputError
+from retinalign.model.annotation import Annotation, now
+from retinalign.model.eye import Pair
+from retinalign.model.image import ImageLink
+from retinalign.model.project import Project
 from retinalign.registration.result import Run
-from retinalign.storage.annotation import Annotation, now
 from retinalign.storage.landmark_files import needs_images, read_landmarks
-from retinalign.storage.project import ImageLink, Pair, Project
 from retinalign.study.pairs import StudyPair
 from retinalign.work import spread
 
@@ -23,7 +25,7 @@ def adopted(pairs: Sequence[StudyPair], run: Run | None = None) -> Callable[[Pro
     def merge(project: Project) -> tuple[Project, str]:
         known = {pair.images: pair for pair in project.pairs}
         added = {pair.images: pair for pair in ready if pair.images not in known}
-        first, merged = (known | added)[ready[0].images], project.with_pairs((*project.pairs, *added.values()))
+        first, merged = (known | added)[ready[0].images], project.with_new_pairs(added.values())
         if run is not None and run not in first.runs:
             merged = merged.with_pair(dataclasses.replace(first, runs=(*first.runs, run)))
         return merged, first.id

@@ -10,10 +10,13 @@ from pathlib import Path
 from retinalign.errors import InputError
 from retinalign.images.hiding import Corrections
 from retinalign.images.loading import IMAGE_SUFFIXES
+from retinalign.model.annotation import Annotation
+from retinalign.model.eye import Eye
+from retinalign.model.image import ImageLink, is_storable
+from retinalign.model.project import Project
+from retinalign.model.sample import sample_project_pair
 from retinalign.reading import PathLike
 from retinalign.registration.settings import SCALE_LIMITS
-from retinalign.storage.annotation import Annotation
-from retinalign.storage.project import ImageLink, Project, is_storable, sample_project_pair
 from retinalign.storage.project_file import PROJECT_SUFFIX, read_project
 from retinalign.storage.tables import TABLE_SUFFIXES, find_table, read_text
 
@@ -105,7 +108,7 @@ def project_pairs(project: Project) -> tuple[StudyPair, ...]:
             pair.floating,
             annotation=pair.ground_truth,
             scale=pair.scale,
-            corrections=(project.notes_on(pair.reference).corrections, project.notes_on(pair.floating).corrections),
+            corrections=(project.image(pair.reference).corrections, project.image(pair.floating).corrections),
         )
         for pair in project.pairs
         if pair.reference and pair.floating
@@ -114,7 +117,9 @@ def project_pairs(project: Project) -> tuple[StudyPair, ...]:
 
 def simulated_pairs(count: int, seed: int = 0) -> tuple[StudyPair, ...]:
     """Simulated SLO views of the sample photograph, with their known transforms and scale."""
-    pairs = project_pairs(Project(tuple(sample_project_pair(seed * 1_000_000 + index) for index in range(count))))
+    pairs = project_pairs(
+        Project((Eye(pairs=tuple(sample_project_pair(seed * 1_000_000 + index) for index in range(count))),))
+    )
     truths = [pair.annotation.dragged if pair.annotation else None for pair in pairs]
     return tuple(
         StudyPair(

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from retinalign.errors import InputError
+from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.settings import Settings
 from retinalign.storage import schema
 from retinalign.storage.documents import read_document, to_json
-from retinalign.storage.project import ImageLink
 from retinalign.storage.project_file import relative_path
 from retinalign.study.pairs import StudyPair
 from retinalign.study.rows import ERROR, Row, error_row, row_of, without_files

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from retinalign.errors import RetinalignError, SettingsError
 from retinalign.images.hiding import Corrections
+from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
-from retinalign.storage.project import ImageLink
 from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
 from retinalign.study.lanes import outcomes
 from retinalign.study.pairs import StudyPair, find_pairs

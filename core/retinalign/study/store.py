@@ -10,10 +10,10 @@ from pathlib import Path
 
 from retinalign.errors import InputError, OutputError
 from retinalign.geometry.accuracy import Errors
+from retinalign.model.image import ImageLink
 from retinalign.registration.result import Run
 from retinalign.storage import schema
 from retinalign.storage.documents import read_document, to_json
-from retinalign.storage.project import ImageLink
 from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
 

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import Scene, Style
+from retinalign.display.placed import Placed
 from retinalign.errors import NO_MEMORY, InputError, RetinalignError
 from retinalign.images.hiding import Corrections
 from retinalign.images.prepared import PreparedImage
+from retinalign.model.image import ImageLink
 from retinalign.registration.pipeline import register
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Trace
 from retinalign.storage.arrays_on_disk import array_bytes
 from retinalign.storage.exports import blanked, warped_files
-from retinalign.storage.project import ImageLink
 from retinalign.work import Cancelled, limit_threads
 
 THUMBNAIL_SIZE = 240
@@ -60,7 +61,7 @@ def perform(task: Task) -> Outcome:
             )
             if reference.prepared.hiding.is_doubtful or floating.prepared.hiding.is_doubtful:
                 return Outcome(run)
-            scene, files = Scene(reference, floating, run.transform), {}
+            scene, files = Scene((Placed(reference), Placed(floating, run.transform))), {}
             picture = scene.export(run.assessment, Style("checkerboard"), longest=THUMBNAIL_SIZE)
             if task.image_path and task.writes_image(run):
                 slo = floating.prepared.image if task.keep_every_pixel else blanked(floating.prepared.hiding)
@@ -81,6 +82,6 @@ def perform(task: Task) -> Outcome:
 def _canvas(link: ImageLink, corrections: Corrections) -> Canvas:
     """A worker is handed one pair's settings in a row, so it reads and prepares each image once."""
     image = link.load()
-    if not link.matches(image):
+    if not link.matches(image.facts.sha256):
         raise InputError(f"{link.name} changed while the study was running.")
     return Canvas(PreparedImage(image).corrected(corrections), full_detail=False, shared=True)

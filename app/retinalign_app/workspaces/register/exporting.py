@@ -21,13 +21,12 @@ from retinalign.storage.exports import (
 from retinalign.storage.itk_files import itk_bytes
 from retinalign.storage.result_file import result_bytes
 from retinalign_app.widgets.controls import action
-from retinalign_app.widgets.dialogs import TABLE_PATTERNS, Destination
+from retinalign_app.widgets.dialogs import PICTURE_FILTERS, TABLE_PATTERNS, Destination
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.register.layers import Layers
 
 _IMAGE_FILTERS = ("TIFF, with its calibration (*.tif *.tiff)", "PNG (*.png)", "NumPy array (*.npy)")
-_PICTURE_FILTERS = ("PNG (*.png)", "TIFF (*.tif *.tiff)", "JPEG (*.jpg *.jpeg)")
 _ITK_FILTERS = ("ITK transform (*.tfm)", "ITK displacement field (*.mha)")
 
 
@@ -67,8 +66,7 @@ class Exports:
 
     def _with_result(self, export: Callable[[Result], None]) -> None:
         if (result := self._result()) is not None:
-            fundus, slo = self._context.document.notes
-            export(result.corrected(fundus.corrections, slo.corrections))
+            export(result.corrected(*(image.corrections for image in filter(None, self._context.document.sides))))
 
     def _may_warp(self, result: Result) -> bool:
         """Such a file has no room for a verdict."""
@@ -79,14 +77,17 @@ class Exports:
         view = self._overlay.view
         if view.scene is None:
             return
-        scene = dataclasses.replace(Scene.of(result), layer=view.scene.layer)  # never a previewed pose
+        looks = [image.look for image in view.scene.images]
+        scene = dataclasses.replace(
+            Scene.of(result).with_looks(looks), layer=view.scene.layer
+        )  # never a previewed pose
         style = dataclasses.replace(view.look, hatched=view.look.hatched and not result.run.failed)
         viewport = view.viewport() if as_on_screen else None
 
         def draw(target: Destination) -> bytes:
             return array_bytes(scene.export(result.run.assessment, style, viewport), target.path.suffix)
 
-        self._context.export("Export the overlay", self._context.numbered("overlay"), _PICTURE_FILTERS, draw)
+        self._context.export("Export the overlay", self._context.numbered("overlay"), PICTURE_FILTERS, draw)
 
     def _error_map(self, result: Result) -> None:
         self._context.export(
@@ -97,7 +98,7 @@ class Exports:
         )
 
     def _report(self, result: Result) -> None:
-        truth = self._context.session.truth
+        truth = self._context.pair_images.truth
         errors = truth and truth.errors(result.transform, result.run.floating.shape)
         self._context.export(
             "Export the report",

@@ -12,9 +12,9 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.layers import COLOUR_MAPS, Layer, make_layer
 from retinalign.images.hiding import text_of_map
 from retinalign.images.image import Image
+from retinalign.model.image import LayerLink
 from retinalign.storage.arrays_on_disk import read_map
 from retinalign.storage.exports import blanked, require_same_frame
-from retinalign.storage.image_notes import LayerLink
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, menu, tooltip
@@ -56,11 +56,12 @@ class Layers(QObject):
             tooltip("Carry a topography map or a segmentation of the SLO onto the fundus")
         )
         context.document.changed.connect(self._follow)
-        context.session.changed.connect(self._follow)
+        context.pair_images.changed.connect(self._follow)
 
     @property
     def link(self) -> LayerLink | None:
-        return self._context.document.notes[1].layer
+        slo = self._context.document.sides[1]
+        return slo.layer if slo else None
 
     def _enable_entries(self) -> None:
         for entry in self.menu.actions()[2:]:
@@ -68,7 +69,11 @@ class Layers(QObject):
         self._colour_maps.actions()[COLOUR_MAPS.index(self.link.colour_map) if self.link else 0].setChecked(True)
 
     def remove(self) -> None:
-        self._context.document.edit_notes("remove the layer", 1, layer=None)
+        self._store("remove the layer", None)
+
+    def _store(self, text: str, layer: LayerLink | None) -> None:
+        if slo := self._context.document.sides[1]:
+            self._context.document.edit_image(text, slo.link, layer=layer)
 
     def _browse(self, labels: bool) -> None:
         """The project changes only once the map has proved good."""
@@ -77,7 +82,7 @@ class Layers(QObject):
 
     def _change(self, **changes: Any) -> None:
         if self.link is not None:
-            self._context.document.edit_notes("change the layer", 1, layer=dataclasses.replace(self.link, **changes))
+            self._store("change the layer", dataclasses.replace(self.link, **changes))
 
     def _ask_unit(self) -> None:
         unit, accepted = QInputDialog.getText(
@@ -91,9 +96,9 @@ class Layers(QObject):
 
     def _follow(self) -> None:
         (before, canvas), link = self._shown, self.link
-        if (link, self._context.session.floating) == self._shown:
+        if (link, self._context.pair_images.floating) == self._shown:
             return
-        self._shown = link, self._context.session.floating
+        self._shown = link, self._context.pair_images.floating
         is_same_map = (
             link and before and (link.path, link.labels, canvas) == (before.path, before.labels, self._shown[1])
         )
@@ -105,7 +110,7 @@ class Layers(QObject):
             self._load(link, self.image, is_new=False)
 
     def _load(self, link: LayerLink, known: Image | None, *, is_new: bool) -> None:
-        if (floating := self._context.session.floating) is None:
+        if (floating := self._context.pair_images.floating) is None:
             return
 
         def load(_: Post) -> tuple[Image, Layer]:
@@ -126,7 +131,7 @@ class Layers(QObject):
             self.image, self._shown = loaded[0], (link, floating)
             if is_new:
                 self._context.notice.hide()
-                self._context.document.edit_notes("show a layer", 1, layer=link)
+                self._store("show a layer", link)
             self._overlay.show_layer(loaded[1])
 
         self._worker.start(load, show)

@@ -34,11 +34,10 @@ class RunList(QListWidget):
             )
             outcome = f"error {errors.landmark_mean:.1f} px" if errors else "" if run.manual else f"{run.seconds:.2f} s"
             verdict = str(run.assessment.verdict)
+            facts = " · ".join(filter(None, (f"Run {number}", run.assessment.title.lower(), outcome)))
             item = QListWidgetItem(
                 icon(verdict),
-                f"{run.label.removeprefix('Automatic: ')}\nRun {number} · {run.assessment.title.lower()} · {outcome}".strip(
-                    " ·"
-                ),
+                f"{run.label.removeprefix('Automatic: ')}\n{facts}",
                 self,
             )
             item.setToolTip(

@@ -8,12 +8,12 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QIcon, QPixmap, QResizeEv
 from PySide6.QtWidgets import QSizePolicy, QToolButton, QWidget
 
 from retinalign.display.canvas import Canvas
-from retinalign.display.overlay import Scene, Style
+from retinalign.display.overlay import thumbnail
 from retinalign.display.report import DISCLAIMER, describe_image
-from retinalign.storage.annotation import Side
+from retinalign.model.annotation import Side
 from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign.storage.tables import TABLE_SUFFIXES
-from retinalign_app.jobs.session import SIDE_NAMES, SIDES
+from retinalign_app.jobs.pair_images import SIDE_NAMES, SIDES
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, button, column, label, named, row, tool_button, tooltip
@@ -59,7 +59,7 @@ class DropTarget(QToolButton):
         self.setIcon(self._symbol)
         if canvas is not None:
             self._drawer.start(
-                lambda _: to_image(Scene(Canvas(canvas.prepared, full_detail=False)).render_whole(Style(), size)),
+                lambda _: to_image(thumbnail(canvas, size)),
                 lambda image: self.setIcon(QIcon(QPixmap.fromImage(image))),
             )
 
@@ -79,7 +79,7 @@ class PairSlots(QWidget):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
-        self.swap = action(self, "S&wap fundus and SLO", context.session.swap, "Ctrl+T", "swap")
+        self.swap = action(self, "S&wap fundus and SLO", context.opener.swap, "Ctrl+T", "swap")
         self.targets = {side: DropTarget(context, side, QSize(96, 72)) for side in SIDES}
         self._names = {side: label(centred=True) for side in SIDES}
         self._facts = {side: label(role="muted", centred=True) for side in SIDES}
@@ -95,7 +95,7 @@ class PairSlots(QWidget):
         middle = column(tool_button(self.swap), None)
         middle.setContentsMargins(0, 48, 0, 0)
         self.setLayout(row(columns[0], middle, columns[1], spacing=2))
-        context.session.changed.connect(self._refresh)
+        context.pair_images.changed.connect(self._refresh)
         self._refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -105,7 +105,7 @@ class PairSlots(QWidget):
         pair = self._context.document.pair
         self.swap.setEnabled(pair is not None)
         for side in SIDES:
-            link, canvas = pair and getattr(pair, side), getattr(self._context.session, side)
+            link, canvas = pair and getattr(pair, side), getattr(self._context.pair_images, side)
             self.targets[side].show_canvas(canvas)
             name = link.name if link else "Not open"
             self._names[side].setText(
@@ -131,6 +131,8 @@ class Welcome(QWidget):
         )
         tip = "A public photograph, and an SLO image simulated from it"
         self.sample_button = button(action(self, "Try the sample", context.open_sample, tip=tip))
+        tip = "Several visits of one eye, simulated from a public photograph, in the Review workspace"
+        self.eye_button = button(action(self, "Try a sample eye", context.open_sample_eye, tip=tip))
         self._recent_heading, self._recent = label("Recent projects", "muted", centred=True), row(spacing=6)
         self.setLayout(
             column(
@@ -142,22 +144,23 @@ class Welcome(QWidget):
                     centred=True,
                 ),
                 row(None, *self.targets.values(), None, spacing=20, margin=12),
-                row(None, self.open_button, self.sample_button, None, spacing=12),
+                row(None, self.open_button, self.sample_button, self.eye_button, None, spacing=12),
+                label("For more than two images of an eye, drop them all, or their folder.", "muted", centred=True),
                 column(self._recent_heading, row(None, self._recent, None), margin=16),
                 None,
                 label(DISCLAIMER, "muted", centred=True),
                 margin=16,
             )
         )
-        context.session.changed.connect(self._refresh)
+        context.pair_images.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        pair, session = self._context.document.pair, self._context.session
+        pair, images = self._context.document.pair, self._context.pair_images
         for side, target in self.targets.items():
-            link, canvas = pair and getattr(pair, side), getattr(session, side)
+            link, canvas = pair and getattr(pair, side), getattr(images, side)
             target.show_canvas(canvas)
-            state = "Drop it here, or click" if link is None else "Loading…" if session.loader.busy else link.name
+            state = "Drop it here, or click" if link is None else "Loading…" if images.loader.busy else link.name
             state = self.fontMetrics().elidedText(state, Qt.TextElideMode.ElideMiddle, 250).replace("&", "&&")
             target.setText(f"{_PROMPTS[side]}\n{state}")
         while (item := self._recent.takeAt(0)) is not None:

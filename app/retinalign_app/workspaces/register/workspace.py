@@ -9,13 +9,14 @@ from PySide6.QtWidgets import QStackedWidget
 from retinalign.errors import RetinalignError
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.placement import Placement
+from retinalign.model.eye import Pair
+from retinalign.model.project import Project
 from retinalign.registration.pipeline import prepare_pair, register
 from retinalign.registration.result import Result, Run, best_run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
 from retinalign.registration.verdict import Verdict
 from retinalign.scoring.measures import find_measure
-from retinalign.storage.project import Pair, Project
 from retinalign.version import ALGORITHM_VERSION
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
@@ -69,14 +70,20 @@ class RegisterWorkspace(Workspace):
         self.cancel_action = action(self, "&Cancel", self.cancel, "Esc", "stop", "Stop the run")
         self._remove = action(self, "Re&move the selected run", self._remove_run, picture="delete")
         self._by_hand = action(self, "Align by &hand", context.rescue_wanted.emit, picture="landmarks")
-        self._show_live = action(
-            self, "&Live plots", self._toggle_live, "Ctrl+L", tip="Show or hide the surface and its companions"
+        self._show_live = context.fold(
+            "live",
+            action(self, "&Live plots", self._toggle_live, "Ctrl+L", "right-panel", "Show or fold the live plots"),
         )
-        self._show_live.setCheckable(True)
-        self._show_live.setChecked(context.preferences.text("live", "shown") == "shown")
+        self._show_settings = context.fold(
+            "settings",
+            action(
+                self, "&Settings and runs", self._toggle_settings, "Ctrl+B", "left-panel", "Show or fold the settings"
+            ),
+        )
         self._lay_out()
         self._toggle_live()
-        self.session.changed.connect(self._follow_images)
+        self._toggle_settings()
+        self.pair_images.changed.connect(self._follow_images)
         self.document.changed.connect(self._follow_document)
         self.document.replaced.connect(self._hold_back)
         self.runner.busy_changed.connect(self._follow_runner)
@@ -94,7 +101,7 @@ class RegisterWorkspace(Workspace):
         self.export_button = menu_button(
             self.export_menu, "export", "Overlay, report, registered images and transforms"
         )
-        for extra in (self.overlay.hatch, self.layers.menu.menuAction(), self.regions.menu.menuAction()):
+        for extra in (self.overlay.modes.hatch, self.layers.menu.menuAction(), self.regions.menu.menuAction()):
             self.overlay.extras.addWidget(tool_button(extra))
         area = scrolling(self.form)
         self.form.more_toggled.connect(
@@ -102,11 +109,14 @@ class RegisterWorkspace(Workspace):
         )
         settings = column(self.slots, (area, 1), self.run_button, margin=10)
         runs = column(row(label("Runs", "heading"), None, tool_button(self._remove)), self.runs, margin=10, spacing=2)
-        left = splitter(
+        self._left = left = splitter(
             "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
         )
         left.setMinimumWidth(280)
-        footer = column(self.verdict, row((self.replay, 1), self._hand_button, self.export_button), spacing=2)
+        folds = [tool_button(entry) for entry in (self._show_settings, self._show_live)]
+        footer = column(
+            self.verdict, row(folds[0], (self.replay, 1), self._hand_button, self.export_button, folds[1]), spacing=2
+        )
         footer.setContentsMargins(12, 4, 10, 6)
         middle = frame(column((self.overlay, 1), frame(footer, "footer"), spacing=0))
         self._pages = QStackedWidget()
@@ -116,7 +126,14 @@ class RegisterWorkspace(Workspace):
 
     @property
     def view_entries(self) -> MenuEntries:
-        return [*self.overlay.menu_entries, None, self.overlay.hatch, self._show_live, self.live.view_menu]
+        return [
+            *self.overlay.menu_entries,
+            None,
+            self.overlay.modes.hatch,
+            self._show_settings,
+            self._show_live,
+            self.live.view_menu,
+        ]
 
     @property
     def tool_entries(self) -> MenuEntries:
@@ -128,7 +145,7 @@ class RegisterWorkspace(Workspace):
         return [*self._exports.entries, None, *self.live.exports]
 
     def start(self, settings: Settings | None = None) -> None:
-        settings, pair, canvases = settings or self.form.settings, self.document.pair, self.session.canvases
+        settings, pair, canvases = settings or self.form.settings, self.document.pair, self.pair_images.canvases
         if settings is None or pair is None or canvases is None:
             return
         self._begun.add((pair.id, pair.reference, pair.floating))
@@ -173,7 +190,7 @@ class RegisterWorkspace(Workspace):
             self.start(dataclasses.replace(self.run.settings, start=pose, match_vessels=False, local=False))
 
     def _follow_run(self, events: list[Progress], settings: Settings) -> None:
-        event, canvases = events[-1], self.session.canvases
+        event, canvases = events[-1], self.pair_images.canvases
         if canvases is None:
             return
         self.verdict.show_progress(event.stage, event.fraction)
@@ -202,7 +219,7 @@ class RegisterWorkspace(Workspace):
         pair = self.document.pair
         self.runner.cancel()
         self._pages.setCurrentIndex(
-            int(self.session.canvases is not None or (self.session.loader.busy and self._pages.currentIndex()))
+            int(self.pair_images.canvases is not None or (self.pair_images.loader.busy and self._pages.currentIndex()))
         )
         self.overlay.view.placeholder = "Loading…"
         if (showing := pair and (pair.id, pair.reference, pair.floating)) != self._showing:
@@ -237,7 +254,7 @@ class RegisterWorkspace(Workspace):
     def _select(self, run: Run | None) -> None:
         known, canvases = (
             self.result if self.result is not None and self.result.run is run else None,
-            self.session.canvases,
+            self.pair_images.canvases,
         )
         self.run, self.result, self._moment = run, known, None
         if run is not None and self.document.pair is not None:
@@ -284,7 +301,7 @@ class RegisterWorkspace(Workspace):
             if self.run is not None and pose is trusted and not self._images_differ()
             else None
         )
-        self.overlay.show_pair(self.session.reference, self.session.floating, pose, survey)
+        self.overlay.show_pair(self.pair_images.reference, self.pair_images.floating, pose, survey)
         if not self.runner.busy:
             self.overlay.settle_on(trusted)
         view.update()
@@ -294,7 +311,7 @@ class RegisterWorkspace(Workspace):
                 self.context.note_result_seen()
 
     def _images_differ(self) -> bool:
-        canvases, run = self.session.canvases, self.run
+        canvases, run = self.pair_images.canvases, self.run
         if canvases is None or run is None:
             return False
         return [canvas.prepared.image.facts.sha256 for canvas in canvases] != [
@@ -303,8 +320,8 @@ class RegisterWorkspace(Workspace):
         ]
 
     def _refresh(self) -> None:
-        busy, run, truth = self.runner.busy, self.run, self.session.truth
-        self.start_action.setEnabled(self.session.canvases is not None and self.form.settings is not None)
+        busy, run, truth = self.runner.busy, self.run, self.pair_images.truth
+        self.start_action.setEnabled(self.pair_images.canvases is not None and self.form.settings is not None)
         self.cancel_action.setEnabled(busy)
         self._remove.setEnabled(run is not None and not busy)
         self._exports.enable(self.result is not None and not busy)
@@ -338,7 +355,7 @@ class RegisterWorkspace(Workspace):
         stale = next((text for text, applies in causes.items() if applies), "")
         is_the_truth = truth is not None and truth.transform == run.transform
         errors = truth.errors(run.transform, run.floating.shape) if truth and not is_the_truth else None
-        self.verdict.show_run(run, errors, self.session.truth_credit, stale)
+        self.verdict.show_run(run, errors, self.pair_images.truth_credit, stale)
 
     def _remove_run(self) -> None:
         if (pair := self.document.pair) is not None:
@@ -346,10 +363,12 @@ class RegisterWorkspace(Workspace):
                 "remove run", dataclasses.replace(pair, runs=tuple(run for run in pair.runs if run is not self.run))
             )
 
+    def _toggle_settings(self) -> None:
+        self._left.setVisible(self._show_settings.isChecked())
+
     def _toggle_live(self) -> None:
         shown = self._show_live.isChecked()
         self.live.setVisible(shown)
-        self.context.preferences.store("live", "shown" if shown else "hidden")
         if shown and self.result and (not self.runner.busy):
             self._show_result(self.result)
         else:

@@ -10,8 +10,8 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QInputDialog
 
 from retinalign.errors import SettingsError
+from retinalign.model.project import Project
 from retinalign.registration.settings import Settings
-from retinalign.storage.project import Project
 from retinalign.study.adoption import adopted
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
 from retinalign.study.record import is_study_folder, read_study
@@ -56,12 +56,12 @@ class StudyWorkspace(Workspace):
         self.plan = PlanPanel()
         self.status, self.bar = label(wrap=True), progress_bar("Progress of the study")
         self._make_actions()
-        self.tabs = ResultTabs(context, button(self.annotate))
+        self.tabs = ResultTabs(context, button(self.ground_truth))
         self._lay_out()
         self.runner.busy_changed.connect(self._refresh)
         self.plan.changed.connect(self._refresh)
         self.tabs.currentChanged.connect(self._refresh)
-        self.tabs.pair_chosen.connect(lambda index: self._open(self.pairs[index : index + 1], "Annotate"))
+        self.tabs.pair_chosen.connect(lambda index: self._open(self.pairs[index : index + 1], "Ground truth"))
         self.tabs.row_chosen.connect(lambda pair, key: self._open([pair], "Register", key))
         self._refresh()
 
@@ -96,10 +96,10 @@ class StudyWorkspace(Workspace):
             picture="open",
             tip="Choose where results go, or open an earlier study",
         )
-        self.annotate = action(
+        self.ground_truth = action(
             self,
             "&Annotate these pairs",
-            lambda: self._open(self.pairs, "Annotate"),
+            lambda: self._open(self.pairs, "Ground truth"),
             picture="landmarks",
             tip="Add them to the project, and walk through them",
         )
@@ -133,7 +133,7 @@ class StudyWorkspace(Workspace):
             self.start_action,
             self.pause_action,
             None,
-            self.annotate,
+            self.ground_truth,
         ]
 
     @property
@@ -146,6 +146,17 @@ class StudyWorkspace(Workspace):
             self._reopen(paths[0])
         else:
             self.open_source(*paths)
+
+    def annotate_source(self, source: Path, floating_folder: Path | None = None) -> None:
+        """Take a source's pairs straight to Ground truth. This workspace stays as it is."""
+
+        def add(pairing: Pairing) -> None:
+            self._open(pairing.pairs, "Ground truth")
+            if pairing.unmatched:
+                names = ", ".join(path.name for path in pairing.unmatched[:5]) + ", …" * (len(pairing.unmatched) > 5)
+                self.context.notice.tell(f"No partner was found for {names}.", mark="info")
+
+        self._finder.start(lambda _: find_pairs(source, floating_folder), add)
 
     def _reopen(self, folder: Path) -> None:
         def read(_: Post) -> tuple[Study, Table, Table]:
@@ -271,7 +282,7 @@ class StudyWorkspace(Workspace):
         self.plan.setEnabled(not busy)
         self.source_button.setEnabled(not busy)
         self._choose_folder.setEnabled(not busy)
-        self.annotate.setEnabled(bool(self.pairs))
+        self.ground_truth.setEnabled(bool(self.pairs))
         self._report.setEnabled(self.tabs.study is not None)
         self._export.setEnabled(self.tabs.can_export)
         if not busy:

@@ -1,0 +1,1 @@
+"""The list of eyes, which serves every workspace."""

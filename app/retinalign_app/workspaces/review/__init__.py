@@ -1,0 +1,1 @@
+"""The Review workspace: all the images of an eye, in one frame."""

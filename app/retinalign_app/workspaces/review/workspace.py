@@ -1,0 +1,324 @@
+"""The Review workspace: it brings the current eye into its frame, and shows the chosen images in the chosen view."""
+
+import itertools
+from functools import partial
+
+from PySide6.QtGui import QActionGroup, QHideEvent, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from retinalign.display.report import DISCLAIMER
+from retinalign.errors import RetinalignError
+from retinalign.eyes.cards import Card, Cards
+from retinalign.eyes.change import CHANGE_KEY
+from retinalign.eyes.updating import in_one_frame
+from retinalign.model.eye import Eye, Pair
+from retinalign.model.image import EyeImage
+from retinalign.registration.verdict import Verdict
+from retinalign_app.jobs.pair_images import Trouble
+from retinalign_app.jobs.worker import Post, Worker
+from retinalign_app.widgets.controls import (
+    action,
+    button,
+    column,
+    fill_menu,
+    frame,
+    label,
+    menu,
+    menu_button,
+    row,
+    switch,
+    tool_button,
+)
+from retinalign_app.widgets.image_view import zoom_actions
+from retinalign_app.widgets.look_menu import LookMenu
+from retinalign_app.widgets.notice import Offer
+from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
+from retinalign_app.workspaces.eye_list.panel import EyePanel
+from retinalign_app.workspaces.eye_list.states import State
+from retinalign_app.workspaces.review.exporting import EyeExports
+from retinalign_app.workspaces.review.stage import Content, Stage
+from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
+
+
+class ReviewWorkspace(Workspace):
+    name, works_on_pairs = "Review", False
+
+    def __init__(self, context: Context, eyes: EyePanel) -> None:
+        super().__init__(context)
+        self._eyes, self._aligner = eyes, context.aligner
+        # The eye as it was when its frame was solved, and what is on the stage of it.
+        self._framed: tuple[Eye, Cards] | None = None
+        self._framing: Eye | None = None
+        self._cards: list[Card] = []
+        self._cards_view: View | None = None
+        self._choices: dict[tuple[str, str], list[object]] = {}
+        self._composed: object = None
+        self._framer, self._composer = Worker(self, self._failed), Worker(self, self._failed)
+        context.watch("Preparing the view…", self._composer, cancellable=False)
+        self._progress = context.watch("Aligning…", self._aligner.worker, cancel=self._aligner.pause)
+        self.stage = Stage(context.complain, self._pick)
+        self.overlay, self.follow_up = Overlay(self.stage.panes[0]), FollowUp(self)
+        self.views: list[View] = [Panes(self), self.overlay, self.follow_up, Montage(self)]
+        self.view = self.views[0]
+        self.look_menu = LookMenu(self, self.document, ["Image"], lambda: [self._adjusted])
+        self.exports = EyeExports(context, self.stage, lambda: None if self._is_due else self._subject)
+        self._make_actions()
+        self._lay_out()
+        for view in self.views:
+            view.changed.connect(self._compose)
+            view.restyled.connect(self._show_cards)
+        for signal in (self.document.changed, self._aligner.changed):
+            signal.connect(self._follow)
+        self.document.replaced.connect(lambda: self._choices.clear())
+        eyes.changed.connect(self._follow_selection)
+        eyes.ticked.connect(self._tick)
+
+    def _make_actions(self) -> None:
+        group = QActionGroup(self)
+        self._switches = [
+            group.addAction(
+                switch(action(self, view.name, partial(self._use, view), f"F{number}", tip=view.tip), number == 5)
+            )
+            for number, view in enumerate(self.views, 5)
+        ]
+        self._zooms = zoom_actions(self, lambda: self.stage.leader)
+        self._stop = action(self, "&Stop aligning", self._aligner.pause, "Esc")
+        self._resume = action(self, "&Go on aligning", self._aligner.resume, "Ctrl+R")
+        self.partners = menu(self, "Align the selected image by &hand with", [])
+        self.partners.aboutToShow.connect(self._list_partners)
+
+    def _lay_out(self) -> None:
+        self._bars, self._pages, self.key = QStackedWidget(), QStackedWidget(), label(CHANGE_KEY, "muted", centred=True)
+        for view in self.views:
+            self._bars.addWidget(view.bar)
+        self._bars.setContentsMargins(14, 0, 14, 0)
+        self.export_button = menu_button(
+            menu(self, "Export", self.export_entries), "export", "This view, or the whole eye"
+        )
+        tools = map(tool_button, (self.look_menu.menuAction(), *self._zooms))
+        switches = [tool_button(entry, flat=False) for entry in self._switches]
+        bar = row(*switches, (self._bars, 1), *tools, self.export_button, spacing=3)
+        bar.setContentsMargins(8, 3, 8, 3)
+        self._pages.addWidget(self._empty_page())
+        self._pages.addWidget(frame(column((self.stage, 1), self.key, frame(bar, "footer"), spacing=0)))
+        self.key.hide()
+        self.setLayout(column(self._pages))
+
+    def _empty_page(self) -> QWidget:
+        context = self.context
+        buttons = (
+            button(action(self, "Open images…", context.browse_images), primary=True),
+            button(action(self, "Open a folder…", context.browse_folder)),
+            button(action(self, "Try a sample eye", context.open_sample_eye)),
+        )
+        advice = "Drop an eye's images here: any kinds, visits and fields. A folder becomes a list of eyes."
+        return frame(
+            column(
+                None,
+                label("See all the images of an eye in one frame", "title", centred=True),
+                label(advice, "muted", centred=True),
+                row(None, *buttons, None, spacing=12, margin=16),
+                None,
+                label(DISCLAIMER, "muted", centred=True),
+                margin=16,
+            )
+        )
+
+    @property
+    def view_entries(self) -> MenuEntries:
+        return [*self._switches, None, *self.view.entries, self.look_menu, None, *self._zooms]
+
+    @property
+    def tool_entries(self) -> MenuEntries:
+        return [self.partners, None, self._stop, self._resume]
+
+    @property
+    def export_entries(self) -> MenuEntries:
+        return [self.exports.view, self.exports.everything]
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self.document.eye is not None and not event.spontaneous():
+            self.document.select(self.document.eye.id)  # so that the other workspaces let go of their pair
+        self._aligner.set_wanted(True)
+        self._follow()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.view.stop()
+        self._aligner.set_wanted(event.spontaneous())
+
+    @property
+    def _subject(self) -> tuple[Eye, Cards] | None:
+        """The current eye, if the frame at hand is still its own."""
+        eye, framed = self.document.eye, self._framed
+        return (
+            (eye, framed[1]) if eye and framed and framed[0].id == eye.id and framed[0].is_aligned_like(eye) else None
+        )
+
+    @property
+    def _is_due(self) -> bool:
+        return self.document.eye is not None and self._aligner.is_waiting(self.document.eye)
+
+    @property
+    def _adjusted(self) -> EyeImage | None:
+        """The selected image, or else the first in view."""
+        first = self._subject[0].images[self._cards[0].captioned[0]] if self._subject and self._cards else None
+        return self._eyes.image or first
+
+    def _use(self, view: View) -> None:
+        self.view.stop()
+        self.view = view
+        self._bars.setCurrentWidget(view.bar)
+        self.context.menus_changed.emit()
+        self._compose()
+
+    def _follow(self) -> None:
+        due = self._aligner.due if self._aligner.worker.busy or self.isVisible() else []
+        self._progress.text.setText(f"Aligning: {len(due)} eyes to go" if len(due) > 1 else "Aligning…")
+        if not self.isVisible():
+            return
+        eye = self.document.eye
+        self._pages.setCurrentIndex(eye is not None)
+        self._stop.setEnabled(self._aligner.worker.busy)
+        self._resume.setEnabled(not self._aligner.worker.busy and bool(due or self._aligner.problems))
+        if self._subject:
+            self._framer.cancel()
+            self._compose()
+        else:
+            self._solve(eye)
+        for entry in (self.exports.view, self.exports.everything, self.export_button):
+            entry.setEnabled(eye is not None and not self._is_due)
+
+    def _solve(self, eye: Eye | None) -> None:
+        def solve(_: Post) -> Cards:
+            assert eye is not None
+            aligned = in_one_frame(eye, self.context.cache.load)
+            _ = aligned.to_frame  # type: ignore[assignment]
+            return Cards(aligned)
+
+        def show(cards: Cards) -> None:
+            assert eye is not None
+            self._framed = eye, cards
+            self._follow()
+
+        if (
+            eye
+            and self._framer.busy
+            and self._framing
+            and self._framing.id == eye.id
+            and eye.is_aligned_like(self._framing)
+        ):
+            return
+        if eye is None or self._framed is None or self._framed[0].id != eye.id or not eye.images:
+            self.stage.show_message("Loading…" if eye and eye.images else "This eye has no images.")
+        self._framing, self._cards, self._composed = eye, [], None
+        self._composer.cancel()
+        self._eyes.show_ticks({})
+        if eye and eye.images:
+            self._framer.start(solve, show)
+
+    def _chosen(self, eye: Eye, cards: Cards) -> list[int]:
+        """In the order in which they were ticked."""
+        indices = {eye.images[index].link.key: index for index in self.view.candidates(cards.aligned)}
+        keys = self._choices.get((eye.id, self.view.name))
+        if keys is None or indices.keys().isdisjoint(keys):
+            return self.view.first_choice(eye, cards.aligned)
+        return [index for key in keys for known, index in indices.items() if known == key]
+
+    def _tick(self, index: int) -> None:
+        """One more than the view takes pushes out the one ticked first. The last one stays."""
+        if subject := self._subject:
+            eye, chosen = subject[0], self._chosen(*subject)
+            chosen = (
+                [each for each in chosen if each != index] if index in chosen else [*chosen, index][-self.view.most :]
+            )
+            self._choices[eye.id, self.view.name] = [eye.images[each].link.key for each in chosen or [index]]
+            self._compose()
+
+    def _compose(self) -> None:
+        if (subject := self._subject) is None:
+            return
+        (eye, cards), view = subject, self.view
+        chosen, candidates = sorted(self._chosen(eye, cards)), view.candidates(cards.aligned)
+        self._eyes.show_ticks({index: index in chosen for index in candidates})
+        view.bar.setEnabled(len(chosen) >= view.least)
+        if len(chosen) < view.least:
+            self._composer.cancel()
+            self._cards, self._composed = [], None
+            self.key.hide()
+            self.stage.show_message(self._why_empty(len(candidates)))
+            return
+        make, wanted = view.composer(eye, chosen), (cards, view, chosen, view.state, len(self._aligner.problems))
+        if wanted != self._composed:
+            self._composed = wanted
+            self._composer.start(lambda _: make(cards), partial(self._take, view))
+        self._show_cards()
+
+    def _why_empty(self, candidates: int) -> str:
+        if candidates >= self.view.least:
+            return "Tick two images in the list."
+        if self._is_due:
+            return "Aligning…"
+        return f"{self.view.name} needs two images that are aligned. Panes shows each image, and what to do about it."
+
+    def _take(self, view: View, cards: list[Card]) -> None:
+        self._cards, self._cards_view = cards, view
+        self._show_cards()
+        self._eyes.refresh_soon()  # for the thumbnails
+        if subject := self._subject:
+            links = {subject[0].images[index].link for card in cards if card.in_frame for index in card.indices}
+            self.context.annotator.note_seen(*(Pair("", *ends) for ends in itertools.combinations(links, 2)))
+
+    def _failed(self, error: RetinalignError) -> None:
+        self._cards = []
+        self.stage.show_message(str(error))
+
+    def _show_cards(self) -> None:
+        if (subject := self._subject) and self._cards and self._cards_view is self.view:
+            self.stage.show_contents(
+                [self._content(*subject, self.view.as_shown(card)) for card in self._cards], self.view.style
+            )
+            self.key.setVisible(any(card.scene and card.scene.change for card in self._cards))
+            self.overlay.modes.follow_scene()
+
+    def _content(self, eye: Eye, cards: Cards, card: Card) -> Content:
+        aligned, first = cards.aligned, card.indices[0]
+        offer: Offer | None = None
+        if card.error is not None:
+            state = State("error", "Cannot be read", str(card.error))
+            offer = "Locate…", partial(self.context.repair_wanted.emit, Trouble(eye.images[first].link, card.error))
+        else:
+            is_single = len(card.indices) == 1
+            state = (
+                self._eyes.states.of_image(eye, first, card.assessment)
+                if is_single
+                else State.of(card.assessment, "Not confirmed")
+            )
+            doubtful = next((each for each in card.indices[::-1] if aligned.verdicts[each] != Verdict.RELIABLE), None)
+            if state.is_doubtful:
+                ends = card.indices[::-1] if doubtful is None else (doubtful, aligned.best_partner(doubtful))
+                offer = "Align by hand", partial(self._rescue, *ends)
+        origin = eye.id, card.in_frame, eye.images[aligned.linkage.anchor if card.in_frame else first].link.key
+        return Content(card, card.with_looks(eye), card.caption(eye), state, origin, offer)
+
+    def _pick(self, card: Card) -> None:
+        if (subject := self._subject) and len(card.captioned) == 1:
+            self._eyes.select_image(subject[0].images[card.captioned[0]])
+
+    def _follow_selection(self) -> None:
+        self.partners.menuAction().setEnabled(self._eyes.image is not None)
+        self.look_menu.controls[0].heading.setText(self._adjusted.label[:30] if self._adjusted else "")
+        self.look_menu.follow()
+
+    def _list_partners(self) -> None:
+        fill_menu(self.partners, [])
+        eye, image = self.document.eye, self._eyes.image
+        for index, other in enumerate(eye.images if eye and image else ()):
+            if eye and image and other is not image:
+                rescue = partial(self._rescue, eye.index_of(image.link) or 0, index)
+                self.partners.addAction(action(self.partners, other.label.replace("&", "&&"), rescue))
+
+    def _rescue(self, index: int, partner: int) -> None:
+        if (eye := self.document.eye) is not None:
+            ends = (index, partner) if (index, partner) in eye.runs else (partner, index)
+            self.document.select_pair(*(eye.images[end].link for end in ends))
+            self.context.rescue_wanted.emit()

@@ -1,0 +1,1 @@
+"""All the images of one eye: which to register, their common frame, and the pictures made from several."""

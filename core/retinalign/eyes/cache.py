@@ -1,0 +1,65 @@
+"""The images that are in memory: those used last, up to a limit."""
+
+import threading
+from collections import OrderedDict, defaultdict
+
+from retinalign.arrays import Array
+from retinalign.display.canvas import Canvas
+from retinalign.display.overlay import thumbnail
+from retinalign.errors import ChangedError
+from retinalign.images.prepared import PreparedImage
+from retinalign.model.image import ImageLink
+
+THUMBNAIL_SIZE = 72
+_MOST_BYTES = 700 * 2**20
+# A pair stays, however large it is.
+_LEAST_IMAGES = 2
+# Beside an image's own pixels, each working pixel has colours, planes and pictures.
+_BYTES_PER_WORKING_PIXEL = 36
+
+
+class ImageCache:
+    """Any thread may ask. `thumbnails` are RGB, by the keys of the links, and stay when their images have gone."""
+
+    def __init__(self, most_bytes: int = _MOST_BYTES) -> None:
+        self._most_bytes = most_bytes
+        self._canvases: OrderedDict[object, Canvas] = OrderedDict()
+        self._loading: dict[object, threading.Lock] = defaultdict(threading.Lock)
+        self._lock = threading.Lock()
+        self.thumbnails: dict[object, Array] = {}
+
+    def peek(self, link: ImageLink) -> Canvas | None:
+        """Only if it is at hand."""
+        with self._lock:
+            canvas = self._canvases.get(link.key)
+            if canvas is None or not link.matches(canvas.prepared.image.facts.sha256):
+                return None
+            self._canvases.move_to_end(link.key)
+            return canvas
+
+    def load(self, link: ImageLink) -> Canvas:
+        with self._lock:
+            only_loader = self._loading[link.key]
+        with only_loader:
+            if canvas := self.peek(link):
+                return canvas
+            image = link.load()
+            if not link.matches(image.facts.sha256):
+                raise ChangedError(
+                    f"{link.name} has changed since it was added, so its runs and annotations may not fit."
+                )
+            return self.add(link, Canvas(PreparedImage(image)))
+
+    def add(self, link: ImageLink, canvas: Canvas) -> Canvas:
+        self.thumbnails[link.key] = thumbnail(canvas, THUMBNAIL_SIZE)
+        with self._lock:
+            self._canvases[link.key] = canvas
+            self._canvases.move_to_end(link.key)
+            while len(self._canvases) > _LEAST_IMAGES and sum(map(_size, self._canvases.values())) > self._most_bytes:
+                self._canvases.popitem(last=False)
+        return canvas
+
+
+def _size(canvas: Canvas) -> int:
+    prepared = canvas.prepared
+    return int(1.4 * prepared.image.pixels.nbytes + _BYTES_PER_WORKING_PIXEL * prepared.colour[..., 0].size)

@@ -1,0 +1,138 @@
+"""What a view of an eye shows: scenes, each with its caption and its verdict."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.display.footer import with_caption, with_verdict
+from retinalign.display.overlay import Scene, Style
+from retinalign.display.picture import Viewport
+from retinalign.display.placed import Bounds, Placed, Sheet, bounds_of
+from retinalign.errors import InputError
+from retinalign.eyes.aligned import AlignedEye, worst_of
+from retinalign.eyes.change import CHANGE_KEY
+from retinalign.eyes.tones import tone_like
+from retinalign.model.eye import Eye
+from retinalign.registration.verdict import Assessment
+from retinalign.work import spread
+
+MOST_PANES = 6
+
+
+@dataclass(frozen=True)
+class Card:
+    """Of the eye's images with these `indices`. The caption is that of `captioned`, and `error` says why there is no
+    scene. One that is not `in_frame` shows an image in its own pixels.
+    """
+
+    indices: tuple[int, ...]
+    captioned: tuple[int, ...]
+    assessment: Assessment
+    scene: Scene | None = None
+    bounds: Bounds | None = None
+    in_frame: bool = True
+    mm_per_pixel: float | None = None
+    error: InputError | None = None
+
+    def with_looks(self, eye: Eye) -> Scene | None:
+        return self.scene and self.scene.with_looks([eye.images[index].look for index in self.indices])
+
+    def caption(self, eye: Eye, *, anonymous: bool = False) -> str:
+        if len(self.captioned) > 2:
+            kinds = dict.fromkeys(eye.images[index].modality for index in self.captioned)
+            return f"Montage of {len(self.captioned)} images · {', '.join(filter(None, kinds))}"
+        return "  +  ".join(
+            eye.anonymous_description(index) if anonymous else eye.images[index].description for index in self.captioned
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cards:
+    """Makes the cards of one aligned eye. Any of them may take a second, and load images."""
+
+    aligned: AlignedEye
+    _changes: dict[tuple[int, int], tuple[Sheet, Assessment]] = field(default_factory=dict)
+
+    def panes(self, indices: Sequence[int]) -> list[Card]:
+        cards = spread(self._pane, indices)
+        framed = [card.scene.images[0] for card in cards if card.scene and card.in_frame]
+        bounds = bounds_of(framed) if framed else None
+        return [dataclasses.replace(card, bounds=bounds) if card.in_frame else card for card in cards]
+
+    def overlay(self, first: int, second: int) -> Card:
+        own = self.aligned.assess(first, second)
+        scene = Scene((self.aligned.placed(first), self.aligned.placed(second)), survey=own.survey)
+        return self._card((first, second), scene, worst_of([own, self.aligned.worst((first, second))]))
+
+    def visit(self, baseline: int, later: int, *, with_change: bool) -> Card:
+        """Both, the later at the brightness of the baseline. It always shows the baseline's field."""
+        first, second = self.aligned.placed(baseline), self.aligned.placed(later)
+        scene = Scene((first, dataclasses.replace(second, tone=tone_like(second, first))))
+        assessment = self.aligned.worst((baseline, later))
+        if with_change and later != baseline:
+            if (baseline, later) not in self._changes:
+                change = self.aligned.change(baseline, later)
+                self._changes[baseline, later] = change.sheet, change.assessment
+            sheet, own = self._changes[baseline, later]
+            scene = dataclasses.replace(scene, survey=own.survey, change=sheet)
+            assessment = worst_of([own, assessment])
+        return dataclasses.replace(
+            self._card((baseline, later), scene, assessment), captioned=(later,), bounds=first.bounds
+        )
+
+    def montage(self, indices: Sequence[int]) -> Card:
+        scene = self.aligned.montage_scene(spread(self.aligned.placed, indices))
+        return self._card(tuple(indices), scene, self.aligned.worst(indices))
+
+    def _pane(self, index: int) -> Card:
+        assessment = self.aligned.linkage.assessments[index]
+        try:
+            placed = self.aligned.placed(index)
+        except InputError as error:
+            return Card((index,), (index,), assessment, in_frame=False, error=error)
+        card = self._card((index,), Scene((placed,)), assessment)
+        if placed.to_frame is not None:
+            return card
+        spacing = placed.canvas.prepared.image.spacing_mm
+        return dataclasses.replace(card, in_frame=False, mm_per_pixel=spacing and spacing[0])
+
+    def _card(self, indices: tuple[int, ...], scene: Scene, assessment: Assessment) -> Card:
+        return Card(indices, indices, assessment, scene, bounds_of(scene.images), True, self.aligned.mm_per_pixel)
+
+
+def grid_columns(count: int, width: float, height: float, aspect: float = 1.0) -> int:
+    """The number of columns in which pictures that are `aspect` times as wide as high come out largest."""
+    return max(
+        range(1, count + 1), key=lambda columns: min(width / columns / aspect, height / math.ceil(count / columns))
+    )
+
+
+def cards_picture(eye: Eye, shown: Sequence[tuple[Card, Viewport]], style: Style, columns: int) -> Array:
+    """RGB for sharing: no text of the images, no label and no date."""
+    tiles = []
+    for card, view in shown:
+        assert card.scene is not None
+        images = tuple(
+            _shared(placed, eye, index) for placed, index in zip(card.scene.images, card.indices, strict=True)
+        )
+        scene = dataclasses.replace(card.scene, images=images, cache={})
+        picture = with_caption(scene.render_rgb(view, style), card.caption(eye, anonymous=True))
+        if scene.change is not None:
+            picture = with_caption(picture, CHANGE_KEY, below=True)
+        mm = card.mm_per_pixel and card.mm_per_pixel * view.step
+        tiles.append(with_verdict(picture, card.assessment, mm, scene.hides_retina))
+    height, width = (max(tile.shape[axis] for tile in tiles) + 2 for axis in (0, 1))
+    sheet = np.zeros((math.ceil(len(tiles) / columns) * height - 2, min(columns, len(tiles)) * width - 2, 3), np.uint8)
+    for index, tile in enumerate(tiles):
+        top, left = index // columns * height, index % columns * width
+        sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
+    return sheet
+
+
+def _shared(placed: Placed, eye: Eye, index: int) -> Placed:
+    image = eye.images[index]
+    return dataclasses.replace(placed.corrected(image.corrections).shared(), look=image.look)

@@ -1,0 +1,190 @@
+"""Where a later image differs from the baseline by more than lighting, focus, noise and alignment explain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.display.canvas import rgba
+from retinalign.display.picture import Picture, Viewport, unpacked
+from retinalign.display.placed import Placed, Sheet
+from retinalign.geometry.lattice import every_pixel
+from retinalign.geometry.matrices import apply_matrix, resize_matrix
+from retinalign.geometry.transform import IDENTITY
+from retinalign.images.filters import blur_inside
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.verdict import Assessment
+from retinalign.work import spread
+
+DARKER_COLOUR, BRIGHTER_COLOUR = (255, 150, 30), (60, 200, 255)
+CHANGE_KEY = "Since the first visit: orange is darker, blue is brighter, hatched is not verified"
+
+_SIZE = 1100
+# In pixels of that grid: the blur against noise, and how far a vessel may have moved between the two.
+_SMOOTHING, _SLACK = 1.1, 1
+_FOCUS_BLURS = (0.0, 0.8, 1.5, 2.5)
+# Shares of the width: the blurs that leave the lighting, and the one over which noise is measured.
+_LIGHTING, _NOISE = (0.07, 0.01), 0.04
+# A difference along a sharp edge, as a share of the edge's own contrast, is put down to focus.
+_EDGE_SHARE = 0.25
+# What both show nearby, such as a vessel with its changing reflex, counts as noise by this share.
+_SHARED, _STRUCTURE_SHARE = 0.004, 0.15
+# In standard deviations.
+_FAINTEST = 5.0
+_TINT, _OUTLINE_GAP = 110, 5
+# The least noise that is assumed, as a share of the brightness.
+_LEAST_NOISE = 0.012
+_DARK = 10.0
+# Shares of the width: a change that is thicker than any vessel, and the margin around it.
+_THICK, _THICK_MARGIN = 0.012, 0.015
+_MOST_LEFT_OUT = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """`scores` are standard deviations over `view`, positive where it is brighter now, and NaN where not verified."""
+
+    scores: Array
+    view: Viewport
+    assessment: Assessment
+
+    @cached_property
+    def marked(self) -> Array:
+        from scipy import ndimage
+
+        return np.asarray(ndimage.binary_opening(np.abs(self.scores) >= _FAINTEST, np.ones((2, 2), bool)))
+
+    @property
+    def sheet(self) -> Sheet:
+        """Each change is tinted, and outlined a little way off so that even the smallest is seen."""
+        from scipy import ndimage
+
+        distances, nearest = ndimage.distance_transform_edt(~self.marked, return_indices=True)
+        is_brighter, size = self.scores[tuple(nearest)] > 0, max(self.scores.shape) / _SIZE
+        outline = np.clip(1 + size - np.abs(distances - 2 - _OUTLINE_GAP * size), 0, 1) * self.marked.any()
+        colours = np.array([DARKER_COLOUR, BRIGHTER_COLOUR], np.uint8)[is_brighter.astype(int)]
+        pixels = rgba(colours, np.maximum(_TINT * self.marked, 255 * outline).astype(np.uint8))
+        return Sheet(Picture(pixels, (self.view.height, self.view.width)), self.view)
+
+
+class Difference:
+    """Two placed images on one grid over their overlap. `assessment` is of the later against the baseline."""
+
+    def __init__(self, baseline: Placed, later: Placed, assessment: Assessment) -> None:
+        from scipy import ndimage
+
+        self._images, self._assessment = (baseline, later), assessment
+        low = np.maximum(baseline.bounds[:2], later.bounds[:2])
+        high = np.maximum(np.minimum(baseline.bounds[2:], later.bounds[2:]), low + 8)
+        size = round((high - low).max() / max(baseline.scale, later.scale))
+        self._view = Viewport.around((low[0], low[1], high[0], high[1]), max(8, min(_SIZE, size)))
+        frames = [unpacked(each.sample(each.canvas.picture, self._view)) for each in self._images]
+        self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
+        self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
+        if np.count_nonzero(self._verified) >= 100:
+            before, after = (np.log(frame[..., 1] + np.float32(_DARK)) for frame in frames)
+            self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
+        else:
+            self._verified[:] = False
+
+    def without_lesions(self) -> tuple[PreparedImage, PreparedImage] | None:
+        """Both images without their broad changes, if any of those is not verified.
+
+        The edge of a lesion that has grown passes for a vessel that is out of place.
+        """
+        area = np.count_nonzero(self._inside)
+        broad = _thick_changes(self._scores, np.sqrt(area)) & self._inside
+        if np.count_nonzero(broad) > _MOST_LEFT_OUT * area or not (broad & ~self._verified).any():
+            return None
+        return _without(self._images[0], broad, self._view), _without(self._images[1], broad, self._view)
+
+    def change(self, assess: Callable[[PreparedImage, PreparedImage], Assessment]) -> Change:
+        """`assess` judges the two as they are placed."""
+        assessment, verified = self._assessment, self._verified
+        if images := self.without_lesions():
+            wider = self._verified_by(again := assess(*images))
+            assessment, verified = (again, wider) if wider.sum() > verified.sum() else (assessment, verified)
+        return Change(np.where(verified, self._scores, np.nan), self._view, assessment)
+
+    def _verified_by(self, assessment: Assessment) -> Array:
+        assert assessment.survey is not None
+        errors, later, view = assessment.survey.errors, self._images[1], self._view
+        radii = every_pixel(
+            lambda at: errors(later.from_frame(view.to_image(at)))[..., None], self._inside.shape, step=8
+        )
+        return np.asarray(self._inside & (radii[0] <= errors.verified_within))
+
+
+def _thick_changes(scores: Array, width: float) -> Array:
+    """Those in the commoner direction. Anything that is out of place changes both ways, and stays half in sight."""
+    from scipy import ndimage
+
+    side = max(3, round(_THICK * width))
+    cores = (ndimage.minimum_filter(sign * scores >= _FAINTEST, side) for sign in (1, -1))
+    return np.asarray(ndimage.maximum_filter(max(cores, key=np.sum), side + 2 * round(_THICK_MARGIN * width)))
+
+
+def _without(image: Placed, part: Array, view: Viewport) -> PreparedImage:
+    from scipy import ndimage
+
+    prepared, to_frame = image.canvas.prepared, image.to_frame or IDENTITY
+    shape = prepared.colour.shape[:2]
+    to_image = resize_matrix(shape, image.canvas.shape)
+    places = every_pixel(lambda at: view.from_image(to_frame(apply_matrix(to_image, at))), shape, step=16)
+    return prepared.without(ndimage.map_coordinates(part, np.nan_to_num(places[::-1], nan=-1), order=0))
+
+
+def _scores(before: Array, after: Array, mask: Array, verified: Array) -> Array:
+    """A small lesion is told from its own surroundings, and a large one from the lighting of the whole."""
+
+    before, after = _equally_sharp(before, after, mask, verified)
+    broad, fine = spread(lambda scale: _scores_at(scale, before, after, mask, verified), _LIGHTING)
+    # Beside a large lesion, the surroundings are no measure.
+    is_beside = _thick_changes(broad * mask, float(np.sqrt(mask.sum())))
+    return np.where((np.abs(fine) > np.abs(broad)) & ~is_beside, fine, broad)
+
+
+def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verified: Array) -> Array:
+    from scipy import ndimage
+
+    def blurred(plane: Array, sigma: float, weights: Array = mask) -> Array:
+        return blur_inside((plane * weights).astype(np.float32), weights, sigma)
+
+    width = float(np.sqrt(mask.sum()))
+    weights, expected = mask, before
+    # What has changed is left out of the next round, so that a large lesion is not taken for lighting.
+    for _ in range(3):
+        own, theirs = (each - blurred(each, lighting * width, weights) for each in (before, after))
+        used = verified & (weights > 0.5)
+        contrast = np.sqrt((theirs[used] ** 2).mean() / ((own[used] ** 2).mean() + 1e-12))
+        expected = after - theirs + contrast * own
+        scatter = 1.48 * np.median(np.abs(after - expected)[verified]) + _LEAST_NOISE
+        weights = mask * np.where(np.abs(after - expected) < 3 * scatter, np.float32(1), np.float32(0.02))
+    low, high, low_now, high_now = (
+        extreme(plane, 2 * _SLACK + 1)
+        for plane in (expected, after)
+        for extreme in (ndimage.minimum_filter, ndimage.maximum_filter)
+    )
+    difference = after - expected
+    # No shift by a pixel explains it, in one image or else in the other.
+    beyond = np.max([after - high, low - after, expected - high_now, low_now - expected, 0 * after], axis=0)
+    beyond = np.maximum(beyond - _EDGE_SHARE * np.minimum(high - low, high_now - low_now), 0)
+    noise = np.sqrt(blurred(np.minimum(difference**2, (3 * scatter) ** 2), _NOISE * width, weights))
+    shared = np.minimum(*(np.sqrt(blurred(each**2, _SHARED * width)) for each in (contrast * own, theirs)))
+    noise = np.hypot(np.maximum(noise, _LEAST_NOISE), _STRUCTURE_SHARE * shared)
+    return np.asarray(np.sign(difference) * beyond / noise, np.float32)
+
+
+def _equally_sharp(before: Array, after: Array, mask: Array, verified: Array) -> tuple[Array, Array]:
+    """Both smoothed, and the sharper one more, by as much as makes their detail most alike."""
+
+    def smoothed(plane: Array, more: float) -> tuple[Array, Array]:
+        fine = blur_inside(plane * mask, mask, float(np.hypot(_SMOOTHING, more)))
+        return fine, (fine - blur_inside(fine * mask, mask, 8.0))[verified][::7]
+
+    firsts, seconds = ([smoothed(plane, more) for more in _FOCUS_BLURS] for plane in (before, after))
+    choices = [(first, seconds[0]) for first in firsts] + [(firsts[0], second) for second in seconds[1:]]
+    first, second = max(choices, key=lambda pair: np.nan_to_num(np.corrcoef(pair[0][1], pair[1][1])[0, 1]))
+    return first[0], second[0]

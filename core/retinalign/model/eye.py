@@ -1,0 +1,145 @@
+"""An eye: its images, and the pairs of them that have been registered or annotated."""
+
+import dataclasses
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import final
+
+from retinalign.model.annotation import Annotation
+from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
+from retinalign.registration.result import Run, best_run
+
+_DAYS_PER_MONTH = 30.44
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`scale` is reference pixels per floating pixel, if a manifest gave it."""
+
+    id: str = field(default_factory=new_id)
+    reference: ImageLink | None = None
+    floating: ImageLink | None = None
+    runs: tuple[Run, ...] = ()
+    annotations: tuple[Annotation, ...] = ()
+    scale: float | None = None
+
+    @property
+    def links(self) -> list[ImageLink]:
+        return [link for link in (self.reference, self.floating) if link]
+
+    @property
+    def images(self) -> tuple[object, ...]:
+        """Equal for two pairs of the same files."""
+        return tuple(link and link.key for link in (self.reference, self.floating))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.runs or self.annotations)
+
+    @property
+    def has_persons_work(self) -> bool:
+        return bool(self.annotations) or any(run.manual for run in self.runs)
+
+    @property
+    def name(self) -> str:
+        return " + ".join(link.name for link in self.links) or "Empty pair"
+
+    @property
+    def ground_truth(self) -> Annotation | None:
+        """The latest approved annotation that gives an alignment, or else the latest such draft."""
+        ranked = sorted(self.annotations, key=lambda note: (note.approved, note.modified))[::-1]
+        return next((note for note in ranked if note.transform is not None), None)
+
+
+@final
+@dataclass(frozen=True)
+class Eye:
+    """The images are in the order of their visits. A pair may keep an image that has since left the eye."""
+
+    id: str = field(default_factory=new_id)
+    name: str = ""
+    images: tuple[EyeImage, ...] = ()
+    pairs: tuple[Pair, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.images[0].label if self.images else "Empty")
+
+    @cached_property
+    def _indices(self) -> dict[object, int]:
+        return {image.link.key: index for index, image in enumerate(self.images)}
+
+    def anonymous_description(self, index: int) -> str:
+        """An image by its number and its visit by an interval: a label or a date may identify the patient."""
+        image, first = self.images[index], min(filter(None, (each.date for each in self.images)), default=None)
+        months = f"month {round((image.date - first).days / _DAYS_PER_MONTH)}" if image.date and first else ""
+        return " · ".join(filter(None, (f"{index + 1}. {image.modality}", SIDE_LABELS[image.laterality], months)))
+
+    def index_of(self, link: ImageLink | None) -> int | None:
+        return self._indices.get(link and link.key)
+
+    @cached_property
+    def runs(self) -> dict[tuple[int, int], Run]:
+        """The best run of each pair, by the indices of its images. Those of an image that has changed are left out."""
+        found = {}
+        for pair in self.pairs:
+            reference, floating = self.index_of(pair.reference), self.index_of(pair.floating)
+            if reference is not None and floating is not None and reference != floating:
+                first, second = self.images[reference].link, self.images[floating].link
+                current = [
+                    run
+                    for run in pair.runs
+                    if first.matches(run.reference.sha256) and second.matches(run.floating.sha256)
+                ]
+                if run := best_run(current):
+                    found[reference, floating] = run
+        return found
+
+    def is_aligned_like(self, other: "Eye") -> bool:
+        """Whether the two have the same images in the same order, and the very same runs."""
+        return other is self or (
+            [image.link for image in self.images] == [image.link for image in other.images]
+            and {ends: id(run) for ends, run in self.runs.items()}
+            == {ends: id(run) for ends, run in other.runs.items()}
+        )
+
+    def pair_of(self, reference: ImageLink, floating: ImageLink) -> Pair:
+        """A new one, not yet in the eye, if there is none."""
+        known = (pair for pair in self.pairs if pair.images == (reference.key, floating.key))
+        return next(known, None) or Pair(reference=reference, floating=floating)
+
+    def with_images(self, images: Iterable[EyeImage]) -> "Eye":
+        """Those that it has already stay as they are."""
+        added = {image.link.key: image for image in images if self.index_of(image.link) is None}
+        return dataclasses.replace(self, images=(*self.images, *added.values())).by_date() if added else self
+
+    def by_date(self) -> "Eye":
+        """Images without a date keep their places, and the others are sorted among the rest."""
+        dated = iter(sorted((image for image in self.images if image.date), key=lambda image: str(image.date)))
+        return dataclasses.replace(self, images=tuple(next(dated) if image.date else image for image in self.images))
+
+    def with_moved(self, link: ImageLink, step: int) -> "Eye":
+        """With an image earlier or later in the order."""
+        images, at = list(self.images), self.index_of(link) or 0
+        images.insert(max(at + step, 0), images.pop(at))
+        return dataclasses.replace(self, images=tuple(images))
+
+    def with_pair(self, pair: Pair) -> "Eye":
+        """With the pair of that id replaced, or this one added."""
+        pairs = {each.id: each for each in self.pairs} | {pair.id: pair}
+        return dataclasses.replace(self, pairs=tuple(pairs.values()))
+
+    def without(self, links: Iterable[ImageLink]) -> "Eye":
+        """Their pairs go too, except those in which a person has annotated or aligned."""
+        gone = {link.key for link in links}
+        return dataclasses.replace(
+            self,
+            images=tuple(image for image in self.images if image.link.key not in gone),
+            pairs=tuple(pair for pair in self.pairs if pair.has_persons_work or gone.isdisjoint(pair.images)),
+        )

@@ -1,0 +1,257 @@
+"""The Review workspace and the list of eyes, through clicks and keys."""
+
+import csv
+import shutil
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import tifffile
+from PySide6.QtCore import QDate, QPoint, QPointF, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QDialog
+
+import retinalign as ra
+from driving import (
+    LEFT,
+    colour_at,
+    drag,
+    drop,
+    hiding_dialog,
+    hover,
+    keys,
+    menu_entry,
+    open_tab,
+    place,
+    press,
+    settle,
+    wait_until,
+)
+from retinalign_app.cli import main
+from support import distances, fogged, lattice
+from visits import LESION, NAMES
+
+
+@pytest.fixture(scope="module")
+def exported(visits, tmp_path_factory):
+    """What the command line makes of the visits, and of a fourth that is too foggy to match."""
+    folder = tmp_path_factory.mktemp("eye")
+    visits.write(folder / "in")
+    iio.imwrite(folder / "in" / "1002_OS_faf_fog.png", fogged(visits.pixels[1], slice(None)) // 2)
+    assert main(["eye", str(folder / "in"), "--out", str(folder / "out")]) == 3
+    return folder / "out"
+
+
+@pytest.fixture
+def review(window, exported, tmp_path):
+    drop(window, shutil.copytree(exported.parent, tmp_path / "copy") / "out" / "eyes.retinalign")
+    settle(window)
+    return window.review
+
+
+def rows(window):
+    return {item.text(0).split("\n")[0]: item for item in window.eyes.tree.items_by_key.values()}
+
+
+def click_row(window, text, x=120):
+    tree = window.eyes.tree
+    QTest.mouseClick(tree.viewport(), LEFT, pos=QPoint(x, tree.visualItemRect(rows(window)[text]).center().y()))
+    settle(window)
+
+
+def tick(window, name):
+    click_row(window, name.removesuffix(".png"), 18)
+
+
+def in_frame(review, visits, point):
+    """Where a point of the sample photograph is."""
+    first = next(pane.scene.images[0] for pane in review.stage.shown)
+    return tuple(first.to_frame(visits.truths[0].inverse(point)))
+
+
+def test_the_command_line_writes_each_image_in_the_frame_under_its_label(exported):
+    lines = list(csv.DictReader((exported / "1002 OS" / "images.csv").open(encoding="utf-8-sig")))
+    assert [line["verdict"] for line in lines] == ["reliable"] * 3 + ["failed"]
+    paths = sorted((exported / "1002 OS" / "images").glob("*.tif"))
+    assert [path.stem for path in paths] == [name.removesuffix(".png") for name in NAMES]
+    first, second = (tifffile.imread(path)[130:210, 130:280].ravel() for path in paths[:2])
+    assert np.corrcoef(first, second)[0, 1] > 0.9
+
+
+def test_a_dropped_folder_becomes_eyes_with_the_doubtful_first_and_undoes_as_one(window, visits, tmp_path):
+    paths = visits.write(tmp_path / "in")
+    shutil.copy(paths[0], tmp_path / "in" / "a second copy of the first visit.png")
+    iio.imwrite(tmp_path / "in" / "2000_OD_ir.png", visits.stranger)
+    (tmp_path / "in" / "2000_OD_fa.png").write_bytes(paths[1].read_bytes()[:9000])
+    drop(window, tmp_path / "in")
+    wait_until(lambda: window.review.stage.shown)
+    assert window.review.stage.shown[0].word.text() == "Aligning…"
+    settle(window)
+    tree = window.eyes.tree
+    assert [tree.topLevelItem(index).text(0) for index in range(tree.topLevelItemCount())] == [
+        "2000 OD\n1 of 2 to check",
+        "1002 OS\n3 images aligned",
+        "Left out\n1 file",
+    ]
+    click_row(window, "2000 OD")
+    assert "2000_OD_fa.png is damaged" in window.review.stage.shown[0].reason.text()
+    click_row(window, "Left out")
+    click_row(window, "a second copy of the first visit.png")
+    assert window.context.notice.text.endswith(f"is a copy of {NAMES[0]}.")
+    keys(window, "Ctrl+Z")
+    assert window.context.document.project.eyes == ()
+    window.context.document.history.redo()
+    assert len(window.context.document.project.eyes[0].runs) >= 2
+
+
+def test_panes_show_one_place_with_one_zoom_and_leave_the_unaligned_apart(window, review, visits):
+    *linked, apart = review.stage.shown
+    assert [pane.caption for pane in linked[:2]] == [
+        f"Autofluorescence · OS · {day}" for day in ("4 Mar 2024", "13 Jan 2025")
+    ]
+    assert [pane.word.text() for pane in review.stage.shown] == ["Reliable"] * 3 + ["Not this eye?"]
+    assert review.stage.width() * review.stage.height() >= 0.7 * window.width() * window.height()
+    keys(window, "Ctrl++")
+    drag(linked[1], QPointF(200, 150), QPointF(150, 130))
+    settle(window)
+    assert len({(pane.zoom, pane.centre.x(), pane.centre.y()) for pane in linked}) == 1
+    assert (linked[0].is_fitted, apart.is_fitted) == (False, True)
+    ring = in_frame(review, visits, np.add(LESION, (0, 50)))  # reached by the third visit alone
+    assert [colour_at(pane, ring)[0] < 70 for pane in linked] == [False, False, True]
+    hover(linked[0], QPointF(100, 100))
+    assert (linked[2].linked_pointer, apart.linked_pointer) == (linked[0].pointer, None)
+    assert window.context.annotator.has_seen(window.context.document.eye.pairs[0])
+
+
+def test_a_look_follows_its_own_image_alone(window, review, visits):
+    lesion = in_frame(review, visits, LESION)
+    click_row(window, NAMES[1].removesuffix(".png"))
+    review.look_menu.controls[0].inverted.click()
+    settle(window)
+    assert [colour_at(pane, lesion)[0] > 128 for pane in review.stage.shown[:3]] == [False, True, False]
+
+
+def test_the_overlay_takes_any_two_aligned_images(window, review, visits):
+    ring = in_frame(review, visits, np.add(LESION, (0, 52)))
+    press(window, "Overlay")
+    settle(window)
+    assert rows(window)["1002_OS_faf_fog"].data(0, Qt.ItemDataRole.CheckStateRole) is None
+    for name in NAMES[1:]:
+        if rows(window)[name.removesuffix(".png")].checkState(0) == Qt.CheckState.Unchecked:
+            tick(window, name)
+    (pane,), brightness = review.stage.shown, []
+    assert pane.caption.endswith("9 Feb 2026")
+    for key in (Qt.Key.Key_Home, Qt.Key.Key_End):
+        QTest.keyClick(review.overlay.modes.amount, key)
+        settle(window)
+        brightness.append(colour_at(pane, ring)[0])
+    assert brightness[0] > 80 > brightness[1]
+
+
+def test_follow_up_matches_brightness_names_the_visit_and_marks_the_growth(window, review, visits):
+    ring, calm = (in_frame(review, visits, np.add(LESION, offset)) for offset in ((0, 38), (-150, -120)))
+    keys(window, "F7")
+    settle(window)
+    (pane,), line, seen = review.stage.shown, review.follow_up.time_line, []
+    for index in (0, 1):
+        QTest.mouseClick(line, LEFT, pos=line.stop(index).toPoint())
+        settle(window)
+        seen.append((pane.caption[-4:], colour_at(pane, calm)[0]))
+    assert seen == [("2024", seen[0][1]), ("2025", pytest.approx(seen[0][1], rel=0.15))]
+    keys(window, "Ctrl+D")
+    settle(window)
+    (red, _, blue), grey = colour_at(pane, ring), colour_at(pane, calm)
+    assert (red - blue > 50, len(set(grey)), review.key.isVisible()) == (True, 1, True)
+    press(window, "Flicker")
+    wait_until(lambda: pane.caption.endswith("2024") and pane.look.phase, 5)
+    keys(window, "Ctrl+P")
+    wait_until(lambda: pane.caption.endswith("2026"), 5)
+
+
+def test_rescue_returns_to_the_same_view_with_the_image_in_the_frame(window, review, visits):
+    review.stage.shown[0].zoom_by(2)
+    zoom = review.stage.shown[0].zoom
+    press(window, "Align by hand")
+    settle(window)
+    partner = NAMES.index(window.context.document.pair.reference.name)
+    place(window, visits.between(1, partner), [(90, 90), (290, 100), (190, 300)])
+    press(window, "Use this alignment")
+    settle(window)
+    first, *_, rescued = review.stage.shown
+    assert (window.workspace, rescued.word.text(), rescued.zoom) == (review, "Aligned by hand", zoom)
+    found = rescued.scene.images[0].to_frame.then(first.scene.images[0].to_frame.inverted())
+    assert distances(found, visits.between(1, 0), lattice(margin=100)).max() < 1
+
+
+def test_an_image_is_corrected_reordered_and_moved_and_all_is_saved(window, review):
+    def labels():
+        return [[image.label[-3:] for image in eye.images] for eye in window.context.document.project.eyes]
+
+    click_row(window, "1002_OS_faf_fog")
+    keys(window, "Alt+Up")
+    assert labels() == [["-04", "-13", "fog", "-09"]]
+    window.eyes.edits.details.trigger()
+    (form,) = [each for each in window.findChildren(QDialog) if each.isVisible()]
+    form.label.setText("<b>new")
+    form.date.setDate(QDate(2020, 5, 6))
+    QTest.keyClick(form, Qt.Key.Key_Return)
+    settle(window)
+    assert review.stage.shown[0].caption.endswith("6 May 2020")
+    destinations = window.eyes.edits.destinations
+    destinations.aboutToShow.emit()
+    menu_entry(destinations.actions(), "A new eye").trigger()
+    assert labels() == [["-04", "-13", "-09"], ["new"]]
+    keys(window, "Ctrl+S")
+    settle(window)
+    project = ra.read_project(window.context.document.path)[0]
+    assert (project, project.left_at.workspace) == (window.context.document.project, "Review")
+
+
+def test_any_pair_of_the_eye_opens_in_register_and_folds_are_remembered(window, review, new_window):
+    window.eyes.edits.new_pair.trigger()
+    (form,) = [each for each in window.findChildren(QDialog) if each.isVisible()]
+    for side, index in zip(form.sides, (2, 1), strict=True):
+        side.setCurrentIndex(index)
+    press(form, "OK")
+    settle(window)
+    assert [link.name for link in window.context.document.pair.links] == [NAMES[2], NAMES[1]]
+    assert (window.workspace.name, window.eyes.isVisible(), window.register.run.failed) == ("Register", False, False)
+    width = window.register.overlay.width()
+    keys(window, "Ctrl+B")
+    wait_until(lambda: window.register.overlay.width() > width + 150, 5)
+    assert (new_window().register._left.isHidden(), window.register.live.isVisible()) == (True, True)
+
+
+def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, review, visits, choose_file, tmp_path):
+    lesion = in_frame(review, visits, LESION)
+    press(window, "Montage")
+    settle(window)
+    (pane,) = review.stage.shown
+    assert pane.caption == "Montage of 3 images · Autofluorescence"
+    choose_file(tmp_path / "view.png")
+    keys(window, "Ctrl+E")
+    dialog = hiding_dialog(window)
+    for view, truth in zip(dialog.views, visits.truths, strict=True):
+        drag(view, *(view.to_view(tuple(truth.inverse(np.add(LESION, (-150, -120)) + side))) for side in (-30, 30)))
+    press(dialog, "Export…")
+    settle(window)
+    picture = iio.imread(tmp_path / "view.png")
+    top = (len(picture) - 2 * pane.height()) // 2
+
+    def exported_at(point):
+        at = pane.to_view(point) * 2
+        return int(picture[top + round(at.y()), round(at.x()), 0])
+
+    assert exported_at(lesion) == pytest.approx(colour_at(pane, lesion)[0], abs=8)
+    hidden = tuple(pane.scene.images[0].to_frame(visits.truths[0].inverse(np.add(LESION, (-150, -120)))))
+    assert (exported_at(hidden), colour_at(pane, hidden)[0] > 60) == (0, True)
+
+
+def test_the_sample_eye_needs_no_files(window):
+    open_tab(window.tabs, "Review")
+    press(window, "Try a sample eye")
+    settle(window)
+    assert [(pane.word.text(), "Simulated" in pane.caption) for pane in window.review.stage.shown] == [
+        ("Reliable", False),
+        *[("Reliable", True)] * 3,
+    ]
