@@ -48,7 +48,7 @@ def main(scratch):
     open_tab(window.tabs, "Estimators")
     press(window, "Compare")
     wait_until(lambda: window.estimators.plot.panel and len(window.estimators.plot.panel.series) == 6)
-    save(window, "compare")
+    save(window, "estimators")
 
     open_tab(window.tabs, "Ground truth")
     window.ground_truth.editor.set_annotator("Example")
@@ -60,7 +60,7 @@ def main(scratch):
         click(fundus, fundus.to_view(tuple(truth(point))))
         if point != (250, 180):
             click(slo, slo.to_view(point))
-    save(window, "annotate")
+    save(window, "ground-truth")
 
     open_tab(window.tabs, "Study")
     window.study.show_pairing(Pairing(ra.simulated_pairs(10)))
@@ -70,6 +70,13 @@ def main(scratch):
     settle(window)
     window.study.status.setText("Finished 60 runs.")  # without the scratch folder's path
     save(window, "study")
+
+    window.context.open_sample_eye()
+    settle(window)
+    press(window, "Follow-up")
+    settle(window)
+    press(window, "Changes")
+    save(window, "review")
     window.shut_down(discard=True)
     application.quit()
 

@@ -105,3 +105,13 @@ def test_a_known_rotation_of_a_brain_slice_is_recovered(data):
     moved, plain = (data / "brain" / f"BrainProtonDensitySlice{name}.png" for name in ("R10X13Y17", "Border20"))
     truth = ra.Transform.from_matrix([[0.9848, -0.1736, 37.00], [0.1736, 0.9848, -1.23], [0, 0, 1]])
     assert miss(ra.register(moved, plain, preset="rajwade", estimator="fixed:64").transform, truth, (257, 221)) < 0.5
+
+
+def test_four_modalities_of_one_eye_are_reliable_in_one_frame(data):
+    pairs = [pair for pair in ra.find_pairs(data / "fundus-slo" / "pairs.csv").pairs if "jrcA" in pair.floating.name]
+    eye = ra.align_eye([*(pair.floating.file for pair in pairs), pairs[0].reference.file])
+    assert eye.verdicts == ["reliable"] * 4
+    for index, pair in enumerate(pairs):
+        marks = ra.read_landmarks(pair.landmarks)
+        found = eye.map([mark.floating for mark in marks], index, 3)
+        assert np.hypot(*(found - [mark.reference for mark in marks]).T).mean() < 1.2

@@ -1,1 +1,1 @@
-"""Compare: estimators side by side on the open pair."""
+"""Estimators side by side on the open pair."""

@@ -1,1 +1,1 @@
-"""Annotate: ground truth by hand, by landmarks or by dragging."""
+"""Ground truth by hand, by landmarks or by dragging."""

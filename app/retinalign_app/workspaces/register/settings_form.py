@@ -223,5 +223,5 @@ def _select(box: QComboBox, value: object) -> None:
 
 
 def _explain(summary: QLabel, setting: str, value: str) -> None:
-    otherwise = "A pose from a click on the surface, or from Annotate." if value == _GIVEN else ""
+    otherwise = "A pose from a click on the surface, or from Ground truth." if value == _GIVEN else ""
     summary.setText(next((choice.summary for choice in CHOICES[setting] if choice.name == value), otherwise))

@@ -336,7 +336,7 @@ class RegisterWorkspace(Workspace):
         if run is None:
             self.verdict.show_message("Press Register to align the two images.")
             return
-        # A start from a click or from Annotate is not a setting that the user changed.
+        # A start from a click or from Ground truth is not a setting that the user changed.
         same = self.form.settings and dataclasses.replace(
             self.form.settings,
             start=run.settings.start,
