@@ -31,7 +31,7 @@ class ProjectActions(QObject):
         self._trouble_text = ""
         self._after_save: list[Callable[[], object]] = []
         context.pair_images.changed.connect(self._report_trouble)
-        context.repair_wanted.connect(self._offer_repair)
+        context.repair_wanted.connect(self._repair)
 
     def recover(self) -> bool:
         """Bring back the work of a window that did not close, if there is any."""
@@ -147,6 +147,12 @@ class ProjectActions(QObject):
         elif notice.text == self._trouble_text:
             notice.hide()
         self._trouble_text = str(trouble.error) if trouble else ""
+
+    def _repair(self, trouble: Trouble) -> None:
+        if trouble.changed:
+            self._offer_repair(trouble)
+        else:
+            self._locate(trouble.link)
 
     def _offer_repair(self, trouble: Trouble) -> None:
         accept = [("Use it as it is now", partial(self._accept_change, trouble.link))] if trouble.changed else []

@@ -44,6 +44,12 @@ class Aligner(QObject):
         self._is_wanted = wanted
         self._go_on()
 
+    def note_problems(self, problems: dict[ImageLink, str]) -> None:
+        """Found elsewhere, as when a file has gone since its eye was aligned."""
+        if problems.keys() - self.problems.keys():
+            self.problems |= problems
+            self.changed.emit()
+
     def pause(self) -> None:
         self.is_paused = True
         self.worker.cancel()

@@ -25,7 +25,7 @@ _Loaded = tuple[EyeImage, Canvas]
 
 
 class Opener(QObject):
-    """`skipped` are the files of the last folder that are in no eye."""
+    """`skipped` are the opened files that are in no eye."""
 
     pair_chosen = Signal()
     eyes_opened = Signal()
@@ -52,9 +52,9 @@ class Opener(QObject):
             return
 
         def add(grouped: tuple[list[Eye], list[Skipped]]) -> None:
-            eyes, self.skipped = grouped
+            eyes, skipped = grouped
             if not eyes:
-                reasons = " ".join(each.reason for each in self.skipped[:3])
+                reasons = " ".join(each.reason for each in skipped[:3])
                 self._complain(InputError(reasons or f"{paths[0].name} holds no files."))
                 return
             try:
@@ -62,6 +62,7 @@ class Opener(QObject):
             except InputError as error:
                 self._complain(error)
                 return
+            self.skipped = [*{each.path: each for each in (*self.skipped, *skipped)}.values()]
             self._document.edit("open images", project, first)
             self._document.select(first)
             self.eyes_opened.emit()

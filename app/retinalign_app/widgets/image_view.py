@@ -141,6 +141,9 @@ class ImageView(QWidget):
         """The area that shows the image once: half the view when side by side."""
         return QRectF(0, 0, self.width() / self._panes, self.height())
 
+    def caption_room(self) -> int:
+        return self.width() - 26
+
     def to_view(self, point: Point) -> QPointF:
         return (QPointF(*point) - self.centre) * self.zoom + self.pane.center()
 
@@ -214,7 +217,8 @@ class ImageView(QWidget):
                 painter.restore()
             self._paint_scale_bar(painter)
             if self.caption and self.scene is not None:
-                draw_tag(painter, QPointF(8, 8), self.caption)
+                text = painter.fontMetrics().elidedText(self.caption, Qt.TextElideMode.ElideMiddle, self.caption_room())
+                draw_tag(painter, QPointF(8, 8), text)
             if readout := self.readout:
                 width = painter.fontMetrics().horizontalAdvance(readout)
                 draw_tag(

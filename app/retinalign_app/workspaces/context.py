@@ -122,10 +122,12 @@ class Context(QObject):
         return_free_memory()
         worker = Worker(self, self.complain, finish_each=True)
         activity = self.watch("Exporting…", worker)
-        worker.start(
-            lambda _: write(),
-            lambda paths: self.say(f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}"),
-        )
+
+        def report(paths: Sequence[Path]) -> None:
+            names = ", ".join(path.name for path in paths) if len(paths) < 4 else f"{len(paths)} files"
+            self.say(f"Wrote {names} in {paths[0].parent}")
+
+        worker.start(lambda _: write(), report)
         worker.busy_changed.connect(activity.deleteLater)
 
     def export(

@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict
 from retinalign.arrays import Array
 from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import thumbnail
-from retinalign.errors import ChangedError
+from retinalign.errors import ChangedError, InputError, SeveralFramesError
 from retinalign.images.prepared import PreparedImage
 from retinalign.model.image import ImageLink
 
@@ -43,7 +43,12 @@ class ImageCache:
         with only_loader:
             if canvas := self.peek(link):
                 return canvas
-            image = link.load()
+            try:
+                image = link.load()
+            except SeveralFramesError as error:
+                raise InputError(
+                    f"{link.name} holds {error.count} frames: open it in Register to choose one."
+                ) from None
             if not link.matches(image.facts.sha256):
                 raise ChangedError(
                     f"{link.name} has changed since it was added, so its runs and annotations may not fit."

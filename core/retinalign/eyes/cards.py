@@ -37,17 +37,21 @@ class Card:
     in_frame: bool = True
     mm_per_pixel: float | None = None
     error: InputError | None = None
+    is_montage: bool = False
 
     def with_looks(self, eye: Eye) -> Scene | None:
         return self.scene and self.scene.with_looks([eye.images[index].look for index in self.indices])
 
     def caption(self, eye: Eye, *, anonymous: bool = False) -> str:
-        if len(self.captioned) > 2:
-            kinds = dict.fromkeys(eye.images[index].modality for index in self.captioned)
-            return f"Montage of {len(self.captioned)} images · {', '.join(filter(None, kinds))}"
-        return "  +  ".join(
-            eye.anonymous_description(index) if anonymous else eye.images[index].description for index in self.captioned
-        )
+        if self.is_montage:
+            images = [eye.images[index] for index in self.captioned]
+            kinds, days = (
+                [*filter(None, dict.fromkeys(each))]
+                for each in zip(*((i.modality, i.day) for i in images), strict=True)
+            )
+            when = f"{len(days)} different visits" if len(days) > 1 else "" if anonymous else "".join(days)
+            return " · ".join(filter(None, (f"Montage of {len(images)}", ", ".join(kinds), when)))
+        return "  +  ".join(map(eye.anonymous_description if anonymous else eye.description, self.captioned))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +72,10 @@ class Cards:
         scene = Scene((self.aligned.placed(first), self.aligned.placed(second)), survey=own.survey)
         return self._card((first, second), scene, worst_of([own, self.aligned.worst((first, second))]))
 
-    def visit(self, baseline: int, later: int, *, with_change: bool) -> Card:
-        """Both, the later at the brightness of the baseline. It always shows the baseline's field."""
+    def visit(self, baseline: int, later: int, *, is_alike: bool, with_change: bool) -> Card:
+        """The later takes the baseline's brightness if they are of one kind. The field is always the baseline's."""
         first, second = self.aligned.placed(baseline), self.aligned.placed(later)
-        scene = Scene((first, dataclasses.replace(second, tone=tone_like(second, first))))
+        scene = Scene((first, dataclasses.replace(second, tone=tone_like(second, first) if is_alike else None)))
         assessment = self.aligned.worst((baseline, later))
         if with_change and later != baseline:
             if (baseline, later) not in self._changes:
@@ -86,7 +90,7 @@ class Cards:
 
     def montage(self, indices: Sequence[int]) -> Card:
         scene = self.aligned.montage_scene(spread(self.aligned.placed, indices))
-        return self._card(tuple(indices), scene, self.aligned.worst(indices))
+        return dataclasses.replace(self._card(tuple(indices), scene, self.aligned.worst(indices)), is_montage=True)
 
     def _pane(self, index: int) -> Card:
         assessment = self.aligned.linkage.assessments[index]
@@ -122,7 +126,7 @@ def cards_picture(eye: Eye, shown: Sequence[tuple[Card, Viewport]], style: Style
         scene = dataclasses.replace(card.scene, images=images, cache={})
         picture = with_caption(scene.render_rgb(view, style), card.caption(eye, anonymous=True))
         if scene.change is not None:
-            picture = with_caption(picture, CHANGE_KEY, below=True)
+            picture = with_caption(picture, f"Since image {card.indices[0] + 1}: {CHANGE_KEY}", below=True)
         mm = card.mm_per_pixel and card.mm_per_pixel * view.step
         tiles.append(with_verdict(picture, card.assessment, mm, scene.hides_retina))
     height, width = (max(tile.shape[axis] for tile in tiles) + 2 for axis in (0, 1))

@@ -19,7 +19,7 @@ from retinalign.registration.verdict import Assessment
 from retinalign.work import spread
 
 DARKER_COLOUR, BRIGHTER_COLOUR = (255, 150, 30), (60, 200, 255)
-CHANGE_KEY = "Since the first visit: orange is darker, blue is brighter, hatched is not verified"
+CHANGE_KEY = "orange is darker, blue is brighter, hatched is not verified"
 
 _SIZE = 1100
 # In pixels of that grid: the blur against noise, and how far a vessel may have moved between the two.
@@ -37,8 +37,11 @@ _TINT, _OUTLINE_GAP = 110, 5
 # The least noise that is assumed, as a share of the brightness.
 _LEAST_NOISE = 0.012
 _DARK = 10.0
+_ROUNDS = 4
 # Shares of the width: a change that is thicker than any vessel, and the margin around it.
 _THICK, _THICK_MARGIN = 0.012, 0.015
+# Along a rim of this share of the width, a broad difference is mostly flare, and counts for less.
+_RIM, _RIM_TRUST = 0.12, 0.35
 _MOST_LEFT_OUT = 0.3
 
 
@@ -138,11 +141,14 @@ def _without(image: Placed, part: Array, view: Viewport) -> PreparedImage:
 
 def _scores(before: Array, after: Array, mask: Array, verified: Array) -> Array:
     """A small lesion is told from its own surroundings, and a large one from the lighting of the whole."""
+    from scipy import ndimage
 
     before, after = _equally_sharp(before, after, mask, verified)
     broad, fine = spread(lambda scale: _scores_at(scale, before, after, mask, verified), _LIGHTING)
     # Beside a large lesion, the surroundings are no measure.
     is_beside = _thick_changes(broad * mask, float(np.sqrt(mask.sum())))
+    depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] / (_RIM * np.sqrt(mask.sum()))
+    broad = broad * np.clip(depth, _RIM_TRUST, 1)
     return np.where((np.abs(fine) > np.abs(broad)) & ~is_beside, fine, broad)
 
 
@@ -153,15 +159,17 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
         return blur_inside((plane * weights).astype(np.float32), weights, sigma)
 
     width = float(np.sqrt(mask.sum()))
-    weights, expected = mask, before
-    # What has changed is left out of the next round, so that a large lesion is not taken for lighting.
-    for _ in range(3):
-        own, theirs = (each - blurred(each, lighting * width, weights) for each in (before, after))
-        used = verified & (weights > 0.5)
-        contrast = np.sqrt((theirs[used] ** 2).mean() / ((own[used] ** 2).mean() + 1e-12))
-        expected = after - theirs + contrast * own
-        scatter = 1.48 * np.median(np.abs(after - expected)[verified]) + _LEAST_NOISE
-        weights = mask * np.where(np.abs(after - expected) < 3 * scatter, np.float32(1), np.float32(0.02))
+    own, theirs = (each - blurred(each, _LIGHTING[1] * width) for each in (before, after))
+    contrast = float(np.percentile(np.abs(theirs[verified]), 60) / (np.percentile(np.abs(own[verified]), 60) + 1e-6))
+    excess = after - contrast * before
+    light = guess = _trend(excess, verified) if lighting == _LIGHTING[0] else blurred(excess, lighting * width)
+    # Each round leaves out what has changed. Lighting is smooth and so is won back, but a lesion's edge holds.
+    for _ in range(_ROUNDS):
+        scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _LEAST_NOISE
+        is_alike = np.abs(excess - light) < 3 * scatter
+        weights = mask * np.where(is_alike, np.float32(1), np.float32(0.02))
+        light = blurred(np.where(is_alike, excess, guess), lighting * width, weights)
+    expected = after - excess + light
     low, high, low_now, high_now = (
         extreme(plane, 2 * _SLACK + 1)
         for plane in (expected, after)
@@ -171,10 +179,24 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     # No shift by a pixel explains it, in one image or else in the other.
     beyond = np.max([after - high, low - after, expected - high_now, low_now - expected, 0 * after], axis=0)
     beyond = np.maximum(beyond - _EDGE_SHARE * np.minimum(high - low, high_now - low_now), 0)
-    noise = np.sqrt(blurred(np.minimum(difference**2, (3 * scatter) ** 2), _NOISE * width, weights))
+    noise = np.sqrt(blurred(np.where(is_alike, difference**2, (2 * scatter) ** 2), _NOISE * width, weights))
     shared = np.minimum(*(np.sqrt(blurred(each**2, _SHARED * width)) for each in (contrast * own, theirs)))
     noise = np.hypot(np.maximum(noise, _LEAST_NOISE), _STRUCTURE_SHARE * shared)
     return np.asarray(np.sign(difference) * beyond / noise, np.float32)
+
+
+def _trend(plane: Array, within: Array) -> Array:
+    """A quadratic through most of the plane."""
+    y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in plane.shape)
+    x, y = np.broadcast_arrays(x[None], y[:, None])
+    terms, some = np.array([x**0, x, y, x * y, x * x, y * y]), (slice(None, None, 6),) * 2
+    design, values = terms[:, *some][:, within[some]].T, plane[some][within[some]]
+    fit = np.array([np.median(plane[within]), 0, 0, 0, 0, 0])
+    for _ in range(6 * (len(values) > 30)):
+        misses = np.abs(values - design @ fit)
+        near = misses <= 2 * np.median(misses) + _LEAST_NOISE
+        fit = np.linalg.lstsq(design[near], values[near])[0]
+    return np.tensordot(fit.astype(np.float32), terms, 1)
 
 
 def _equally_sharp(before: Array, after: Array, mask: Array, verified: Array) -> tuple[Array, Array]:

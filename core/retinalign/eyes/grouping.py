@@ -3,16 +3,16 @@
 import dataclasses
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import MOST_IMAGES
-from retinalign.images.headers import Header, plausible_date, read_header
-from retinalign.images.image import Laterality
-from retinalign.images.modality import MODALITY_WORDS, modality_named, modality_of, words_of
+from retinalign.eyes.naming import Naming, read_naming, shared_name
+from retinalign.images.headers import Header, read_header
+from retinalign.images.modality import modality_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.model.eye import Eye
 from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
@@ -22,18 +22,7 @@ from retinalign.work import checkpoint
 MOST_FILES = 20_000
 # So few files, with nothing to tell them apart, are taken for one eye.
 _FEW = 12
-_SIDES: dict[str, Laterality] = {
-    **dict.fromkeys(("od", "r", "re", "right"), "R"),
-    **dict.fromkeys(("os", "l", "le", "left"), "L"),
-}
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[T_-]?\d{6})?(?!\d)")
-# Words that tell an eye's images apart, and not one eye from another.
-_OF_THE_IMAGE = re.compile(
-    r"(visit|field|month|week|year|day|frame|followup|fu)\d*|[vfmt]\d\d?|baseline|early|late|img|images?|scan|copy"
-    r"|mac|macula|disc|disk|onh|nasal|temporal|superior|inferior|central|reference|floating|marked|eye"
-)
-_NUMBERED_KIND = re.compile(r"\b(visit|field|month|week|year|day|frame) (\d\d?)\b", re.IGNORECASE)
-_MODALITY_WORDS = set().union(*MODALITY_WORDS.values())
+_MOST_ALIKE = 30
 
 
 @dataclass(frozen=True)
@@ -44,11 +33,9 @@ class Skipped:
 
 @dataclass(frozen=True)
 class _File:
-    """`words` are those of its path that may tell one eye from another."""
-
     image: EyeImage
     patient: bytes
-    words: tuple[str, ...]
+    naming: Naming
 
 
 def group_files(paths: Sequence[Path], outside: Path | None = None) -> tuple[list[Eye], list[Skipped]]:
@@ -71,7 +58,7 @@ def group_files(paths: Sequence[Path], outside: Path | None = None) -> tuple[lis
         except InputError as error:
             skipped.append(Skipped(path, str(error)))
     is_one_eye = len(files) <= _FEW and not any(each.patient or each.image.laterality for each in files)
-    if is_one_eye and not any(path.is_dir() for path in paths):
+    if not files or (is_one_eye and not any(path.is_dir() for path in paths)):
         groups = [files] * bool(files)
     else:
         groups = _with_singles_together([side for patient in _by_patient(files) for side in _by_side(patient)])
@@ -89,30 +76,26 @@ def describe(link: ImageLink, prepared: PreparedImage) -> EyeImage:
 def added_to(project: Project, eyes: Sequence[Eye], into: str | None = None) -> tuple[Project, str]:
     """The project with these eyes, and the id of the first.
 
-    One that shares a file with an eye of the project joins it, so a folder can be opened again when it has grown.
-    With the id of an eye, they all join that.
+    Where the project has some of an eye's files, each of the others joins the one named most like it. So a folder can
+    be opened again when it has grown. With the id of an eye, they all join that.
     """
     homes = {image.link.key: eye.id for eye in project.eyes for image in eye.images}
     known, ids = {eye.id: eye for eye in project.eyes}, []
     for eye in eyes:
-        chosen = known.get(into or "")
-        home = chosen or next((known[homes[each.link.key]] for each in eye.images if each.link.key in homes), None)
-        fresh = (
-            project.image(each.link) if each.link.key in homes else each
-            for each in eye.images
-            if chosen or each.link.key not in homes
-        )
-        joined = home.with_images(fresh) if home else eye
-        if len(joined.images) > MOST_IMAGES:
-            raise InputError(f"{joined.title} would have {len(joined.images)} images, and an eye holds {MOST_IMAGES}.")
-        known[joined.id] = joined
-        ids.append(joined.id)
+        siblings = [image.link for image in eye.images if image.link.key in homes]
+        if into not in known and not siblings:
+            known[eye.id] = eye
+            ids.append(eye.id)
+            continue
+        for link in (image.link for image in eye.images):
+            nearest = max(siblings, key=lambda each: len(os.path.commonprefix([each.path, link.path])), default=link)  # noqa: RUF071
+            home = known.get(into or "") or known[homes.get(link.key) or homes[nearest.key]]
+            image = project.image(link) if link.key in homes else eye.images[eye.index_of(link) or 0]
+            known[home.id] = home.with_images([image])
+            ids.append(home.id)
+    for eye in (each for each in known.values() if len(each.images) > MOST_IMAGES and each.id in ids):
+        raise InputError(f"{eye.title} would have {len(eye.images)} images, and an eye holds {MOST_IMAGES}.")
     return project.with_eyes(*known.values()), ids[0]
-
-
-def shared_name(labels: Iterable[str]) -> str:
-    """The words with which all the labels begin."""
-    return " ".join(os.path.commonprefix([words_of(label) for label in labels]))  # noqa: RUF071 - of words, not paths
 
 
 def natural_order(path: Path) -> list[tuple[int, str]]:
@@ -129,7 +112,9 @@ def _listed(paths: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
         inside = given.rglob("*") if given.is_dir() else [given]
         for path in inside:
             parts = path.relative_to(given).parts if path != given else (path.name,)
-            if not path.is_dir() and (path == given or not any(part.startswith(".") for part in parts)):
+            if (path.is_symlink() or not path.is_dir()) and (
+                path == given or not any(part.startswith(".") for part in parts)
+            ):
                 found[path] = (*[given.name] * (len(paths) > 1 and path != given), *parts[:-1], path.stem)
             if len(found) > MOST_FILES:
                 raise InputError(f"{given.name} holds over {MOST_FILES:,} files: open a part of it.")
@@ -143,7 +128,7 @@ def _without_duplicates(files: dict[Path, tuple[str, ...]]) -> tuple[dict[Path, 
     for path in files:
         try:
             if not path.is_file():
-                raise FileNotFoundError(0, "there is no such file")
+                raise OSError(0, "it is a link to a folder, so open that" if path.is_dir() else "there is no such file")
             with path.open("rb") as stream:
                 stream.seek((size := path.stat().st_size) // 2)
                 alike[size, stream.read(1024) or path].append(path)
@@ -166,45 +151,40 @@ def _digest(path: Path) -> str:
 
 
 def _described(path: Path, parts: tuple[str, ...], header: Header) -> _File:
-    text = " ".join(parts)
-    dates = [date for match in _DATE.finditer(text) if (date := plausible_date("".join(match.groups())))]
-    undated = _DATE.sub(lambda match: " " if plausible_date("".join(match.groups())) else match[0], text)
-    # A folder that is named after a side holds one eye, whatever its files are called.
-    last = max((at for at, part in enumerate(parts[:-1]) if part.casefold() in _SIDES), default=0)
-    words = words_of(_NUMBERED_KIND.sub(r"\1\2", " ".join(words_of(undated))))
-    sides = [_SIDES[word.casefold()] for word in sorted(words, key=len) if word.casefold() in _SIDES]
-    known = [word.casefold() in {*_SIDES, *_MODALITY_WORDS} for word in words]
-    kept = [
-        word
-        for at, word in enumerate(words)
-        if not (known[at] or _OF_THE_IMAGE.fullmatch(word.casefold()) or _is_remark(words[: at + 1], known))
-    ]
-    # A last small number counts the images of an eye, if what is before it has a number or a folder of its own.
-    if len(kept) > 1 and kept[-1] == words[-1] and re.fullmatch(r"\d\d?", kept[-1]):
-        kept = kept[:-1] if len(parts) > 1 or re.search(r"\d", "".join(kept[:-1])) else kept
-    modality = modality_named(words) or header.modality
-    side, day = header.laterality or (sides[-1] if sides else None), header.date or (dates[-1] if dates else None)
-    kept = words_of(" ".join(part for part in parts[:last] if not _DATE.fullmatch(part))) if last else kept
-    image = EyeImage(ImageLink(str(path)), path.stem, modality, side, day)
-    return _File(image, header.patient.id or header.patient.name, tuple(kept))
-
-
-def _is_remark(words: Sequence[str], known: Sequence[bool]) -> bool:
-    """Whether the last word is plain and follows a number and then a side or a kind, as in 1002_OS_repeat."""
-    first = next((at for at, word in enumerate(words) if re.search(r"\d", word)), len(words))
-    return words[-1].isalpha() and any(known[first : len(words)])
+    named = read_naming(parts)
+    facts = named.modality or header.modality, header.laterality or named.side, header.date or named.date
+    return _File(EyeImage(ImageLink(str(path)), path.stem, *facts), header.patient.id or header.patient.name, named)
 
 
 def _by_patient(files: Sequence[_File]) -> list[list[_File]]:
     """A file without a header joins the one patient whose files are named like it."""
-    patients = defaultdict(set)
-    for file in (each for each in files if each.patient):
-        patients[_folded(file.words)].add(file.patient)
+    keys = _name_keys(files)
+    patients: dict[object, set[bytes]] = defaultdict(set)
+    for file, key in zip(files, keys, strict=True):
+        patients[key] |= {file.patient} - {b""}
     groups: dict[object, list[_File]] = defaultdict(list)
-    for file in files:
-        alike = patients[_folded(file.words)]
-        groups[file.patient or (min(alike) if len(alike) == 1 else _folded(file.words))].append(file)
+    for file, key in zip(files, keys, strict=True):
+        groups[file.patient or (min(patients[key]) if len(patients[key]) == 1 else key)].append(file)
     return list(groups.values())
+
+
+def _name_keys(files: Sequence[_File]) -> list[tuple[str, ...]]:
+    """What follows the side or the kind is a counter or a remark, as in P1_OD_003 and 1002_OS_repeat.
+
+    It names the patient, as in Clinic_OD_1002, if it sorts the files into sets, or if too many begin alike.
+    """
+    words, leads = (
+        [_folded(each) for each in part] for part in zip(*((f.naming.words, f.naming.lead) for f in files), strict=True)
+    )
+    tails: dict[object, Counter[tuple[object, object]]] = defaultdict(Counter)
+    for file, own, lead in zip(files, words, leads, strict=True):
+        tails[lead][own, file.image.laterality] += 1
+    alike = {
+        lead
+        for lead, counts in tails.items()
+        if lead and counts.total() <= _MOST_ALIKE and len({own for (own, _), n in counts.items() if n > 1}) <= 1
+    }
+    return [lead if lead in alike else own for own, lead in zip(words, leads, strict=True)]
 
 
 def _by_side(files: list[_File]) -> list[list[_File]]:
@@ -218,7 +198,7 @@ def _with_singles_together(groups: list[list[_File]]) -> list[list[_File]]:
     """A few files in one folder whose names differ only by a number, as a camera counts them."""
 
     def kind(file: _File) -> object:
-        return Path(file.image.link.path).parent, re.sub(r"\d", "", " ".join(file.words))
+        return Path(file.image.link.path).parent, re.sub(r"\d", "", " ".join(file.naming.words))
 
     singles: dict[object, list[_File]] = defaultdict(list)
     for first, *others in groups:
@@ -236,6 +216,7 @@ def _folded(words: Sequence[str]) -> tuple[str, ...]:
 def _eye(files: Sequence[_File], number: int) -> Eye:
     side = next(filter(None, (file.image.laterality for file in files)), None)
     folders = {Path(file.image.link.path).parent.name for file in files}
-    name = shared_name(" ".join(file.words) for file in files) or (min(folders) if len(folders) == 1 else "")
-    name = " ".join(word for word in name.split(" ") if word.casefold() not in _SIDES) or f"Eye {number}"
-    return Eye(name=f"{name} {SIDE_LABELS[side]}".strip()).with_images(file.image for file in files)
+    name = shared_name(" ".join(dict.fromkeys(file.naming.words)) for file in files)
+    name = name or (" ".join(read_naming([min(folders)]).words) if len(folders) == 1 else "") or f"Eye {number}"
+    undated_last = sorted((file.image for file in files), key=lambda image: image.date is None)
+    return Eye(name=f"{name} {SIDE_LABELS[side]}".strip()).with_images(undated_last)

@@ -1,7 +1,7 @@
 """Which registrations hold an eye's images together, and how far each image can therefore be trusted."""
 
+from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Table
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from retinalign.geometry.spline import SplineGrid
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import ImageFacts
 from retinalign.registration.result import Run
-from retinalign.registration.verdict import Assessment, Verdict
+from retinalign.registration.verdict import HEADER_DOUBTS, Assessment, Verdict
 
 # The indices of the reference and of the floating image.
 Ends = tuple[int, int]
@@ -22,11 +22,13 @@ Ends = tuple[int, int]
 _SAMPLED_CELLS = 28
 # Of the reference's width: the error that is assumed of a run that has no error map.
 _ASSUMED_ERROR = 0.005
-# A chain of other links extrapolates, so only a link that is this many times its limit away from it contradicts it.
+# A chain extrapolates, so a link contradicts it only at this many times its limit, for each step.
 _CONTRADICTION = 3.0
 _LEAST_POINTS = 8
+_CLEARED_SHARE = 0.9
 _REASONS = {
     "apart": "Its vessels match none of the other images: it may be of another eye.",
+    "other": "Its vessels match only images that do not match the rest: they may be of another eye.",
     "alone": "There is no other image to align it with.",
     "contradicted": "Its alignments with the other images do not agree with each other.",
     "held": "Its vessels line up with the other images.",
@@ -70,6 +72,23 @@ class Link:
         kept &= radii <= max(self.limit, np.percentile(radii[kept], 25) if kept.any() else 0)
         return points[kept], places[kept], radii[kept]
 
+    @cached_property
+    def disputed(self) -> Array:
+        """The floating points that make it doubtful, or else all of its overlap."""
+        if (survey := self.run.assessment.survey) is None:
+            return self.matches[0]
+        compared = survey.matches.correlations != 0
+        points = survey.matches.centres[compared]
+        is_off = (survey.errors(points) > self.limit) | (survey.matches.votes[compared] < 0)
+        return np.asarray(points[is_off] if is_off.any() else points)
+
+    def confirms(self, index: int, points: Array) -> Array:
+        """Which points of one of its images it places within its limit."""
+        run = self.run
+        own = points if index == self.floating else np.nan_to_num(run.transform.inverse(points), nan=-1e6)
+        inside = _inside(own, run.floating) & _inside(run.transform(own), run.reference)
+        return np.asarray(inside & (run.assessment.survey is None or run.error_at(own) <= self.limit))
+
 
 class Linkage:
     """`groups` are the sets of images that match each other, the largest first: that one is the eye.
@@ -95,7 +114,9 @@ class Linkage:
                 own |= other
                 for index in other:
                     group_of[index], self.poses[index] = own, self.poses[index].then(joining)
-            elif self._discrepancy(link) > _CONTRADICTION * link.limit:
+            elif self._discrepancy(link) > _CONTRADICTION * link.limit * (
+                1 if link.rank[1] else self._steps(*link.ends) - 1 or 1
+            ):
                 self._contradicted |= {*link.ends} if link.run.assessment.verdict == Verdict.RELIABLE else set()
                 continue
             self.links.append(link)
@@ -116,7 +137,7 @@ class Linkage:
 
     @cached_property
     def assessments(self) -> list[Assessment]:
-        """For each image: reliable if reliable links alone join it to most of the eye."""
+        """For each image: reliable if reliable links alone join it to most of the eye, and no doubt on it stands."""
         eye, trusted = self.groups[0], self._most_joined([link for link in self.links if not link.rank[1]])
         found = []
         for index in range(len(self.poses)):
@@ -124,15 +145,48 @@ class Linkage:
             if len(self.poses) == 1:
                 found.append(_assessment(Verdict.CHECK, "alone"))
             elif index not in eye or not own:
-                found.append(_assessment(Verdict.FAILED, "apart"))
+                found.append(_assessment(Verdict.FAILED, "other" if own else "apart"))
             elif index in self._contradicted:
                 found.append(_assessment(Verdict.CHECK, "contradicted"))
+            elif doubts := [
+                link for link in own if link.rank[1] and index in trusted and self._blames(link, index, trusted)
+            ]:
+                found.append(doubts[0].run.assessment)
             elif index in trusted:
                 found.append(_assessment(Verdict.RELIABLE, "held"))
             else:
                 doubtful = (link for link in [*own, *self.links] if link.rank[1] and link.reference in eye)
                 found.append(next(doubtful).run.assessment)
         return found
+
+    def _blames(self, link: Link, index: int, trusted: set[int]) -> bool:
+        """Whether a doubtful link counts against one of its images. Reliable links clear only the part they cover."""
+        other = link.reference + link.floating - index
+        if link.run.assessment.reason in HEADER_DOUBTS:
+            return other in trusted
+        disputed = link.disputed
+
+        def witnesses(end: int) -> dict[int, Array]:
+            points = disputed if end == link.floating else link.run.transform(disputed)
+            reliable = (each for each in self.links if end in each.ends and not each.rank[1])
+            return {sum(each.ends) - end: each.confirms(end, points) for each in reliable}
+
+        def is_cleared(masks: Iterable[Array]) -> bool:
+            return bool(np.mean(np.any([np.zeros(len(disputed), bool), *masks], axis=0)) >= _CLEARED_SHARE)
+
+        # The doubt on an image that nothing reliable holds is its own.
+        if other not in trusted or not len(disputed):
+            return False
+        own, theirs = witnesses(index), witnesses(other)
+        if is_cleared(own[third] & theirs[third] for third in own.keys() & theirs.keys()):
+            return False
+        return not is_cleared(own.values()) or is_cleared(theirs.values())
+
+    def _steps(self, source: int, target: int) -> int:
+        reached, count = {source}, 0
+        while target not in reached:
+            reached, count = reached.union(*map(self.partners, reached)), count + 1
+        return count
 
     def _most_joined(self, links: Sequence[Link]) -> set[int]:
         parts = [{index} for index in self.groups[0]]

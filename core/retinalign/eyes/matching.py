@@ -1,7 +1,6 @@
 """Choosing which pairs of an eye's images to register: few, and none of them twice."""
 
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Mapping as Table
@@ -14,13 +13,14 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.placed import Placed
 from retinalign.eyes.change import Difference
 from retinalign.eyes.links import Ends, Linkage
+from retinalign.images.image import Laterality, Patient
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.locating import Located, glance, locate_near
 from retinalign.registration.pipeline import register, run_from, spacing_scale
 from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Recorder, Trace
-from retinalign.registration.verdict import Verdict
+from retinalign.registration.verdict import Verdict, header_doubt
 from retinalign.work import spread
 
 # An image glances at this many others in one round, and in all.
@@ -39,6 +39,17 @@ class _Summary:
     merit: tuple[object, ...]
     points: Array
     covers: Callable[[Array], Array]
+    patient: Patient
+    laterality: Laterality | None
+
+
+def untried_parts(indices: Iterable[int], runs: Iterable[Ends]) -> list[set[int]]:
+    """The sets of images between which there is no run, not even a failed one. The largest is first."""
+    part_of = {index: {index} for index in indices}
+    for first, second in runs:
+        joined = part_of.get(first, {first}) | part_of.get(second, {second})
+        part_of |= dict.fromkeys(joined, joined)
+    return sorted({min(part): part for part in part_of.values()}.values(), key=len, reverse=True)
 
 
 class Matcher:
@@ -46,7 +57,8 @@ class Matcher:
 
     def __init__(self, count: int, image: Callable[[int], PreparedImage], known: Table[Ends, Run]) -> None:
         self._count, self._image, self.runs = count, image, dict(known)
-        self._new = set(range(count)) - set(itertools.chain.from_iterable(known))
+        first, *others = untried_parts(range(count), known)
+        self._new = set().union(*others, first if len(first) == 1 else ())
         self._tried = {frozenset(ends) for ends in known}
         self._looped: set[frozenset[int]] = set()
         self._glances = dict.fromkeys(range(count), 0)
@@ -69,7 +81,9 @@ class Matcher:
         if index not in self._summaries:
             image = self._image(index)
             merit = image.has_natural_colour, round(np.log2(image.diameter) * 4), image.image.facts.sha256
-            self._summaries[index] = _Summary(merit, image.points[::3], image.extent.covers)
+            self._summaries[index] = _Summary(
+                merit, image.points[::3], image.extent.covers, image.image.patient, image.image.laterality
+            )
         return self._summaries[index]
 
     def _group(self, index: int) -> list[int]:
@@ -155,7 +169,9 @@ class Matcher:
             if other in partners | busy or frozenset((index, other)) in self._looped or shared.mean() < _LEAST_OVERLAP:
                 continue
             tied = np.any([inside[each] for each in partners & linkage.partners(other)], axis=0)
-            needs[other] = float(np.mean(shared & (is_doubtful | ~tied)))
+            # Only their own link can tell of headers that disagree.
+            is_odd = header_doubt(self._summary(index), self._summary(other)) is not None
+            needs[other] = float(np.mean(shared & (is_doubtful | ~tied))) + is_odd
         best = max(needs, key=needs.__getitem__, default=None)
         return best if best is not None and needs[best] >= _LEAST_LOOSE_OVERLAP else None
 

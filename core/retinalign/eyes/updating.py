@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from retinalign.display.canvas import Canvas
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import AlignedEye
-from retinalign.eyes.grouping import shared_name
 from retinalign.eyes.links import Linkage
-from retinalign.eyes.matching import Matcher
+from retinalign.eyes.matching import Matcher, untried_parts
+from retinalign.eyes.naming import shared_name
 from retinalign.images.modality import modality_of
 from retinalign.model.eye import Eye, Pair, new_id
 from retinalign.model.image import EyeImage, ImageLink
@@ -55,9 +55,9 @@ class Findings:
 
 
 def is_due(eye: Eye, unreadable: Collection[ImageLink] = ()) -> bool:
-    """Whether it has an image that has not been matched. The `unreadable` cannot be."""
+    """Whether it has images that have not been tried against the rest. The `unreadable` cannot be."""
     readable = {index for index, image in enumerate(eye.images) if image.link not in unreadable}
-    return len(readable) > 1 and not readable <= {index for ends in eye.runs for index in ends}
+    return len(readable) > 1 and len(untried_parts(readable, eye.runs)) > 1
 
 
 def align(eye: Eye, load: Loader) -> Findings:

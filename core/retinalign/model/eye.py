@@ -1,8 +1,11 @@
 """An eye: its images, and the pairs of them that have been registered or annotated."""
 
 import dataclasses
+import os
+import re
 import uuid
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import final
@@ -11,7 +14,7 @@ from retinalign.model.annotation import Annotation
 from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.registration.result import Run, best_run
 
-_DAYS_PER_MONTH = 30.44
+_DAYS_PER_MONTH, _MOST_DAYS = 30.44, 120
 
 
 def new_id() -> str:
@@ -78,8 +81,28 @@ class Eye:
     def anonymous_description(self, index: int) -> str:
         """An image by its number and its visit by an interval: a label or a date may identify the patient."""
         image, first = self.images[index], min(filter(None, (each.date for each in self.images)), default=None)
-        months = f"month {round((image.date - first).days / _DAYS_PER_MONTH)}" if image.date and first else ""
-        return " · ".join(filter(None, (f"{index + 1}. {image.modality}", SIDE_LABELS[image.laterality], months)))
+        days = (image.date - first).days if image.date and first else None
+        when = "" if days is None else f"day {days}" if days < _MOST_DAYS else f"month {round(days / _DAYS_PER_MONTH)}"
+        return " · ".join(filter(None, (f"{index + 1}. {image.modality}", SIDE_LABELS[image.laterality], when)))
+
+    def description(self, index: int) -> str:
+        """With the image's label, where another would read the same."""
+        text = self.images[index].description
+        is_unique = sum(image.description == text for image in self.images) == 1
+        return text if is_unique else f"{text} · {self.short_labels[index]}"
+
+    @cached_property
+    def short_labels(self) -> list[str]:
+        """Without the words with which all the labels begin."""
+        parts = [re.split(r"(?<=[_ ])", image.label) for image in self.images]
+        shared = len(os.path.commonprefix([words[:-1] for words in parts])) if len(parts) > 1 else 0  # noqa: RUF071
+        return ["".join(words[shared:]) or image.label for words, image in zip(parts, self.images, strict=True)]
+
+    def fullest_visit(self, indices: Sequence[int]) -> list[int]:
+        """Those of the day that has most of them, and the undated. A blend of visits shows an eye that never was."""
+        days = Counter(self.images[index].date for index in indices if self.images[index].date)
+        fullest = max(days, key=lambda day: (days[day], str(day)), default=None)
+        return [index for index in indices if self.images[index].date in (fullest, None)]
 
     def index_of(self, link: ImageLink | None) -> int | None:
         return self._indices.get(link and link.key)

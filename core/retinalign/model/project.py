@@ -84,6 +84,10 @@ class Project:
     def with_image_moved(self, link: ImageLink, source: Eye, target: Eye) -> "Project":
         return self.with_eyes(source.without([link]), target.with_images([self.image(link)]))
 
+    def with_eyes_joined(self, source: Eye, target: Eye) -> "Project":
+        joined = dataclasses.replace(target.with_images(source.images), pairs=(*target.pairs, *source.pairs))
+        return self.with_eyes(Eye(source.id), joined)
+
     def with_pair(self, pair: Pair) -> "Project":
         """With the pair of that id replaced, or this one added."""
         eye, old = self.eye_of(pair.id), self.find(pair.id)

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from typing import Protocol
 
 import numpy as np
 
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.transform import Transform
-from retinalign.images.image import Image
+from retinalign.images.image import Laterality, Patient
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
@@ -28,6 +29,11 @@ _MAX_MISALIGNED_SHARE = 0.05
 _MAX_MEDIAN_SHARE = 0.6
 # With clear vessels in fewer of the blocks than this, their not matching says nothing.
 _MIN_CLEAR_SHARE = 0.005
+HEADER_DOUBTS = (
+    "The files' headers name different patients: confirm that they belong together.",
+    "The files' headers name different eyes, one left and one right: confirm that they belong together.",
+)
+WHERE_TO_LOOK = "The Error view shows where."
 
 
 class Verdict(StrEnum):
@@ -83,6 +89,14 @@ class Assessment:
         return "Aligned by hand" if self.unconfirmed else self.verdict.capitalize()
 
 
+class Identified(Protocol):
+    @property
+    def patient(self) -> Patient: ...
+
+    @property
+    def laterality(self) -> Laterality | None: ...
+
+
 def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
     inspection = Inspection(overlap)
     survey = _survey(inspection)
@@ -95,7 +109,7 @@ def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
         advice = _ADVICE[provenance]
         verdict, reason = Verdict.FAILED, f"The vessels do not line up: {advice}."
     elif doubt := (
-        _header_doubt(overlap.reference.image, overlap.floating.image)
+        header_doubt(overlap.reference.image, overlap.floating.image)
         or _match_doubt(overlap, evidence)
         or _local_doubt(overlap, survey)
     ):
@@ -122,12 +136,10 @@ def _percent(survey: Survey) -> str:
     return f"{math.floor(100 * survey.verified_share)}%"
 
 
-def _header_doubt(first: Image, second: Image) -> str | None:
+def header_doubt(first: Identified, second: Identified) -> str | None:
     if first.patient.differs_from(second.patient):
-        return "The files' headers name different patients: confirm that they belong together."
-    if first.laterality and second.laterality and first.laterality != second.laterality:
-        return "The files' headers name different eyes, one left and one right: confirm that they belong together."
-    return None
+        return HEADER_DOUBTS[0]
+    return HEADER_DOUBTS[1] if {first.laterality, second.laterality} == {"R", "L"} else None
 
 
 def _match_doubt(overlap: Overlap, evidence: float) -> str | None:
@@ -150,4 +162,4 @@ def _local_doubt(overlap: Overlap, survey: Survey) -> str | None:
         doubt = f"Only {_percent(survey)} of the overlap is verified; the rest may be off."
     else:
         return None
-    return f"{doubt} The Error view shows where."
+    return f"{doubt} {WHERE_TO_LOOK}"

@@ -27,6 +27,7 @@ from retinalign.storage.writing import csv_bytes, require_free, write_files
 
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 _LONGEST_NAME = 80
+_MARK = "Retinalign verdict in its eye:"
 
 
 def file_names(labels: Iterable[str]) -> list[str]:
@@ -81,19 +82,28 @@ def export_eye(
             (view.height, view.width),
             opaque=image.opaque,
         )
-        tiff = array_bytes(pixels, ".tif", (mm, mm) if mm else None, f"Retinalign verdict: {eye.verdicts[index]}")
+        tiff = array_bytes(pixels, ".tif", (mm, mm) if mm else None, f"{_MARK} {eye.verdicts[index]}")
         files = {affected[2 * index]: tiff, affected[2 * index + 1]: array_bytes(valid, ".png")}
         written += write_files(files, overwrite=True)
-    if alike := [index for index in eye.most_alike([image.modality for image in images]) if index in placed]:
+    alike = [index for index in eye.most_alike([image.modality for image in images]) if index in placed]
+    if alike := Eye(images=tuple(images)).fullest_visit(alike):
         scene, assessment = eye.montage_scene([placed[index] for index in alike]), eye.worst(alike)
         picture = _montage(scene, eye.whole_view(scene.images), assessment, eye.mm_per_pixel)
         small = _montage(scene, Viewport.around(bounds_of(scene.images), 1200), assessment, eye.mm_per_pixel)
         files = {montage: array_bytes(picture, ".png"), report: _report(eye, images, placed, small)}
         written += write_files(files, overwrite=True)
-    # What an earlier export left of an image that is now set apart would pass for this one's.
-    for path in set(paths) - set(written):
+    # What an earlier export left, in another frame, would pass for this one's.
+    earlier = [
+        path for path in Path(folder).glob("images/*.tif") if overwrite and path not in inputs and _is_ours(path)
+    ]
+    for path in {*paths, *earlier, *map(mask_path, earlier)} - set(written):
         path.unlink(missing_ok=True)
     return written
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return _MARK.encode() in stream.read(4096)
 
 
 def _shareable(eye: AlignedEye, images: Sequence[EyeImage], checked: bool) -> dict[int, Placed]:

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QInputDialog, QMenu, QWidget
 from retinalign.eyes.aligned import MOST_IMAGES
 from retinalign.model.eye import Eye
 from retinalign.model.image import EyeImage
-from retinalign_app.widgets.controls import action, fill_menu
+from retinalign_app.widgets.controls import action
 from retinalign_app.widgets.dialogs import IMAGE_FILTER
 from retinalign_app.workspaces.context import Context, MenuEntries
 from retinalign_app.workspaces.eye_list.forms import ImageForm, PairForm
@@ -23,7 +23,7 @@ class EyeEdits(QObject):
         self._context, self._document, self._parent, self._selected = context, context.document, parent, selected
         self.add = self._for_eye("&Add images to this eye…", self._add, "add")
         self.rename = self._for_eye("Re&name this eye…", self._rename)
-        self.new_pair = self._for_eye("An&other pair of this eye…", self._new_pair)
+        self.new_pair = self._for_eye("", self._new_pair)
         self._remove_eye = self._for_eye("Remove this &eye from the project", self._remove_whole)
         self.remove_pair = action(self, "Re&move this pair from the project", self._remove_pair)
         self.details = self._for_image("&Label, kind, side and date…", self._edit_details)
@@ -32,11 +32,23 @@ class EyeEdits(QObject):
         self._remove_image = self._for_image("Remove the &image", self._remove)
         self.destinations = QMenu("Move the image &to", parent)
         self.destinations.aboutToShow.connect(self._list_destinations)
+        self.joins = QMenu("&Join this eye to", parent)
+        self.joins.aboutToShow.connect(self._list_joins)
 
     @property
     def entries(self) -> MenuEntries:
         images: MenuEntries = [self.details, self.earlier, self.later, self.destinations, self._remove_image]
-        return [*images, None, self.add, self.rename, self._remove_eye, None, self.new_pair, self.remove_pair]
+        return [
+            *images,
+            None,
+            self.add,
+            self.rename,
+            self.joins,
+            self._remove_eye,
+            None,
+            self.new_pair,
+            self.remove_pair,
+        ]
 
     def refresh(self) -> None:
         eye, image = self._document.eye, self._selected()
@@ -47,6 +59,8 @@ class EyeEdits(QObject):
         self.earlier.setEnabled(bool(eye and image and image is not eye.images[0]))
         self.later.setEnabled(bool(eye and image and image is not eye.images[-1]))
         self.new_pair.setEnabled(eye is not None and len(eye.images) > 1)
+        self.new_pair.setText(f"&Open two of its images{' in Register' * (self._context.workspace_name == 'Review')}…")
+        self.joins.menuAction().setEnabled(len(self._document.project.eyes) > 1)
         self.remove_pair.setEnabled(self._document.pair is not None)
 
     def _for_eye(self, text: str, run: Callable[[Eye], None], picture: str = "") -> QAction:
@@ -107,16 +121,28 @@ class EyeEdits(QObject):
     def _remove(self, eye: Eye, image: EyeImage) -> None:
         self._store("remove image", eye.without([image.link]))
 
+    def _list_others(self, target: QMenu, room: int, choose: Callable[[str], object]) -> None:
+        """The other eyes that have room for so many images."""
+        for eye in self._document.project.eyes:
+            if eye is not self._document.eye and len(eye.images) + room <= MOST_IMAGES:
+                target.addAction(action(target, eye.title.replace("&", "&&"), partial(choose, eye.id)))
+
     def _list_destinations(self) -> None:
-        eyes = [e for e in self._document.project.eyes if e is not self._document.eye and len(e.images) < MOST_IMAGES]
-        targets = [("A new eye", None), *((eye.title.replace("&", "&&"), eye.id) for eye in eyes)]
-        fill_menu(self.destinations, [])
-        self.destinations.addActions(
-            [
-                action(self.destinations, name, partial(self._with_image, partial(self._move, to)))
-                for name, to in targets
-            ]
-        )
+        def move(target_id: str | None) -> None:
+            self._with_image(partial(self._move, target_id))
+
+        self.destinations.clear()
+        self.destinations.addAction(action(self.destinations, "A new eye", partial(move, None)))
+        self._list_others(self.destinations, 1, move)
+
+    def _list_joins(self) -> None:
+        self.joins.clear()
+        self._list_others(self.joins, len(self._document.eye.images) if self._document.eye else 0, self._join)
+
+    def _join(self, target_id: str) -> None:
+        project = self._document.project
+        if (eye := self._document.eye) and (target := project.eye_of(target_id)):
+            self._document.edit("join eyes", project.with_eyes_joined(eye, target), target_id)
 
     def _move(self, target_id: str | None, eye: Eye, image: EyeImage) -> None:
         project = self._document.project

@@ -4,12 +4,12 @@ import dataclasses
 import datetime
 
 from PySide6.QtCore import QDate, Qt
-from PySide6.QtWidgets import QDateEdit, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
 
 from retinalign.images.modality import MODALITY_WORDS
 from retinalign.model.eye import Eye
 from retinalign.model.image import EyeImage, ImageLink
-from retinalign_app.widgets.controls import check_box, choose, combo, named, row
+from retinalign_app.widgets.controls import choose, combo, label, named
 
 
 class _Form(QDialog):
@@ -36,24 +36,35 @@ class ImageForm(_Form):
         self.side = combo("Side", [("", "Not known"), ("R", "Right (OD)"), ("L", "Left (OS)")])
         choose(self.modality, image.modality)
         choose(self.side, image.laterality or "")
-        day = QDate(*image.date.timetuple()[:3]) if image.date else QDate.currentDate()
-        self.date = named(QDateEdit(day), "Date", "Year, month and day")
-        self.date.setDisplayFormat("yyyy-MM-dd")
-        self.undated = check_box("Not known", "Such an image keeps the place that you give it", image.date is None)
-        self.date.dateChanged.connect(lambda: self.undated.setChecked(False))
-        for name, field in (("Label", self.label), ("Kind", self.modality), ("Side", self.side)):
+        self.date = named(QLineEdit(str(image.date or "")), "Date", "Year, month and day; empty if it is not known")
+        self.date.setPlaceholderText("Not known, or as 2025-03-31")
+        self.problem = label("Give the date as year-month-day, and not in the future.", "warning")
+        self.date.textChanged.connect(self._check_date)
+        self._check_date()
+        for name, field in (("Label", self.label), ("Kind", self.modality), ("Side", self.side), ("Date", self.date)):
             self.lines.addRow(name, field)
-        self.lines.addRow("Date", row((self.date, 1), self.undated))
+        self.lines.addRow(self.problem)
         self.lines.addRow(self.buttons)
 
+    @property
+    def _day(self) -> datetime.date | None:
+        day = QDate.fromString(self.date.text().strip(), "yyyy-M-d")
+        return (
+            datetime.date(day.year(), day.month(), day.day()) if day.isValid() and day <= QDate.currentDate() else None
+        )
+
+    def _check_date(self) -> None:
+        is_good = self._day is not None or not self.date.text().strip()
+        self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(is_good)
+        self.problem.setHidden(is_good)
+
     def applied(self, image: EyeImage) -> EyeImage:
-        day = self.date.date()
         return dataclasses.replace(
             image,
             label=self.label.text().strip() or image.label,
             modality=self.modality.currentData(),
             laterality=self.side.currentData() or None,
-            date=None if self.undated.isChecked() else datetime.date(day.year(), day.month(), day.day()),
+            date=self._day,
         )
 
 

@@ -122,7 +122,8 @@ class EyePanel(QFrame):
         images, has_visits = [], len({image.date for image in eye.images}) > 1
         for index, image in enumerate(eye.images if eye is self._document.eye else ()):
             state, key = self.states.of_image(eye, index), image.link.key
-            text = f"{image.label}\n{state.word if state.is_doubtful else (has_visits and image.day) or image.modality}"
+            detail = state.word if state.is_doubtful else (has_visits and image.day) or image.modality
+            text = f"{eye.short_labels[index]}\n{detail}"
             tip = f"{image.link.name}: {image.description}. {state.reason}"
             picture = self._context.cache.thumbnails.get(key)
             images.append(Row(("image", key), text, state.mark, tip, picture, self._ticks.get(index)))

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from retinalign.eyes.links import Linkage
 from retinalign.model.eye import Eye
-from retinalign.registration.verdict import Assessment, Verdict
+from retinalign.registration.verdict import WHERE_TO_LOOK, Assessment, Verdict
 from retinalign.work import checkpoint
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.workspaces.context import Context
@@ -23,7 +23,7 @@ class State(NamedTuple):
     @classmethod
     def of(cls, assessment: Assessment, failure: str = "Not this eye?") -> "State":
         word = failure if assessment.verdict == Verdict.FAILED else assessment.title
-        return cls(str(assessment.verdict), word, assessment.reason)
+        return cls(str(assessment.verdict), word, assessment.reason.replace(WHERE_TO_LOOK, "Overlay hatches where."))
 
     @property
     def is_doubtful(self) -> bool:

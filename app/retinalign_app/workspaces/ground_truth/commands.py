@@ -79,6 +79,9 @@ class Commands(QObject):
         def show(result: Result) -> None:
             self._document.add_run(pair, result.run)
             self._context.rescue_ended.emit()
+            self._context.say(
+                f"Your alignment is now in use. {result.run.assessment.title}: {result.run.assessment.reason}"
+            )
 
         self._worker.start(lambda _: assess(canvases[0].prepared, canvases[1].prepared, pose, model=model), show)
 

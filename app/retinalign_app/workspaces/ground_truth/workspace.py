@@ -44,6 +44,7 @@ _RESCUE_STEPS = (
     "2. Do that for three or more crossings, far apart, until the vessels run on unbroken at the top right.\n\n"
     "3. Press “Use this alignment”.\n\nIf an image is too dark, use View ▸ Brightness and contrast."
 )
+_PLACES = {"reference": "left", "floating": "right"}
 _AUTO_MODEL = (
     "auto",
     "Automatic",
@@ -176,7 +177,7 @@ class GroundTruthWorkspace(Workspace):
         bar.setFixedHeight(50)
         tools = row(label("Model"), (self.model, 1), tool_button(self.toggle), tool_button(self.delete), spacing=4)
         self._landmarks_button = button(self._use_landmarks)
-        points = frame(
+        self._points = points = frame(
             column(tools, self.fit_text, self._landmarks_button, (self.table, 1), margin=10, spacing=6), "panel"
         )
         fit = splitter("annotate-fit", (self.preview, 320, 1), (points, 340, 1), vertical=True)
@@ -256,6 +257,9 @@ class GroundTruthWorkspace(Workspace):
         self._zoom_buttons.setVisible(not dragging)
         commands, is_rescue = self.commands, self.document.pair is not None and self.document.pair.id == self._rescuing
         self._left.setCurrentIndex(is_rescue)
+        self._points.setVisible(not is_rescue)
+        for (side, view), image in zip(self.views.views.items(), self.document.sides, strict=True):
+            view.caption = image.description if is_rescue and image else SIDE_NAMES[side]
         for entry in (commands.refine, commands.use):
             entry.setEnabled(ready and annotation.transform is not None)
         commands.approve_next.setEnabled(commands.use.isEnabled() and not is_rescue)
@@ -274,7 +278,7 @@ class GroundTruthWorkspace(Workspace):
             if not ready
             else _DRAG_HINT
             if dragging
-            else _next_step(annotation)
+            else _next_step(annotation, _PLACES if is_rescue else SIDE_NAMES)
         )
         if dragging:
             self.overlay.show_pair(
@@ -339,12 +343,12 @@ class GroundTruthWorkspace(Workspace):
         self._refresh()
 
 
-def _next_step(annotation: Annotation) -> str:
+def _next_step(annotation: Annotation, names: dict[str, str]) -> str:
     for side in SIDES:
         if (index := annotation.waiting(side)) is not None:
-            return f"Now click point {index + 1} in the {SIDE_NAMES[side]} image."
+            return f"Now click point {index + 1} in the {names[side]} image."
     if annotation.fit.outliers:
-        return f"Landmark {min(annotation.fit.outliers) + 1} disagrees with the rest: drag it, or switch it off."
+        return f"Landmark {min(annotation.fit.outliers) + 1} disagrees with the rest: drag it, or delete it."
     if annotation.fit.transform is None:
         return "Click a vessel crossing in either image, then the same one in the other. The wheel zooms; a drag pans."
     return "Add landmarks far apart until the overlay holds everywhere. Drag any point to correct it."

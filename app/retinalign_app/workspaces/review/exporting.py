@@ -1,5 +1,6 @@
 """What can be taken away from Review."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 
@@ -53,8 +54,13 @@ class EyeExports:
     def _export_everything(self, eye: Eye, cards: Cards) -> None:
         dialogs, inputs = self._context.dialogs, self._context.inputs
         folder = dialogs.folder("Export this eye into", "exports")
-        if folder is not None and dialogs.may_replace(eye_paths(folder, eye.images)):
+        question = "Your labels may hold names or dates. How should the exported images be named?"
+        if folder is None or (answer := dialogs.ask(question, "By number", "By my labels")) is None:
+            return
+        numbered = [dataclasses.replace(each, label=f"{at} {each.modality}") for at, each in enumerate(eye.images, 1)]
+        images = numbered if answer == "By number" else eye.images
+        if dialogs.may_replace(eye_paths(folder, images)):
             problems = [self._context.aligner.problems.get(image.link, "") for image in eye.images]
             self._context.write_in_background(
-                partial(export_eye, cards.aligned, eye.images, folder, problems=problems, overwrite=True, inputs=inputs)
+                partial(export_eye, cards.aligned, images, folder, problems=problems, overwrite=True, inputs=inputs)
             )

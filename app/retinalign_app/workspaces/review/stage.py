@@ -73,21 +73,16 @@ class Pane(ImageView):
             self._verdict.setToolTip(tooltip(state.reason))
         self.button.setVisible(content.offer is not None)
         self.button.setText(content.offer[0] if content.offer else "")
-        self._fit_caption()
+        self.caption = content.caption
+        self.update()
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        super().resizeEvent(event)
-        self._fit_caption()
+    def caption_room(self) -> int:
+        return super().caption_room() - self._verdict.width() - 4
 
     def focusInEvent(self, event: QFocusEvent) -> None:
         super().focusInEvent(event)
         if event.reason() in (Qt.FocusReason.MouseFocusReason, Qt.FocusReason.TabFocusReason):
             self.focused.emit()
-
-    def _fit_caption(self) -> None:
-        room, text = self.width() - self._verdict.sizeHint().width() - 30, self.content.caption if self.content else ""
-        self.caption = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, room)
-        self.update()
 
     def _accept(self) -> None:
         if self.content and self.content.offer:

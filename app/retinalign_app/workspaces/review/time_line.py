@@ -25,14 +25,14 @@ class TimeLine(QSlider):
         self._shares: list[float] = []
         self._names: list[str] = []
 
-    def show_visits(self, images: Sequence[EyeImage]) -> None:
+    def show_visits(self, images: Sequence[EyeImage], labels: Sequence[str]) -> None:
         """Spaced by their dates if all have one and are in that order, and else evenly."""
         days, last = [image.date.toordinal() for image in images if image.date], max(len(images) - 1, 1)
         self._shares = [index / last for index in range(len(images))]
         if len(days) == len(images) and days == sorted(days) and len(set(days)) > 1:
             by_date = [(day - days[0]) / (days[-1] - days[0]) for day in days]
             self._shares = [_EVEN_SHARE * a + (1 - _EVEN_SHARE) * b for a, b in zip(self._shares, by_date, strict=True)]
-        self._names = [image.day or image.label for image in images]
+        self._names = [image.day or text for image, text in zip(images, labels, strict=True)]
         self.setMaximum(max(len(images) - 1, 0))
         self.update()
 

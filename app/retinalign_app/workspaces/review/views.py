@@ -31,6 +31,8 @@ class View(QObject):
     name = tip = ""
     least, most = 1, MOST_IMAGES
     bar: QWidget
+    # A line under the picture.
+    note = ""
 
     @property
     def entries(self) -> MenuEntries:
@@ -130,7 +132,15 @@ class FollowUp(View):
         self.play = switch(action(self, "Pla&y the visits", self._toggle_play, "Ctrl+P", "play"))
         tip = "Switch back and forth between this visit and the first: what has changed seems to move"
         self.flicker = switch(action(self, "F&licker", self._toggle_flicker, "Ctrl+F", tip=tip))
-        self.changes = switch(action(self, "C&hanges", self.changed.emit, "Ctrl+D", tip=CHANGE_KEY))
+        self.changes = switch(
+            action(
+                self,
+                "C&hanges",
+                self.changed.emit,
+                "Ctrl+D",
+                tip="Outline what has become darker or brighter since the first visit",
+            )
+        )
         self._player, self._flickerer = QTimer(self, interval=_PLAY_MS), QTimer(self, interval=_FLICKER_MS)
         self._player.setSingleShot(True)
         self._player.timeout.connect(self._advance)
@@ -149,21 +159,29 @@ class FollowUp(View):
         return Style("visit", 0.85, phase=self._shows_baseline, hatched=True)
 
     @property
-    def state(self) -> tuple[int, bool]:
-        return self.time_line.value(), self.changes.isChecked() and self.changes.isEnabled()
+    def state(self) -> tuple[object, ...]:
+        return self.time_line.value(), self.changes.isChecked(), self.changes.isEnabled()
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         images = [eye.images[index] for index in chosen]
         with QSignalBlocker(self.time_line):
-            self.time_line.show_visits(images)
+            self.time_line.show_visits(images, [eye.short_labels[index] for index in chosen])
             if (visits := [image.link.key for image in images]) != self._visits:
                 self._visits = [*visits]
                 self.time_line.setValue(len(images) - 1)
         later = self.time_line.value()
-        # Two kinds of image differ everywhere.
-        self.changes.setEnabled(images[0].modality == images[later].modality)
-        with_change = self.state[1]
-        return lambda cards: [cards.visit(chosen[0], chosen[later], with_change=with_change)]
+        is_alike = images[0].modality == images[later].modality
+        self.changes.setEnabled(is_alike)
+        with_change, days = self.changes.isChecked() and is_alike, [image.date for image in images if image.date]
+        remarks = {
+            f"First visit: {images[0].day or eye.short_labels[chosen[0]]}": True,
+            f"since then, {CHANGE_KEY}": with_change,
+            "this is another kind of image, so no changes can be shown": not is_alike,
+            "the order is the list's, not by date: Alt+Up moves an image": len(days) < len(images)
+            or days != sorted(days),
+        }
+        self.note = " · ".join(text for text, applies in remarks.items() if applies)
+        return lambda cards: [cards.visit(chosen[0], chosen[later], is_alike=is_alike, with_change=with_change)]
 
     def as_shown(self, card: Card) -> Card:
         if self.play.isChecked() and not self._player.isActive():
@@ -210,6 +228,9 @@ class Montage(View):
     @property
     def style(self) -> Style:
         return Style("montage")
+
+    def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
+        return eye.fullest_visit(super().first_choice(eye, aligned))
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: [cards.montage(chosen)]

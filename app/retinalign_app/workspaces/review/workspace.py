@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from retinalign.display.report import DISCLAIMER
 from retinalign.errors import RetinalignError
 from retinalign.eyes.cards import Card, Cards
-from retinalign.eyes.change import CHANGE_KEY
 from retinalign.eyes.updating import in_one_frame
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage
@@ -88,9 +87,14 @@ class ReviewWorkspace(Workspace):
         self.partners.aboutToShow.connect(self._list_partners)
 
     def _lay_out(self) -> None:
-        self._bars, self._pages, self.key = QStackedWidget(), QStackedWidget(), label(CHANGE_KEY, "muted", centred=True)
+        self._bars, self._pages, self.key = (
+            QStackedWidget(),
+            QStackedWidget(),
+            label(role="muted", wrap=True, centred=True),
+        )
         for view in self.views:
             self._bars.addWidget(view.bar)
+        self._no_bar = self._bars.addWidget(QWidget())
         self._bars.setContentsMargins(14, 0, 14, 0)
         self.export_button = menu_button(
             menu(self, "Export", self.export_entries), "export", "This view, or the whole eye"
@@ -167,7 +171,6 @@ class ReviewWorkspace(Workspace):
     def _use(self, view: View) -> None:
         self.view.stop()
         self.view = view
-        self._bars.setCurrentWidget(view.bar)
         self.context.menus_changed.emit()
         self._compose()
 
@@ -209,7 +212,7 @@ class ReviewWorkspace(Workspace):
         ):
             return
         if eye is None or self._framed is None or self._framed[0].id != eye.id or not eye.images:
-            self.stage.show_message("Loading…" if eye and eye.images else "This eye has no images.")
+            self._say("Loading…" if eye and eye.images else "This eye has no images.")
         self._framing, self._cards, self._composed = eye, [], None
         self._composer.cancel()
         self._eyes.show_ticks({})
@@ -240,13 +243,12 @@ class ReviewWorkspace(Workspace):
         (eye, cards), view = subject, self.view
         chosen, candidates = sorted(self._chosen(eye, cards)), view.candidates(cards.aligned)
         self._eyes.show_ticks({index: index in chosen for index in candidates})
-        view.bar.setEnabled(len(chosen) >= view.least)
         if len(chosen) < view.least:
             self._composer.cancel()
-            self._cards, self._composed = [], None
-            self.key.hide()
-            self.stage.show_message(self._why_empty(len(candidates)))
+            self._composed = None
+            self._say(self._why_empty(len(candidates)))
             return
+        self._bars.setCurrentWidget(view.bar)
         make, wanted = view.composer(eye, chosen), (cards, view, chosen, view.state, len(self._aligner.problems))
         if wanted != self._composed:
             self._composed = wanted
@@ -267,17 +269,26 @@ class ReviewWorkspace(Workspace):
         if subject := self._subject:
             links = {subject[0].images[index].link for card in cards if card.in_frame for index in card.indices}
             self.context.annotator.note_seen(*(Pair("", *ends) for ends in itertools.combinations(links, 2)))
+            self._aligner.note_problems({subject[0].images[c.indices[0]].link: str(c.error) for c in cards if c.error})
 
     def _failed(self, error: RetinalignError) -> None:
+        self._say(f"{error} Panes shows each image, and what to do about it.")
+        self._bars.setCurrentWidget(self.view.bar)
+
+    def _say(self, text: str) -> None:
+        """In place of any picture and its controls."""
         self._cards = []
-        self.stage.show_message(str(error))
+        self.key.hide()
+        self._bars.setCurrentIndex(self._no_bar)
+        self.stage.show_message(text)
 
     def _show_cards(self) -> None:
         if (subject := self._subject) and self._cards and self._cards_view is self.view:
             self.stage.show_contents(
                 [self._content(*subject, self.view.as_shown(card)) for card in self._cards], self.view.style
             )
-            self.key.setVisible(any(card.scene and card.scene.change for card in self._cards))
+            self.key.setText(self.view.note)
+            self.key.setVisible(bool(self.view.note))
             self.overlay.modes.follow_scene()
 
     def _content(self, eye: Eye, cards: Cards, card: Card) -> Content:
@@ -297,6 +308,8 @@ class ReviewWorkspace(Workspace):
             if state.is_doubtful:
                 ends = card.indices[::-1] if doubtful is None else (doubtful, aligned.best_partner(doubtful))
                 offer = "Align by hand", partial(self._rescue, *ends)
+            if is_single and state.mark == "failed":
+                state = state._replace(reason=f"{state.reason} Right-click it in the list to move it.")
         origin = eye.id, card.in_frame, eye.images[aligned.linkage.anchor if card.in_frame else first].link.key
         return Content(card, card.with_looks(eye), card.caption(eye), state, origin, offer)
 
@@ -306,7 +319,7 @@ class ReviewWorkspace(Workspace):
 
     def _follow_selection(self) -> None:
         self.partners.menuAction().setEnabled(self._eyes.image is not None)
-        self.look_menu.controls[0].heading.setText(self._adjusted.label[:30] if self._adjusted else "")
+        self.look_menu.controls[0].heading.setText(self._adjusted.description[:60] if self._adjusted else "")
         self.look_menu.follow()
 
     def _list_partners(self) -> None:
