@@ -58,6 +58,8 @@ class ProjectActions(QObject):
         elif any(len(eye.images) > 2 for eye in project.eyes):
             self._context.workspace_wanted.emit("Review")
         self._document.reset(project, origin, saved=saved)
+        if self._context.workspace_name == "Review" and self._document.eye:
+            self._document.select(self._document.eye.id)
 
     def new(self) -> None:
         self.leave(lambda: self._document.reset(Project()))

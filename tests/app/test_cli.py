@@ -130,6 +130,15 @@ def test_missing_qt_libraries_are_named(monkeypatch, capsys):
     assert "sudo apt-get install libegl1\n" in capsys.readouterr().err
 
 
+def test_exporting_an_eye_again_leaves_no_image_of_the_earlier_frame(visits, tmp_path):
+    paths, out = visits.write(tmp_path / "in"), tmp_path / "out"
+    assert main(["eye", *map(str, paths[:2]), "--out", str(out)]) == 0
+    (own := out / "1002 OS" / "images" / "mine.tif").write_bytes(paths[0].read_bytes())
+    assert main(["eye", str(paths[1]), "--out", str(out)]) == 2
+    main(["eye", str(paths[1]), "--out", str(out), "--force"])
+    assert {path.stem for path in own.parent.glob("*.tif")} == {paths[1].stem, "mine"}
+
+
 def test_once_warm_a_start_compiles_nothing():
     script = (
         "import retinalign as ra; from retinalign.warming import warm_up\n"

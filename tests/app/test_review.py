@@ -7,9 +7,9 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
-from PySide6.QtCore import QDate, QPoint, QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QApplication, QDialog
 
 import retinalign as ra
 from driving import (
@@ -32,7 +32,7 @@ from support import distances, fogged, lattice
 from visits import LESION, NAMES
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def exported(visits, tmp_path_factory):
     """What the command line makes of the visits, and of a fourth that is too foggy to match."""
     folder = tmp_path_factory.mktemp("eye")
@@ -60,7 +60,7 @@ def click_row(window, text, x=120):
 
 
 def tick(window, name):
-    click_row(window, name.removesuffix(".png"), 18)
+    click_row(window, name[12:-4], 18)
 
 
 def in_frame(review, visits, point):
@@ -125,7 +125,7 @@ def test_panes_show_one_place_with_one_zoom_and_leave_the_unaligned_apart(window
 
 def test_a_look_follows_its_own_image_alone(window, review, visits):
     lesion = in_frame(review, visits, LESION)
-    click_row(window, NAMES[1].removesuffix(".png"))
+    click_row(window, "2025-01-13")
     review.look_menu.controls[0].inverted.click()
     settle(window)
     assert [colour_at(pane, lesion)[0] > 128 for pane in review.stage.shown[:3]] == [False, True, False]
@@ -135,9 +135,9 @@ def test_the_overlay_takes_any_two_aligned_images(window, review, visits):
     ring = in_frame(review, visits, np.add(LESION, (0, 52)))
     press(window, "Overlay")
     settle(window)
-    assert rows(window)["1002_OS_faf_fog"].data(0, Qt.ItemDataRole.CheckStateRole) is None
+    assert rows(window)["fog"].data(0, Qt.ItemDataRole.CheckStateRole) is None
     for name in NAMES[1:]:
-        if rows(window)[name.removesuffix(".png")].checkState(0) == Qt.CheckState.Unchecked:
+        if rows(window)[name[12:-4]].checkState(0) == Qt.CheckState.Unchecked:
             tick(window, name)
     (pane,), brightness = review.stage.shown, []
     assert pane.caption.endswith("9 Feb 2026")
@@ -187,13 +187,15 @@ def test_an_image_is_corrected_reordered_and_moved_and_all_is_saved(window, revi
     def labels():
         return [[image.label[-3:] for image in eye.images] for eye in window.context.document.project.eyes]
 
-    click_row(window, "1002_OS_faf_fog")
+    click_row(window, "fog")
     keys(window, "Alt+Up")
     assert labels() == [["-04", "-13", "fog", "-09"]]
     window.eyes.edits.details.trigger()
     (form,) = [each for each in window.findChildren(QDialog) if each.isVisible()]
     form.label.setText("<b>new")
-    form.date.setDate(QDate(2020, 5, 6))
+    QTest.keyClicks(form.date, "2020-5-66")
+    assert form.problem.isVisible()
+    QTest.keyClick(form.date, Qt.Key.Key_Backspace)
     QTest.keyClick(form, Qt.Key.Key_Return)
     settle(window)
     assert review.stage.shown[0].caption.endswith("6 May 2020")
@@ -201,6 +203,10 @@ def test_an_image_is_corrected_reordered_and_moved_and_all_is_saved(window, revi
     destinations.aboutToShow.emit()
     menu_entry(destinations.actions(), "A new eye").trigger()
     assert labels() == [["-04", "-13", "-09"], ["new"]]
+    window.eyes.edits.joins.aboutToShow.emit()
+    window.eyes.edits.joins.actions()[0].trigger()
+    assert labels() == [["new", "-04", "-13", "-09"]]
+    keys(window, "Ctrl+Z")
     keys(window, "Ctrl+S")
     settle(window)
     project = ra.read_project(window.context.document.path)[0]
@@ -227,7 +233,10 @@ def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, revie
     press(window, "Montage")
     settle(window)
     (pane,) = review.stage.shown
-    assert pane.caption == "Montage of 3 images · Autofluorescence"
+    assert pane.caption == "Montage of 1 · Autofluorescence · 9 Feb 2026"
+    for name in NAMES[:2]:
+        tick(window, name)
+    assert pane.caption == "Montage of 3 · Autofluorescence · 3 different visits"
     choose_file(tmp_path / "view.png")
     keys(window, "Ctrl+E")
     dialog = hiding_dialog(window)
@@ -245,6 +254,30 @@ def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, revie
     assert exported_at(lesion) == pytest.approx(colour_at(pane, lesion)[0], abs=8)
     hidden = tuple(pane.scene.images[0].to_frame(visits.truths[0].inverse(np.add(LESION, (-150, -120)))))
     assert (exported_at(hidden), colour_at(pane, hidden)[0] > 60) == (0, True)
+
+
+def test_the_whole_eye_is_exported_without_its_labels_unless_asked(window, review, choose_file, tmp_path):
+    (folder := tmp_path / "shared").mkdir()
+    choose_file(folder)
+    keys(window, "Ctrl+Shift+E")
+    dialog = hiding_dialog(window)
+    QTimer.singleShot(0, lambda: QTest.keyClick(QApplication.activeModalWidget(), Qt.Key.Key_Return))
+    press(dialog, "Export…")
+    settle(window)
+    assert (folder / "images" / "3 Autofluorescence.tif").exists()
+    assert "1002" not in "".join(path.name for path in folder.rglob("*")) + (folder / "images.csv").read_text()
+
+
+def test_a_file_that_has_gone_is_marked_and_found_again(window, exported, choose_file, tmp_path):
+    copy = shutil.copytree(exported.parent, tmp_path / "copy")
+    moved = (copy / "in" / NAMES[0]).rename(tmp_path / "elsewhere.png")
+    drop(window, copy / "out" / "eyes.retinalign")
+    settle(window)
+    assert rows(window)["2024-03-04"].text(0).endswith("Cannot be read")
+    choose_file(moved)
+    press(window, "Locate…")
+    settle(window)
+    assert (window.review.stage.shown[0].word.text(), window.review.stage.shown[0].is_linked) == ("Reliable", True)
 
 
 def test_the_sample_eye_needs_no_files(window):

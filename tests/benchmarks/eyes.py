@@ -21,6 +21,9 @@ from scipy import ndimage
 
 import retinalign as ra
 from driving import drop
+from retinalign.display.overlay import Style
+from retinalign.display.picture import Viewport
+from retinalign.eyes.cards import Cards
 from retinalign.warming import warm_up
 from retinalign_app.launch import make_application, open_main_window
 
@@ -99,6 +102,12 @@ def library(folder):
     paths, eyes = views(folder, fire_eyes()[0][0], 30, "one"), []
     six = seconds(lambda: eyes.append(ra.align_eye(paths[:6])) or eyes[-1].to_frame, 3)
     check("Six images of 2912 px, from their files to the common frame", six, "≤", 3, "s")
+
+    def on_the_screen():
+        card = Cards(eyes[-1]).montage(range(6))
+        card.scene.render(Viewport.around(card.bounds, 1400), Style("montage"))
+
+    check("Their montage on the screen", seconds(on_the_screen), "≤", 3, "s")
     check("Their montage at full resolution, with the search for text", seconds(eyes[-1].montage), "≤", 3, "s")
     seventh = seconds(lambda: eyes[-1].with_images(paths[6:7]).to_frame, 3)
     check("A seventh, as a share of the six", seventh / six, "≤", 1 / 3)

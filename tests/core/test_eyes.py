@@ -13,7 +13,7 @@ from retinalign.eyes.links import Linkage
 from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import sample_photograph, sample_visit
-from support import distances, lattice
+from support import distances, lattice, write_dicom
 from visits import LESION
 
 MIDDLE = lattice(margin=100)
@@ -60,6 +60,26 @@ def test_a_loop_shares_out_a_small_error_and_doubts_a_large_one(visits):
     assert distances(eye.mapping(2, 0), visits.between(2, 0), MIDDLE).mean() == pytest.approx(0.6, abs=0.12)
     assert eye.verdicts == ["reliable"] * 3
     assert [each.verdict for each in Linkage(3, loop(visits, 40)).assessments].count("check") == 2
+
+
+def test_a_small_third_image_does_not_vouch_for_a_tear_beyond_it(visits):
+    whole, torn = visits.pixels[0], visits.view(0, 0.9, 30)
+    torn[290:] = np.roll(torn[290:], 18, axis=1)
+    assert ra.align_eye([whole, torn, whole[10:230, 40:300]]).verdicts == ["check", "check", "reliable"]
+
+
+def test_an_image_without_a_header_does_not_hide_that_two_others_name_different_eyes(visits, tmp_path):
+    for side, pixels in zip("RL", visits.pixels[1:], strict=True):
+        write_dicom(tmp_path / f"{side}.dcm", pixels, ImageLaterality=side)
+    images = [visits.pixels[0], tmp_path / "R.dcm", tmp_path / "L.dcm"]
+    assert ra.align_eye(images).verdicts[1:] == ["check", "check"]
+
+
+def test_a_lesion_of_a_fifth_of_the_image_is_not_taken_for_lighting(visits):
+    later, (rows, columns) = visits.pixels[0].copy(), np.indices((384, 384))
+    later[np.hypot(rows - 190, columns - 200) < 97] //= 2
+    change = ra.align_eye([visits.pixels[0], later]).change(0, 1)
+    assert change.marked.mean() == pytest.approx(0.2, abs=0.03)
 
 
 def radii_in_photograph(visits, change):

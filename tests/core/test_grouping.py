@@ -40,6 +40,13 @@ def grouped(folder):
         },
         {"Smith OD": ["Smith/right/visit2.png", "Smith/right/visit10.png"], "Smith OS": ["Smith/left/visit1.png"]},
         {"p1": ["p1/2024-03-04/ir.png", "p1/20250113/cf.png"], "p2": ["p2/2024-03-04/ir.png"]},
+        {"P1 OD": ["P1_OD_001.png", "P1_OD_002.png"], "M01 OS": ["M01_OS_v1.png"], "M02 OS": ["M02_OS_v1.png"]},
+        {
+            "Clinic 1 OD": ["Clinic_OD_1_cf.png", "Clinic_OD_1_ir.png"],
+            "Clinic 2 OD": ["Clinic_OD_2_cf.png", "Clinic_OD_2_ir.png"],
+        },
+        {"Le OD": ["Le_RE_20Jul2021.png", "Le RE FFA 03.11.2023.png", "Le_RE_03-04-2020.png"]},
+        {"Ng OD": ["2020/FAF/Ng_OD.png", "2021/FAF/Ng_OD.png"], "Day OD": ["2020/FAF/Day_OD.png"]},
         {"7 OS": ["7/OS/DSC0041.png", "7/OS/scan of Tuesday.png"], "8 OS": ["8/OS/DSC0042.png"]},
     ],
 )

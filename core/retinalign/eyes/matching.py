@@ -15,8 +15,9 @@ from retinalign.eyes.change import Difference
 from retinalign.eyes.links import Ends, Linkage
 from retinalign.images.image import Laterality, Patient
 from retinalign.images.prepared import PreparedImage
+from retinalign.registration.comparison import Overlap
 from retinalign.registration.locating import Located, glance, locate_near
-from retinalign.registration.pipeline import register, run_from, spacing_scale
+from retinalign.registration.pipeline import register, run_from, short_run, spacing_scale
 from retinalign.registration.result import Result, Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Recorder, Trace
@@ -30,6 +31,7 @@ _MOST_SEARCHES = 2
 # Shares of the smaller field: the least overlap worth a link, and the least that no third image ties together.
 _LEAST_OVERLAP, _LEAST_LOOSE_OVERLAP = 0.15, 0.1
 _MOST_PARTNERS = 4
+_AMPLE_EVIDENCE = 50.0
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,8 @@ class Matcher:
         """From where the other links put it, which needs no search."""
         started, (reference, floating) = time.perf_counter(), map(self._image, ends)
         start = self.linkage.between(ends[1], ends[0])
+        if run := _short(Overlap(reference, floating, start), Settings(start=start), started):
+            return ends, run
         located = locate_near(reference, floating, start, Recorder())
         if located is None:
             return None
@@ -188,7 +192,15 @@ class Matcher:
 def _finished(
     reference: PreparedImage, floating: PreparedImage, settings: Settings, located: Located, started: float
 ) -> Run:
+    if located.drawn is None and (run := _short(Overlap(reference, floating, located.transform), settings, started)):
+        return run
     return _kept(run_from(reference, floating, settings, located, Recorder(), started))
+
+
+def _short(overlap: Overlap, settings: Settings, started: float) -> Run | None:
+    """Most pairs of an eye need no more. Any that it leaves in doubt gets the whole pipeline."""
+    run = short_run(overlap, settings, started) if overlap.evidence >= _AMPLE_EVIDENCE else None
+    return run if run and run.assessment.verdict == Verdict.RELIABLE else None
 
 
 def _kept(result: Result) -> Run:

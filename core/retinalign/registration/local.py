@@ -3,7 +3,7 @@
 The wide passes follow the vessels' orientation. The last maximises the MI of the chosen estimator, block by block.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ PASSES = (
     LocalPass(400, 28, 5, repeats=2),
     LocalPass(640, 20, 2, by_information=True),
 )
+# From a pose that is already close all over.
+SHORT_PASSES = (PASSES[1]._replace(repeats=3), *PASSES[2:])
 _LONGEST_REACH = 0.1
 _CELLS_PER_FIELD = 16
 # The field goes on for this share of the width beyond the overlap. Further out, only the affine part acts.
@@ -67,8 +69,8 @@ class LocalStage:
     A curved polynomial is never kept, because it runs away beyond the matches.
     """
 
-    def __init__(self, overlap: Overlap, estimator: Estimator) -> None:
-        self._overlap, self._estimator = overlap, estimator
+    def __init__(self, overlap: Overlap, estimator: Estimator, passes: Sequence[LocalPass] = PASSES) -> None:
+        self._overlap, self._estimator, self._passes = overlap, estimator, passes
         self._affine = conform(overlap, MODELS["affine"])
         self._flat = overlap.pose if overlap.pose.is_affine else self._affine
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
@@ -92,7 +94,7 @@ class LocalStage:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
         known: Displacements | None = None
         comparison, size = None, 0
-        for planned in PASSES:
+        for planned in self._passes:
             step = planned._replace(size=min(planned.size, self._overlap.resolution))
             step = step._replace(reach=min(step.reach, round(_LONGEST_REACH * step.size)))
             # Matches on the same grid are replaced, so that nothing counts twice.
@@ -112,7 +114,7 @@ class LocalStage:
                 movement = np.percentile(np.hypot(*(fit.predicted - before).T), 98) / comparison.pixel_size
                 if movement < _SETTLED * step.reach:
                     break
-            if planned is not PASSES[-1]:
+            if planned is not self._passes[-1]:
                 moved(pose)
         return known
 

@@ -15,7 +15,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Overlap
-from retinalign.registration.local import PASSES, LocalStage
+from retinalign.registration.local import PASSES, SHORT_PASSES, LocalStage
 from retinalign.registration.locating import Located, locate, locate_near
 from retinalign.registration.maximising import Maximiser, Maximum
 from retinalign.registration.objectives import make_objective
@@ -82,6 +82,14 @@ def run_from(
     run = _conclude(overlap, settings, maximum, model, provenance)
     run = dataclasses.replace(run, trace=recorder.trace(), seconds=time.perf_counter() - started)
     return Result(run, reference, floating)
+
+
+def short_run(overlap: Overlap, settings: Settings, started: float) -> Run:
+    """For a pose that the vessels bear out amply: only the near passes of the local stage, and the usual verdict."""
+    maximum = Maximum(overlap.pose, make_objective(overlap.reference, overlap.floating, settings, overlap.pose), 0)
+    fitted = LocalStage(overlap, maximum.objective.estimator, SHORT_PASSES).run(lambda _: None)
+    run = _conclude(fitted, settings, maximum, "affine" if fitted.pose.is_affine else LOCAL_MODEL, Provenance.SEARCH)
+    return dataclasses.replace(run, seconds=time.perf_counter() - started)
 
 
 def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model: str | None = None) -> Result:

@@ -49,7 +49,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return "Manual alignment" if self.manual else self.settings.label
+        return "Manual alignment" if self.manual else self.settings.label if self.evaluations else "Local stage only"
 
     @property
     def mm_per_reference_pixel(self) -> float | None:
