@@ -1,7 +1,9 @@
 """An eye's common frame, its change map and its montage, against simulated views whose truth is known."""
 
 import dataclasses
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -44,6 +46,17 @@ def test_one_more_image_repeats_no_registration(visits):
     assert distances(grown.mapping(3, 1), shift(30, 20), MIDDLE).max() < 0.4
 
 
+def test_an_eye_that_is_let_go_frees_its_images_at_once(visits):
+    gc.disable()
+    try:
+        eye = ra.align_eye(visits.pixels[:2])
+        image = weakref.ref(eye.canvas(0).prepared)
+        del eye
+        assert image() is None
+    finally:
+        gc.enable()
+
+
 def loop(visits, error):
     """All three links, at their truth, but one of them off by `error` px."""
     run = next(iter(visits.eye.runs.values()))
@@ -69,10 +82,10 @@ def test_a_small_third_image_does_not_vouch_for_a_tear_beyond_it(visits):
 
 
 def test_an_image_without_a_header_does_not_hide_that_two_others_name_different_eyes(visits, tmp_path):
-    for side, pixels in zip("RL", visits.pixels[1:], strict=True):
+    for side, pixels in zip("RL", (visits.pixels[0][:300, :300], visits.pixels[0][40:330, 30:320]), strict=True):
         write_dicom(tmp_path / f"{side}.dcm", pixels, ImageLaterality=side)
     images = [visits.pixels[0], tmp_path / "R.dcm", tmp_path / "L.dcm"]
-    assert ra.align_eye(images).verdicts[1:] == ["check", "check"]
+    assert ra.align_eye(images).verdicts == ["reliable", "check", "check"]
 
 
 def test_a_lesion_of_a_fifth_of_the_image_is_not_taken_for_lighting(visits):

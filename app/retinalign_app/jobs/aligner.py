@@ -8,6 +8,7 @@ from retinalign.eyes.updating import Findings, align, is_due
 from retinalign.model.eye import Eye
 from retinalign.model.image import ImageLink
 from retinalign_app.document.document import Document
+from retinalign_app.jobs.memory import return_free_memory
 from retinalign_app.jobs.worker import Complaint, Post, Worker
 
 
@@ -79,6 +80,7 @@ class Aligner(QObject):
 
     def _start(self, eye: Eye) -> None:
         def work(_: Post) -> Findings:
+            return_free_memory()
             return align(eye, self._cache.load)
 
         self._aligning = eye

@@ -88,17 +88,18 @@ class Canvas:
     @cached_property
     def picture(self) -> Picture:
         """The whole image. Its alpha marks the field of view: pass a sample to `whole_frame` or `field_only`."""
-        image, hiding, whole = self.prepared.image, self.prepared.hiding, slice(None)
+        # The picture keeps `part`, which must not hold this canvas: the cycle would keep its pixels in memory.
+        image, hiding, whole, is_shared = self.prepared.image, self.prepared.hiding, slice(None), self._is_shared
 
         def with_alpha(colours: Array, shape: tuple[int, ...], rows: slice = whole, columns: slice = whole) -> Array:
-            alpha = stretched(hiding.shown if self._is_shared else hiding.field, shape, rows, columns)
+            alpha = stretched(hiding.shown if is_shared else hiding.field, shape, rows, columns)
             pixels = rgba(colours if colours.dtype == np.uint8 else _bytes(colours), alpha)
-            if self._is_shared:
+            if is_shared:
                 pixels.view(np.uint32)[..., 0] *= alpha > 0
             return pixels
 
         def part(rows: slice = whole, columns: slice = whole) -> Array:
-            return with_alpha(image.to_levels(image.pixels[rows, columns]), self.shape, rows, columns)
+            return with_alpha(image.to_levels(image.pixels[rows, columns]), image.shape, rows, columns)
 
         if not self._full_detail:
             return Picture(with_alpha(self.prepared.colour, self.prepared.colour.shape), self.shape)

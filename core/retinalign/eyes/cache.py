@@ -1,7 +1,8 @@
-"""The images that are in memory: those used last, up to a limit."""
+"""The images that are in memory: those used last, up to a limit, and any that something still holds."""
 
 import threading
 from collections import OrderedDict, defaultdict
+from weakref import WeakValueDictionary
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import Canvas
@@ -11,11 +12,11 @@ from retinalign.images.prepared import PreparedImage
 from retinalign.model.image import ImageLink
 
 THUMBNAIL_SIZE = 72
-_MOST_BYTES = 700 * 2**20
+_MOST_BYTES = 440 * 2**20
 # A pair stays, however large it is.
 _LEAST_IMAGES = 2
 # Beside an image's own pixels, each working pixel has colours, planes and pictures.
-_BYTES_PER_WORKING_PIXEL = 36
+_BYTES_PER_WORKING_PIXEL = 24
 
 
 class ImageCache:
@@ -24,6 +25,7 @@ class ImageCache:
     def __init__(self, most_bytes: int = _MOST_BYTES) -> None:
         self._most_bytes = most_bytes
         self._canvases: OrderedDict[object, Canvas] = OrderedDict()
+        self._in_use: WeakValueDictionary[object, Canvas] = WeakValueDictionary()
         self._loading: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self._lock = threading.Lock()
         self.thumbnails: dict[object, Array] = {}
@@ -31,10 +33,11 @@ class ImageCache:
     def peek(self, link: ImageLink) -> Canvas | None:
         """Only if it is at hand."""
         with self._lock:
-            canvas = self._canvases.get(link.key)
+            canvas = self._in_use.get(link.key)
             if canvas is None or not link.matches(canvas.prepared.image.facts.sha256):
                 return None
-            self._canvases.move_to_end(link.key)
+            if link.key in self._canvases:
+                self._canvases.move_to_end(link.key)
             return canvas
 
     def load(self, link: ImageLink) -> Canvas:
@@ -58,7 +61,7 @@ class ImageCache:
     def add(self, link: ImageLink, canvas: Canvas) -> Canvas:
         self.thumbnails[link.key] = thumbnail(canvas, THUMBNAIL_SIZE)
         with self._lock:
-            self._canvases[link.key] = canvas
+            self._canvases[link.key] = self._in_use[link.key] = canvas
             self._canvases.move_to_end(link.key)
             while len(self._canvases) > _LEAST_IMAGES and sum(map(_size, self._canvases.values())) > self._most_bytes:
                 self._canvases.popitem(last=False)

@@ -13,7 +13,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.images.filters import blur_inside, shrink, stretched
-from retinalign.images.ink_network import SIDE_STEP, ink_scores
+from retinalign.images.ink_network import SHARING_WEIGHTS_FILE, SIDE_STEP, WEIGHTS_FILE, ink_scores
 from retinalign.work import spread
 
 # Top, bottom, left and right, as in a slice.
@@ -46,9 +46,10 @@ class TextRule(NamedTuple):
     beside: float = 3.0
     least_height: int = 1
     least_pixels: int = 1
+    weights_file: str = SHARING_WEIGHTS_FILE
 
 
-_FOR_MATCHING = TextRule()
+_FOR_MATCHING = TextRule(weights_file=WEIGHTS_FILE)
 # Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
 _FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, least_pixels=10)
 _FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, least_pixels=10)
@@ -82,7 +83,7 @@ def find_ink(
         top, bottom, left, right = _grown(tile, _CONTEXT, pixels.shape)
         part = np.nan_to_num(to_levels(pixels[top:bottom, left:right]))
         padding = [(0, -side % SIDE_STEP) for side in part.shape[:2]]
-        stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="reflect"))
+        stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="reflect"), rule.weights_file)
         place = strokes[top // 2 : -(-bottom // 2), left // 2 : -(-right // 2)]
         is_ink = stroke_scores > _SURE_STROKE
         place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True

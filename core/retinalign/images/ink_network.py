@@ -15,6 +15,8 @@ from retinalign.images.filters import blur
 from retinalign.work import checkpoint
 
 WEIGHTS_FILE = "ink_weights.npz"
+# The mean of those and of a copy that went on to learn slanted, translucent watermarks.
+SHARING_WEIGHTS_FILE = "text_weights.npz"
 # The sides of an input are multiples of this, because it is halved three times.
 SIDE_STEP = 8
 _CHUNK = 512
@@ -57,28 +59,29 @@ def network_input(colour: Array) -> Array:
     return planes
 
 
-def ink_scores(colour: Array) -> tuple[Array, Array]:
+def ink_scores(colour: Array, weights_file: str = WEIGHTS_FILE) -> tuple[Array, Array]:
     """The log-odds of ink at half the size, and of a line of text at a quarter of it."""
-    middle = _stage("middle", _halved(_stage("fine", network_input(colour))))
-    middle += _stage("coarse", _halved(middle)).repeat(2, axis=1).repeat(2, axis=2)
-    scores = _stage("scores", _stage("merged", middle))
+    stage = functools.partial(_stage, _weights(weights_file))
+    middle = stage("middle", _halved(stage("fine", network_input(colour))))
+    middle += stage("coarse", _halved(middle)).repeat(2, axis=1).repeat(2, axis=2)
+    scores = stage("scores", stage("merged", middle))
     height, width = scores.shape[1:]
     return scores[:4].reshape(2, 2, height, width).transpose(2, 0, 3, 1).reshape(2 * height, 2 * width), scores[4]
 
 
 @functools.cache
-def _weights() -> dict[str, Array]:
-    with (resources.files(__package__) / WEIGHTS_FILE).open("rb") as stream:
+def _weights(file: str) -> dict[str, Array]:
+    with (resources.files(__package__) / file).open("rb") as stream:
         return {name: values.astype(np.float32) for name, values in np.load(stream).items()}
 
 
-def _stage(name: str, planes: Array) -> Array:
+def _stage(weights: dict[str, Array], name: str, planes: Array) -> Array:
     """With a border of zeros, a plane is convolved as one long row."""
     border = max(layer.dilation for layer in LAYERS[name])
     planes = np.pad(planes, ((0, 0), (border, border), (border, border)))
     for index, layer in enumerate(LAYERS[name]):
         checkpoint()
-        taps, biases = (_weights()[f"{name}.{index}.{part}"] for part in ("taps", "biases"))
+        taps, biases = (weights[f"{name}.{index}.{part}"] for part in ("taps", "biases"))
         sources, planes = planes.reshape(layer.inputs, -1), np.empty((layer.outputs, *planes.shape[1:]), np.float32)
         floor = np.float32(-np.inf if name == "scores" else 0)
         _convolve(sources, taps, biases, layer.dilation, planes.shape[2], floor, planes.reshape(layer.outputs, -1))

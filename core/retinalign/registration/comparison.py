@@ -83,7 +83,8 @@ class Overlap:
     @cached_property
     def comparisons(self) -> list["Comparison"]:
         """On each of the grids from which the evidence is taken."""
-        return spread(lambda size: Comparison(self, size, ALL_EDGES), _EVIDENCE_GRIDS)
+        twin = copy.copy(self)  # a cycle with this overlap would keep both images in memory
+        return spread(lambda size: Comparison(twin, size, ALL_EDGES), _EVIDENCE_GRIDS)
 
     @property
     def evidence(self) -> float:
