@@ -23,7 +23,7 @@ analysis = Analysis(
     pathex=sources,
     datas=[
         (str(root / "core/retinalign/__init__.pyi"), "retinalign"),
-        (str(root / "core/retinalign/images/ink_weights.npz"), "retinalign/images"),
+        (str(root / "core/retinalign/images/*_weights.npz"), "retinalign/images"),
         (str(root / "resources/retinalign_resources"), "retinalign_resources"),
         *collect_data_files("skimage", includes=["data/retina.jpg", "__init__.pyi"]),
         *copy_metadata("pydicom"),

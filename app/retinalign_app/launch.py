@@ -1,5 +1,6 @@
 """Starting the application: its log, its theme, its window, and compiling the kernels behind it."""
 
+import builtins
 import contextlib
 import gc
 import logging
@@ -43,6 +44,8 @@ def make_application() -> QApplication:
     for name in ("retinalign", "retinalign_app"):
         logging.getLogger(name).setLevel(logging.INFO)
     silence_decoders()
+    # PySide inspects every module that is imported, for a feature that we do not use. That can break pydantic's import.
+    builtins.__import__ = vars(builtins).get("__orig_import__", builtins.__import__)
     _log.info("Retinalign %s started on %s with Python %s", __version__, sys.platform, sys.version.split()[0])
     # Jobs hand the interpreter back and forth with the window's thread; the default wait of 5 ms starves both.
     sys.setswitchinterval(0.0004)

@@ -1,10 +1,13 @@
 import threading
+from unittest import mock
 
 import pytest
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from driving import drop, settle
+from retinalign.registration.pipeline import register
+from retinalign.registration.result import Result
 from retinalign_app.jobs.worker import THREAD_NAME
 from retinalign_app.theme import apply_theme
 from retinalign_app.window import MainWindow
@@ -41,11 +44,33 @@ def window(new_window):
     return new_window()
 
 
+@pytest.fixture(scope="session")
+def known_runs():
+    return {}
+
+
 @pytest.fixture
-def registered(window, files):
-    drop(window, *files)
-    settle(window)
-    return window
+def drop_pair(window, known_runs):
+    """Drops a pair and waits for its result. Files that an earlier test has registered get that run again."""
+
+    def remembering(*pair, **options):
+        key = tuple(image.image.facts.sha256 for image in pair)
+        if key not in known_runs:
+            known_runs[key] = register(*pair, **options).run
+        return Result(known_runs[key], *pair)
+
+    def open_pair(*paths):
+        with mock.patch("retinalign_app.workspaces.register.workspace.register", remembering):
+            drop(window, *paths)
+            settle(window)
+        return window
+
+    return open_pair
+
+
+@pytest.fixture
+def registered(drop_pair, files):
+    return drop_pair(*files)
 
 
 @pytest.fixture

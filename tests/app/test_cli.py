@@ -7,6 +7,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 
+import retinalign as ra
 from retinalign.registration.choices import CHOICES
 from retinalign_app.cli import main
 from retinalign_app.commands import register, window
@@ -130,13 +131,24 @@ def test_missing_qt_libraries_are_named(monkeypatch, capsys):
     assert "sudo apt-get install libegl1\n" in capsys.readouterr().err
 
 
-def test_exporting_an_eye_again_leaves_no_image_of_the_earlier_frame(visits, tmp_path):
+def test_an_eye_is_written_in_one_frame_under_its_labels_and_nothing_stale_stays(visits, tmp_path):
     paths, out = visits.write(tmp_path / "in"), tmp_path / "out"
     assert main(["eye", *map(str, paths[:2]), "--out", str(out)]) == 0
+    first, second = (
+        iio.imread(out / "1002 OS" / "images" / f"{path.stem}.tif")[130:210, 130:280] for path in paths[:2]
+    )
+    assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.9
+    assert len(ra.read_project(out / "eyes.retinalign")[0].eyes[0].runs) == 1
     (own := out / "1002 OS" / "images" / "mine.tif").write_bytes(paths[0].read_bytes())
     assert main(["eye", str(paths[1]), "--out", str(out)]) == 2
     main(["eye", str(paths[1]), "--out", str(out), "--force"])
     assert {path.stem for path in own.parent.glob("*.tif")} == {paths[1].stem, "mine"}
+
+
+def test_qt_does_not_pry_into_modules_that_are_imported_later(tmp_path):
+    (tmp_path / "lazy.py").write_text("def __getattr__(name):\n    raise ImportError(name)\n")
+    script = "from retinalign_app.launch import make_application; application = make_application(); import lazy"
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 0
 
 
 def test_once_warm_a_start_compiles_nothing():

@@ -12,11 +12,9 @@ CLEAR, FOGGY = (90, 150), (360, 150)
 
 
 @pytest.fixture
-def half_foggy(window, files, wobbly, tmp_path):
+def half_foggy(drop_pair, files, wobbly, tmp_path):
     (tmp_path / "slo.vol").write_bytes(vol_bytes(fogged(wobbly.slo.pixels, slice(190, None)), (0.02, 0.02)))
-    drop(window, files[0], tmp_path / "slo.vol")
-    settle(window)
-    return window
+    return drop_pair(files[0], tmp_path / "slo.vol")
 
 
 def patch(window, point):

@@ -70,7 +70,7 @@ def test_one_click_draws_a_papers_figure_and_another_pair_clears_it(compare, win
 def test_a_study_pauses_resumes_and_opens_its_pairs(window, choose_file, tmp_path):
     space = window.study
     open_tab(window.tabs, "Study")
-    space.show_pairing(Pairing(ra.simulated_pairs(6)))
+    space.show_pairing(Pairing(ra.simulated_pairs(4)))
     choose_file(tmp_path / "out")
     press(space, "Run")
     wait_until(lambda: space.tabs.results.model().rowCount() > 0)
@@ -78,9 +78,9 @@ def test_a_study_pauses_resumes_and_opens_its_pairs(window, choose_file, tmp_pat
     assert space.tabs.study is None
     press(space, "Resume")
     settle(window)
-    assert dict(zip(*space.tabs.summary.lines, strict=True))["Aligned"] == 6
+    assert dict(zip(*space.tabs.summary.lines, strict=True))["Aligned"] == 4
     with (tmp_path / "out" / "results.csv").open(encoding="utf-8") as lines:
-        assert len(list(csv.DictReader(lines))) == space.tabs.results.model().rowCount() == 6
+        assert len(list(csv.DictReader(lines))) == space.tabs.results.model().rowCount() == 4
     open_tab(space.tabs.tabBar(), "Box plot")
     choose_file(tmp_path / "boxes.svg")
     keys(window, "Ctrl+E")

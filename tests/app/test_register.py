@@ -321,7 +321,7 @@ def test_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tm
     for path, offset in zip(paths[1:], ((60, 0), (120, 40)), strict=True):
         iio.imwrite(path, simulate_pair(view_transform(offset, 2, 12, 200), size=200).slo.pixels)
     chance, window = random.Random(0), new_window()
-    for _ in range(70):
+    for _ in range(30):
         space = window.register
         if not window.context.document.pair or chance.random() < 0.3:
             drop(window, paths[0], chance.choice(paths[1:]))

@@ -1,12 +1,11 @@
 """The Review workspace and the list of eyes, through clicks and keys."""
 
-import csv
+import dataclasses
 import shutil
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
-import tifffile
 from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog
@@ -27,24 +26,30 @@ from driving import (
     settle,
     wait_until,
 )
-from retinalign_app.cli import main
+from retinalign.eyes.grouping import group_files
+from retinalign.model.eye import Pair
+from retinalign.model.project import Project
+from retinalign.registration.verdict import Verdict
 from support import distances, fogged, lattice
 from visits import LESION, NAMES
 
 
-@pytest.fixture(scope="session")
-def exported(visits, tmp_path_factory):
-    """What the command line makes of the visits, and of a fourth that is too foggy to match."""
-    folder = tmp_path_factory.mktemp("eye")
-    visits.write(folder / "in")
-    iio.imwrite(folder / "in" / "1002_OS_faf_fog.png", fogged(visits.pixels[1], slice(None)) // 2)
-    assert main(["eye", str(folder / "in"), "--out", str(folder / "out")]) == 3
-    return folder / "out"
+@pytest.fixture
+def project_file(visits, tmp_path):
+    """The visits, aligned, and a fourth image that is too foggy to match."""
+    paths = [*visits.write(tmp_path / "in"), tmp_path / "in" / "1002_OS_faf_fog.png"]
+    iio.imwrite(paths[3], fogged(visits.pixels[1], slice(None)) // 2)
+    (eye,), some = group_files(paths)[0], next(iter(visits.eye.runs.values()))
+    failure = dataclasses.replace(some, assessment=dataclasses.replace(some.assessment, verdict=Verdict.FAILED))
+    runs = visits.eye.runs | {(0, 3): failure}
+    pairs = (Pair(str(ends), *(eye.images[end].link for end in ends), (run,)) for ends, run in runs.items())
+    ra.write_project(tmp_path / "eye.retinalign", Project((dataclasses.replace(eye, pairs=tuple(pairs)),)))
+    return tmp_path / "eye.retinalign"
 
 
 @pytest.fixture
-def review(window, exported, tmp_path):
-    drop(window, shutil.copytree(exported.parent, tmp_path / "copy") / "out" / "eyes.retinalign")
+def review(window, project_file):
+    drop(window, project_file)
     settle(window)
     return window.review
 
@@ -67,15 +72,6 @@ def in_frame(review, visits, point):
     """Where a point of the sample photograph is."""
     first = next(pane.scene.images[0] for pane in review.stage.shown)
     return tuple(first.to_frame(visits.truths[0].inverse(point)))
-
-
-def test_the_command_line_writes_each_image_in_the_frame_under_its_label(exported):
-    lines = list(csv.DictReader((exported / "1002 OS" / "images.csv").open(encoding="utf-8-sig")))
-    assert [line["verdict"] for line in lines] == ["reliable"] * 3 + ["failed"]
-    paths = sorted((exported / "1002 OS" / "images").glob("*.tif"))
-    assert [path.stem for path in paths] == [name.removesuffix(".png") for name in NAMES]
-    first, second = (tifffile.imread(path)[130:210, 130:280].ravel() for path in paths[:2])
-    assert np.corrcoef(first, second)[0, 1] > 0.9
 
 
 def test_a_dropped_folder_becomes_eyes_with_the_doubtful_first_and_undoes_as_one(window, visits, tmp_path):
@@ -203,6 +199,7 @@ def test_an_image_is_corrected_reordered_and_moved_and_all_is_saved(window, revi
     destinations.aboutToShow.emit()
     menu_entry(destinations.actions(), "A new eye").trigger()
     assert labels() == [["-04", "-13", "-09"], ["new"]]
+    window.context.aligner.pause()
     window.eyes.edits.joins.aboutToShow.emit()
     window.eyes.edits.joins.actions()[0].trigger()
     assert labels() == [["new", "-04", "-13", "-09"]]
@@ -268,10 +265,9 @@ def test_the_whole_eye_is_exported_without_its_labels_unless_asked(window, revie
     assert "1002" not in "".join(path.name for path in folder.rglob("*")) + (folder / "images.csv").read_text()
 
 
-def test_a_file_that_has_gone_is_marked_and_found_again(window, exported, choose_file, tmp_path):
-    copy = shutil.copytree(exported.parent, tmp_path / "copy")
-    moved = (copy / "in" / NAMES[0]).rename(tmp_path / "elsewhere.png")
-    drop(window, copy / "out" / "eyes.retinalign")
+def test_a_file_that_has_gone_is_marked_and_found_again(window, project_file, choose_file, tmp_path):
+    moved = (tmp_path / "in" / NAMES[0]).rename(tmp_path / "elsewhere.png")
+    drop(window, project_file)
     settle(window)
     assert rows(window)["2024-03-04"].text(0).endswith("Cannot be read")
     choose_file(moved)

@@ -43,10 +43,10 @@ def montage_tones(images: Sequence[Placed]) -> list[Sheet]:
 
 
 def tone_like(image: Placed, model: Placed) -> Sheet:
-    """One gain in each colour that gives an image the other's brightness. A lesion is too small to sway it."""
+    """One gain for all colours that gives an image the other's brightness. A lesion is too small to sway it."""
     view = Viewport.around(bounds_of([image, model]), _SIZE)
     (own, inside), (wanted, also) = (_log_colours(each, view) for each in (image, model))
-    gain = np.median((wanted - own)[inside & also], axis=0) if (inside & also).any() else np.zeros(3)
+    gain = np.median((wanted - own)[inside & also][:, :2].mean(axis=1)) if (inside & also).any() else 0.0
     return _sheet(np.broadcast_to(gain, own.shape), np.full(inside.shape, 255), view)
 
 

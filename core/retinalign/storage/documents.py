@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,22 +13,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _NUMBER_LIST = re.compile(rb"\[\n[-+\d.e,\s]+\]")
-_IMPORTING = threading.Lock()
-
-
-@functools.cache
-def _pydantic() -> Any:
-    """Its modules import each other, and two threads that start on them at once can meet half-made ones."""
-    with _IMPORTING:
-        import pydantic
-
-        pydantic.TypeAdapter(list[int])
-    return pydantic
 
 
 @functools.cache
 def _adapter(kind: Any) -> Any:
-    pydantic = _pydantic()
+    import pydantic
+
     # Inside a list, plain dataclasses take the adapter's configuration.
     config = pydantic.ConfigDict(allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64")
     return pydantic.TypeAdapter(list[kind], config=config)
@@ -46,7 +35,8 @@ def to_json(stored: object, *, readable: bool = False) -> bytes:
 
 def read_document(kind: type[T], name: str, data: bytes, convert: Callable[[T], R]) -> R:
     """Parse a file of any version whose "format" is that of `kind`, and make the program's values from it."""
-    pydantic = _pydantic()
+    import pydantic
+
     format_name, newest = cast(Any, kind).format, cast(Any, kind).version
     noun = format_name.removeprefix("retinalign-")
     try:

@@ -23,7 +23,9 @@ class State(NamedTuple):
     @classmethod
     def of(cls, assessment: Assessment, failure: str = "Not this eye?") -> "State":
         word = failure if assessment.verdict == Verdict.FAILED else assessment.title
-        return cls(str(assessment.verdict), word, assessment.reason.replace(WHERE_TO_LOOK, "Overlay hatches where."))
+        return cls(
+            str(assessment.verdict), word, assessment.reason.replace(WHERE_TO_LOOK, "Overlay shows where, by hatching.")
+        )
 
     @property
     def is_doubtful(self) -> bool:

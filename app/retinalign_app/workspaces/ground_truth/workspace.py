@@ -41,7 +41,7 @@ _DRAG_KEYS = (
 )
 _RESCUE_STEPS = (
     "1. Click a vessel crossing in one image, then the same one in the other.\n\n"
-    "2. Do that for three or more crossings, far apart, until the vessels run on unbroken at the top right.\n\n"
+    "2. Do that for three or more crossings, far apart, until the vessels run on unbroken on the right.\n\n"
     "3. Press “Use this alignment”.\n\nIf an image is too dark, use View ▸ Brightness and contrast."
 )
 _PLACES = {"reference": "left", "floating": "right"}

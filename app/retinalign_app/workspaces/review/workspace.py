@@ -38,6 +38,9 @@ from retinalign_app.workspaces.review.exporting import EyeExports
 from retinalign_app.workspaces.review.stage import Content, Stage
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
+_MOVE_IT = "Right-click it in the list to move it."
+_NOT_CONFIRMED = "These two are placed through other images. They share too few matching vessels to confirm it."
+
 
 class ReviewWorkspace(Workspace):
     name, works_on_pairs = "Review", False
@@ -308,8 +311,8 @@ class ReviewWorkspace(Workspace):
             if state.is_doubtful:
                 ends = card.indices[::-1] if doubtful is None else (doubtful, aligned.best_partner(doubtful))
                 offer = "Align by hand", partial(self._rescue, *ends)
-            if is_single and state.mark == "failed":
-                state = state._replace(reason=f"{state.reason} Right-click it in the list to move it.")
+            if state.mark == "failed":
+                state = state._replace(reason=f"{state.reason} {_MOVE_IT}" if is_single else _NOT_CONFIRMED)
         origin = eye.id, card.in_frame, eye.images[aligned.linkage.anchor if card.in_frame else first].link.key
         return Content(card, card.with_looks(eye), card.caption(eye), state, origin, offer)
 
