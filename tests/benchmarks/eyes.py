@@ -15,6 +15,7 @@ from window import dragging_rate, peak_memory, run_until, settle, watching_for_s
 
 import numpy as np
 import PIL.Image
+from clinic_hazards import WRONG_SHARE, hazards
 from datasets import data_folder
 from reporting import check, describe_machine, finish, note, seconds
 from scipy import ndimage
@@ -58,6 +59,16 @@ def accuracy():
     check("All of those: median", np.median(errors), "≤", 1.6, "px")
     note(f"Reliable, of {len(verdicts)} views", verdicts.count("reliable"))
     check(f"Strangers that failed, of {len(strangers)}", strangers.count("failed"), "≥", len(strangers))
+
+
+def under_hazards():
+    """An eye's pairs take shorter paths than a registration, which must not cost a verdict its truth."""
+    shares, count = [], 0
+    for hazard in (each for each in hazards(1, graphics_per_pair=1) if each.points is not None):
+        eye, count = ra.align_eye([hazard.reference, hazard.floating]), count + 1
+        shares += [hazard.error_share(eye.mapping(1, 0))] if eye.verdicts[1] == "reliable" else []
+    wrong = sum(share > WRONG_SHARE for share in shares)
+    check(f"Hazards: wrong, of the {len(shares)} of {count} that are reliable", wrong, "≤", 0)
 
 
 def changes():
@@ -149,7 +160,7 @@ def in_the_window(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("window", "accuracy", "changes", "library"))
+    parser.add_argument("--only", choices=("window", "accuracy", "hazards", "changes", "library"))
     only = parser.parse_args().only
     describe_machine("PySide6-Essentials")
     warm_up()
@@ -157,6 +168,7 @@ if __name__ == "__main__":
         parts = {
             "window": lambda: in_the_window(Path(clinic)),  # first, so that the peak of memory is its own
             "accuracy": accuracy,
+            "hazards": under_hazards,
             "changes": changes,
             "library": lambda: library(Path(single)),
         }
