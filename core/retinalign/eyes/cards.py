@@ -98,6 +98,7 @@ class Cards:
             placed = self.aligned.placed(index)
         except InputError as error:
             return Card((index,), (index,), assessment, in_frame=False, error=error)
+        _ = placed.canvas.picture  # here, where the images take turns on the cores
         card = self._card((index,), Scene((placed,)), assessment)
         if placed.to_frame is not None:
             return card

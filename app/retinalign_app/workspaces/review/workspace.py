@@ -146,8 +146,13 @@ class ReviewWorkspace(Workspace):
     def showEvent(self, event: QShowEvent) -> None:
         if self.document.eye is not None and not event.spontaneous():
             self.document.select(self.document.eye.id)  # so that the other workspaces let go of their pair
-        self._aligner.set_wanted(True)
         self._follow()
+        if self._subject or not (self.document.eye and self.document.eye.images):
+            self._align()
+
+    def _align(self) -> None:
+        """Not before the first images are ready for the screen, since it takes every core."""
+        self._aligner.set_wanted(self.isVisible())
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.view.stop()
@@ -250,6 +255,7 @@ class ReviewWorkspace(Workspace):
             self._composer.cancel()
             self._composed = None
             self._say(self._why_empty(len(candidates)))
+            self._align()
             return
         self._bars.setCurrentWidget(view.bar)
         make, wanted = view.composer(eye, chosen), (cards, view, chosen, view.state, len(self._aligner.problems))
@@ -268,6 +274,7 @@ class ReviewWorkspace(Workspace):
     def _take(self, view: View, cards: list[Card]) -> None:
         self._cards, self._cards_view = cards, view
         self._show_cards()
+        self._align()
         self._eyes.refresh_soon()  # for the thumbnails
         if subject := self._subject:
             links = {subject[0].images[index].link for card in cards if card.in_frame for index in card.indices}
@@ -277,6 +284,7 @@ class ReviewWorkspace(Workspace):
     def _failed(self, error: RetinalignError) -> None:
         self._say(f"{error} Panes shows each image, and what to do about it.")
         self._bars.setCurrentWidget(self.view.bar)
+        self._align()
 
     def _say(self, text: str) -> None:
         """In place of any picture and its controls."""
