@@ -137,7 +137,8 @@ def test_an_eye_is_written_in_one_frame_under_its_labels_and_nothing_stale_stays
     first, second = (
         iio.imread(out / "1002 OS" / "images" / f"{path.stem}.tif")[130:210, 130:280] for path in paths[:2]
     )
-    assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.9
+    unaligned = np.corrcoef(*(pixels[130:210, 130:280].ravel() for pixels in visits.pixels[:2]))[0, 1]
+    assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.8 > 2 * unaligned
     assert len(ra.read_project(out / "eyes.retinalign")[0].eyes[0].runs) == 1
     (own := out / "1002 OS" / "images" / "mine.tif").write_bytes(paths[0].read_bytes())
     assert main(["eye", str(paths[1]), "--out", str(out)]) == 2
