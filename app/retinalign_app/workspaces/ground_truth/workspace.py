@@ -22,6 +22,7 @@ from retinalign_app.widgets.controls import (
     row,
     scrolling,
     splitter,
+    switch,
     tool_button,
 )
 from retinalign_app.widgets.overlay_view import OverlayView
@@ -98,21 +99,18 @@ class GroundTruthWorkspace(Workspace):
     def _make_actions(self) -> None:
         editor, group = self.editor, QActionGroup(self)
 
-        def switch(text: str, tip: str, checked: bool, keys: str | None = None, picture: str = "") -> QAction:
-            made = action(self, text, self._switched, keys, picture, tip)
-            made.setCheckable(True)
-            made.setChecked(checked)
-            return made
+        def option(text: str, tip: str, checked: bool, keys: str | None = None, picture: str = "") -> QAction:
+            return switch(action(self, text, self._switched, keys, picture, tip), checked)
 
         self.by_landmarks = group.addAction(
-            switch("&Landmarks", "Click matching points in the two images", True, "Ctrl+K", "landmarks")
+            option("&Landmarks", "Click matching points in the two images", True, "Ctrl+K", "landmarks")
         )
         self.by_dragging = group.addAction(
-            switch("&Drag", "Move, turn and scale the SLO over the fundus", False, "Ctrl+D", "drag")
+            option("&Drag", "Move, turn and scale the SLO over the fundus", False, "Ctrl+D", "drag")
         )
-        self._link = switch("Lin&k the views", "Zoom, pan and point in both images together, once there is a fit", True)
-        self._magnify = switch("&Magnifier", "Show a close-up of the place under the pointer", True)
-        self.show_automatic = switch(
+        self._link = option("Lin&k the views", "Zoom, pan and point in both images together, once there is a fit", True)
+        self._magnify = option("&Magnifier", "Show a close-up of the place under the pointer", True)
+        self.show_automatic = option(
             "Show the &automatic result", "In the small overlay. The annotation records that you saw it", False
         )
         self.from_automatic = action(
