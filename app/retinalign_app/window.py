@@ -180,6 +180,7 @@ class MainWindow(QMainWindow):
     def _switch(self, index: int) -> None:
         self._rescued_from = self.register.name
         self.eyes.show_pairs(self.workspace.works_on_pairs)
+        self.context.show_hint("")
         self._pages.setCurrentIndex(index)
         self.navigator.refresh()
         self.context.workspace_name = self.workspace.name

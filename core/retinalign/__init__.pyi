@@ -9,6 +9,7 @@ from .images.hiding import Corrections as Corrections
 from .images.image import Image as Image
 from .images.loading import load_image as load_image
 from .images.region import Region as Region
+from .images.scans import Scan as Scan
 from .images.simulation import sample_pair as sample_pair
 from .registration.pipeline import assess as assess
 from .registration.pipeline import register as register

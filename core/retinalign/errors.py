@@ -11,6 +11,10 @@ class Withheld(UserWarning):
     """Something was left out of an export, because it may name a patient."""
 
 
+class Incomplete(UserWarning):
+    """An image opened, but some of its OCT scans did not."""
+
+
 class InputError(RetinalignError, ValueError):
     """A file or an array cannot be used."""
 

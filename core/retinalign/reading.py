@@ -1,6 +1,8 @@
 """Reading a file that a user named."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from retinalign.errors import InputError
@@ -10,15 +12,34 @@ PathLike = str | os.PathLike[str]
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """A whole file, or an error that names it and the cause."""
-    try:
+    if file_size(path) > limit:
+        raise InputError(f"{path.name} is over the limit of {limit // 2**20:,} MB.")
+    with _explained(path):
+        return path.read_bytes()
+
+
+def read_part(path: Path, offset: int, size: int) -> bytes:
+    with _explained(path), path.open("rb") as stream:
+        stream.seek(offset)
+        if len(part := stream.read(size)) < size:
+            raise InputError(f"{path.name} is cut short; export or copy it again.")
+        return part
+
+
+def file_size(path: Path) -> int:
+    """Never 0."""
+    with _explained(path):
         if path.is_dir():
             raise InputError(f"{path.name} is a folder, not a file.")
-        size = path.stat().st_size
-        if size > limit:
-            raise InputError(f"{path.name} is over the limit of {limit // 2**20:,} MB.")
-        if size == 0:
+        if not (size := path.stat().st_size):
             raise InputError(f"{path.name} is empty.")
-        return path.read_bytes()
+        return size
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise InputError(f"{path.name} was not found in {path.absolute().parent}.") from None
     except OSError as error:

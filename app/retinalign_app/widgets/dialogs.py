@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QInputDialog, QMessageBox, QWidget
 
 from retinalign.images.loading import IMAGE_SUFFIXES
 from retinalign.storage.tables import TABLE_SUFFIXES
@@ -14,6 +14,7 @@ from retinalign_app.document.preferences import Preferences
 
 IMAGE_FILTER = f"Images ({' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
 PICTURE_FILTERS = ("PNG (*.png)", "TIFF (*.tif *.tiff)", "JPEG (*.jpg *.jpeg)")
+ANIMATION_FILTERS = ("GIF (*.gif)", "WebP, in full colour (*.webp)", "Animated PNG (*.png)")
 TABLE_PATTERNS = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
 
 
@@ -24,6 +25,21 @@ class Destination:
     path: Path
     replace: bool
     kind: int
+
+
+class Form(QDialog):
+    """Labelled lines, to which the maker adds `buttons` last."""
+
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(380)
+        self.lines, kinds = QFormLayout(self), QDialogButtonBox.StandardButton
+        self.lines.setSpacing(10)
+        self.buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
+        self.buttons.accepted.connect(self.accept)
+        self.buttons.rejected.connect(self.reject)
 
 
 class Dialogs:

@@ -80,7 +80,7 @@ class HidingDialog(QDialog):
         self.views, self.tools, doubts = [], [], []
         for name, canvas, look, corrections in images:
             view = ImageView(f"What is hidden of the {name}", complain)
-            view.tool = tool = HidingTool(view, canvas, corrections, self._edited)
+            view.tools.append(tool := HidingTool(view, canvas, corrections, self._edited))
             view.setCursor(Qt.CursorShape.CrossCursor)
             view.show_scene(Scene((Placed(canvas, look=look),)))
             self.views.append(view)

@@ -18,8 +18,9 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QWidget
 
+from retinalign.arrays import Array
 from retinalign.display.footer import scale_bar
-from retinalign.display.layers import Layer
+from retinalign.display.layers import ColourScale
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.geometry.mapping import Point
@@ -53,6 +54,12 @@ class Tool:
     def click(self, point: Point) -> None:
         """A press and release in one place, which `grab` did not take."""
 
+    def ask(self, point: Point) -> None:
+        """A click with the right button."""
+
+    def readout(self, point: Point) -> str:
+        return ""
+
     def key(self, event: QKeyEvent) -> bool:
         return False
 
@@ -75,7 +82,8 @@ class ImageView(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.scene: Scene | None = None
         self.look = Style()
-        self.tool = Tool()
+        # The first that wants a drag or a key gets it.
+        self.tools: list[Tool] = []
         self.placeholder = self.caption = ""
         self.mm_per_pixel: float | None = None
         self.centre, self.zoom = QPointF(), 1.0
@@ -87,7 +95,8 @@ class ImageView(QWidget):
         self._frame: _Frame | None = None
         self._pressed: QPointF | None = None
         self._last = QPointF()
-        self._held_by_tool = self._travelled = False
+        self._holder: Tool | None = None
+        self._travelled = False
         self.renderer = Worker(self, complain, finish_each=True)
 
     def show_scene(self, scene: Scene | None, look: Style | None = None, *, same_frame: bool = False) -> None:
@@ -133,8 +142,10 @@ class ImageView(QWidget):
 
     @property
     def readout(self) -> str:
-        """The expected error under the pointer."""
-        return self.scene.error_text(self.pointer) if self.scene and self.pointer else ""
+        """What the layers and the error map say of the place under the pointer, or under another view's."""
+        if self.scene is None or (point := self.pointer or self.linked_pointer) is None:
+            return ""
+        return " · ".join(filter(None, (*(tool.readout(point) for tool in self.tools), self.scene.error_text(point))))
 
     @property
     def pane(self) -> QRectF:
@@ -146,6 +157,11 @@ class ImageView(QWidget):
 
     def to_view(self, point: Point) -> QPointF:
         return (QPointF(*point) - self.centre) * self.zoom + self.pane.center()
+
+    def to_pixels(self, points: Array) -> Array:
+        """Like `to_view`, for many."""
+        places: Array = (points - self.centre.toTuple()) * self.zoom + self.pane.center().toTuple()
+        return places
 
     def box_of(self, region: Region) -> QRectF:
         return QRectF(self.to_view((region.left, region.top)), self.to_view((region.right, region.bottom)))
@@ -190,17 +206,17 @@ class ImageView(QWidget):
             self.centre, self.zoom = self._extent.center(), self._fitting_zoom()
         viewport = self.viewport(0.5 if self.draft else None)
 
-        def render(_: Post) -> tuple[_Frame, Layer | None]:
+        def render(_: Post) -> tuple[_Frame, list[ColourScale]]:
             image = to_image(scene.render(viewport, look))
             image.reinterpretAsFormat(QImage.Format.Format_RGBX8888)
-            return (image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes), scene.legend(look)
+            return (image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes), scene.legends(look)
 
         if self.isVisible():
             self.renderer.start(render, self._show_frame)
 
-    def _show_frame(self, drawn: tuple[_Frame, Layer | None]) -> None:
-        self._frame, legend = drawn
-        self.legend_found.emit(legend)
+    def _show_frame(self, drawn: tuple[_Frame, list[ColourScale]]) -> None:
+        self._frame, legends = drawn
+        self.legend_found.emit(legends[-1] if legends else None)
         self.update()
         self.frame_shown.emit()
 
@@ -220,6 +236,7 @@ class ImageView(QWidget):
                 text = painter.fontMetrics().elidedText(self.caption, Qt.TextElideMode.ElideMiddle, self.caption_room())
                 draw_tag(painter, QPointF(8, 8), text)
             if readout := self.readout:
+                readout = painter.fontMetrics().elidedText(readout, Qt.TextElideMode.ElideLeft, self.width() - 30)
                 width = painter.fontMetrics().horizontalAdvance(readout)
                 draw_tag(
                     painter,
@@ -238,9 +255,13 @@ class ImageView(QWidget):
         target.moveCenter(self.to_view((viewport.x, viewport.y)))
         painter.drawImage(target, image, QRectF(min(index, panes - 1) * width, 0, width, image.height()))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        self.tool.paint(painter)
+        for tool in self.tools:
+            tool.paint(painter)
         if (point := self.linked_pointer or (self.pointer if self._panes > 1 else None)) is not None:
-            draw_sights(painter, self.to_view(point))
+            self.paint_sights(painter, point)
+
+    def paint_sights(self, painter: QPainter, point: Point) -> None:
+        draw_sights(painter, self.to_view(point))
 
     def _paint_scale_bar(self, painter: QPainter) -> None:
         if self.mm_per_pixel and self._frame:
@@ -255,13 +276,14 @@ class ImageView(QWidget):
         if self.scene is not None and self._pressed is None:
             self._pressed = self._last = event.position()
             is_left, self._travelled = event.button() == Qt.MouseButton.LeftButton, False
-            self._held_by_tool = is_left and self.tool.grab(self.to_scene(event.position()), event.modifiers())
+            point = self.to_scene(event.position())
+            self._holder = next((each for each in self.tools if is_left and each.grab(point, event.modifiers())), None)
             self.update()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         position = event.position()
-        if self._pressed is not None and self._held_by_tool:
-            self.tool.drag(self.to_scene(position))
+        if self._pressed is not None and self._holder:
+            self._holder.drag(self.to_scene(position))
         elif self._pressed is not None and (
             self._travelled or (position - self._pressed).manhattanLength() > _CLICK_SLOP
         ):
@@ -271,10 +293,11 @@ class ImageView(QWidget):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed, self._pressed = self._pressed, None
-        if pressed is not None and self._held_by_tool:
-            self.tool.drop(self.to_scene(event.position()))
-        elif pressed is not None and not self._travelled and event.button() == Qt.MouseButton.LeftButton:
-            self.tool.click(self.to_scene(pressed))
+        if pressed is not None and self._holder:
+            self._holder.drop(self.to_scene(event.position()))
+        elif pressed is not None and not self._travelled:
+            for tool in self.tools:
+                (tool.click if event.button() == Qt.MouseButton.LeftButton else tool.ask)(self.to_scene(pressed))
         self.update()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -282,7 +305,7 @@ class ImageView(QWidget):
             self.zoom_by(1.25 ** (event.angleDelta().y() / 120), self.to_scene(event.position()))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if self.scene is None or self.tool.key(event):
+        if self.scene is None or any(tool.key(event) for tool in self.tools):
             return
         if (arrow := ARROWS.get(Qt.Key(event.key()))) is not None:
             self._navigate(self.centre + QPointF(*arrow) * (40 / self.zoom), self.zoom)

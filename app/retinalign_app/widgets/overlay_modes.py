@@ -5,7 +5,6 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QActionGroup
 
-from retinalign.display.layers import Layer
 from retinalign.display.overlay import MODES, Style
 from retinalign.geometry.mapping import Point
 from retinalign_app.widgets.controls import action, label, menu, slider, switch, tooltip
@@ -41,7 +40,7 @@ class OverlayModes(QObject):
         self.amount.setMaximumWidth(240)
         self.amount.valueChanged.connect(self._set_amount)
         view.hovered.connect(self._follow_pointer)
-        view.legend_found.connect(self._show_legend)
+        view.legend_found.connect(self.scale.show_scale)
 
     @property
     def style(self) -> Style:
@@ -70,9 +69,6 @@ class OverlayModes(QObject):
             self._flicker.start()
         else:
             self._flicker.stop()
-
-    def _show_legend(self, layer: Layer | None) -> None:
-        self.scale.show_scale(*((layer.colours, layer.limits, layer.unit) if layer else (None,)))
 
     def _set_amount(self, value: int) -> None:
         self._amounts[self.mode] = value

@@ -1,6 +1,7 @@
 """Two images under a pose, with the controls for how they are combined."""
 
-import dataclasses
+from collections.abc import Sequence
+from weakref import WeakSet
 
 from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QMenu, QWidget
@@ -27,7 +28,8 @@ class OverlayView(QWidget):
         super().__init__()
         self.view = ImageView("Overlay", complain)
         self.modes = modes = OverlayModes(self.view)
-        self._layer: Layer | None = None
+        self._layers: tuple[tuple[Layer, Mapping], ...] = ()
+        self._seen: WeakSet[Layer] = WeakSet()
         self.look_menu = LookMenu(self, document, [*SIDE_NAMES.values()], lambda: document.sides)
         self.look_menu.changed.connect(self._show_looks)
         self._zoom_actions = zoom_actions(self, lambda: self.view)
@@ -54,10 +56,12 @@ class OverlayView(QWidget):
             self._buttons = frame(row(*buttons, self._layer_button, None, spacing=1))
             self._buttons.setMinimumWidth(1)
             bar_column = column(row(self._list, (self._buttons, 100), None, spacing=0), second, margin=6, spacing=2)
-            self.setLayout(column((self.view, 1), frame(bar_column, "panel"), spacing=0))
+            self.area = row((self.view, 1), spacing=0)
+            self.setLayout(column((self.area, 1), frame(bar_column, "panel"), spacing=0))
         modes.mode_changed.connect(self._follow_mode)
         modes.restyled.connect(lambda: self.view.show_scene(self.view.scene, modes.style))
-        self.show_layer(None)
+        self.show_layers(())
+        modes.set_mode("blend")
 
     @property
     def menu_entries(self) -> list[QAction | QMenu | None]:
@@ -75,8 +79,8 @@ class OverlayView(QWidget):
     ) -> None:
         old, (under, over) = self.view.scene, self.look_menu.looks
         images = [reference and Placed(reference, None, under), reference and floating and Placed(floating, pose, over)]
-        scene = Scene(tuple(filter(None, images)), self._layer, survey, cache=old.cache if old else {})
-        if old is None or (old.images, old.layer, old.survey) != (scene.images, scene.layer, scene.survey):
+        scene = Scene(tuple(filter(None, images)), self._layers, survey, cache=old.cache if old else {})
+        if old is None or (old.images, old.layers, old.survey) != (scene.images, scene.layers, scene.survey):
             self.view.show_scene(scene if reference else None)
             self.modes.follow_scene()
 
@@ -88,13 +92,16 @@ class OverlayView(QWidget):
         if frame_both:
             self.view.set_bounds(pose and scene.bounds(pose))
 
-    def show_layer(self, layer: Layer | None) -> None:
-        self._layer = layer
-        self.modes.actions["layer"].setEnabled(layer is not None)
-        self._layer_button.setVisible(layer is not None)
-        if self.view.scene is not None:
-            self.view.scene = dataclasses.replace(self.view.scene, layer=layer)
-        self.modes.set_mode("layer" if layer else "blend" if self.modes.mode == "layer" else self.modes.mode)
+    def show_layers(self, layers: Sequence[tuple[Layer, Mapping]]) -> None:
+        """One that is new comes into view."""
+        is_new, self._layers = any(layer not in self._seen for layer, _ in layers), tuple(layers)
+        self._seen.update(layer for layer, _ in layers)
+        self.modes.actions["layer"].setEnabled(bool(layers))
+        self._layer_button.setVisible(bool(layers))
+        if (scene := self.view.scene) is not None and scene.with_layers(layers) is not scene:
+            self.view.show_scene(scene.with_layers(layers))
+        if is_new or (self.modes.mode == "layer" and not layers):
+            self.modes.set_mode("layer" if is_new else "blend")
 
     def _follow_mode(self, name: str) -> None:
         choose(self._list, name)

@@ -5,6 +5,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QAbstractItemView, QWidget
 
 from retinalign.arrays import Array
+from retinalign.display.layers import ColourScale
 from retinalign_app.theme import colour
 
 CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
@@ -83,9 +84,10 @@ class ColourBar(QWidget):
         self._strip: QImage | None = None
         self._ends = ("", "")
 
-    def show_scale(self, colours: Array | None, limits: tuple[float, float] = (0, 1), unit: str = "") -> None:
-        self._strip = None if colours is None else to_image(colours[None])
-        self._ends = f"{limits[0]:.4g}", f"{limits[1]:.4g} {unit}".strip()
+    def show_scale(self, scale: ColourScale | None) -> None:
+        self._strip = to_image(scale.colours[None]) if scale else None
+        if scale:
+            self._ends = f"{scale.limits[0]:.4g}", f"{scale.limits[1]:.4g} {scale.unit}".strip()
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -112,10 +112,17 @@ class CurvePlot(_Plot):
         ):
             if each.kind == "dots":
                 item.setData(each.x, each.y, pen=pg.mkPen(COLOURS["faint"]), connect="finite")
+            elif each.kind == "joined dots":
+                stroke = series_pen(index, 2)
+                item.setData(
+                    each.x, each.y, pen=stroke, symbol="o", symbolSize=7, symbolBrush=stroke.color(), antialias=True
+                )
             else:
                 stroke = pg.mkPen(COLOURS["accent"]) if each.kind == "steps" else series_pen(index)
                 steps = "right" if each.kind == "steps" else None
                 item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
+        if panel and panel.from_zero:
+            self.axes.setYRange(0, max(each.y.max() for each in series))
         tag = {"anchors": [(0, 0.5), (1, 0.5)], "fill": COLOURS["panel"] + "d0"}
         lines = self._pool(self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts=tag))
         for index, (line, rule) in enumerate(zip(lines, rules, strict=False)):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QWidget
 
 from retinalign.display.figures import Figure
 from retinalign.eyes.cache import ImageCache
@@ -19,12 +19,13 @@ from retinalign_app.document.annotator import Annotator
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import Preferences
 from retinalign_app.jobs.aligner import Aligner
+from retinalign_app.jobs.attachments import Attachments
 from retinalign_app.jobs.memory import return_free_memory
 from retinalign_app.jobs.opener import Opener
 from retinalign_app.jobs.pair_images import SIDE_NAMES, PairImages
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.activity import Activity
-from retinalign_app.widgets.controls import switch
+from retinalign_app.widgets.controls import label, switch
 from retinalign_app.widgets.dialogs import IMAGE_FILTER, Destination, Dialogs
 from retinalign_app.widgets.notice import Notice
 from retinalign_app.workspaces.sharing import Sharing
@@ -62,6 +63,13 @@ class Context(QObject):
         self.watch("Loading…", self.pair_images.loader, cancellable=False)
         self.sharing = Sharing(window, self.document, self.cache, self.complain)
         self.watch("Looking for text…", self.sharing.finder)
+        self.attachments = Attachments(self.document, self.cache, self.complain)
+        self.watch("Loading layers and scans…", self.attachments.loader, cancellable=False)
+        self.watch("Loading the layer…", self.attachments.adder)
+        self.hint = label(role="muted")
+        self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.hint.setIndent(8)
+        window.statusBar().addWidget(self.hint, 1)
         self.workspace_name = ""
 
     def note_result_seen(self) -> None:
@@ -85,6 +93,10 @@ class Context(QObject):
         """Make an action the switch of a panel, which stays as it was left."""
         entry.toggled.connect(lambda on: self.preferences.store(name, "shown" if on else "hidden"))
         return switch(entry, self.preferences.text(name, "shown" if shown else "hidden") == "shown")
+
+    def show_hint(self, text: str) -> None:
+        """It stays until another replaces it."""
+        self.hint.setText(text)
 
     def say(self, text: str) -> None:
         self._window.statusBar().showMessage(text, 8000)

@@ -6,7 +6,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
-from retinalign.display.layers import Layer, colour_table, coloured
+from retinalign.display.layers import ColourScale, colour_table
 from retinalign.display.picture import Picture
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
@@ -25,7 +25,8 @@ _MARK_STRIDE = 2
 class ErrorPictures:
     """`unverified` is opaque where the overlap is not verified."""
 
-    layer: Layer
+    radii: Picture
+    scale: ColourScale
     unverified: Picture
 
 
@@ -38,14 +39,12 @@ def error_pictures(
     shared[shared] = reference.covers(pose(points[shared]))
     radii = np.full(len(points), np.nan)
     radii[shared] = survey.errors(points[shared])
-    radii, table = radii.reshape(shape), colour_table(_COLOUR_MAP)
+    radii, table, full = radii.reshape(shape), colour_table(_COLOUR_MAP), floating.image.shape
     factor, unit = (1000 * mm_per_pixel, "µm") if mm_per_pixel else (1, "px")
     most = float(f"{factor * survey.errors.limit:.2g}")
-    layer = Layer(
-        Picture(coloured(factor * radii, table, (0, most)), floating.image.shape), table, (0, most), f"{unit} or more"
-    )
+    scale = ColourScale(table, (0, most), f"{unit} or more")
     unverified = rgba(np.zeros(shape, np.uint8), (radii > survey.errors.verified_within) * np.uint8(255))
-    return ErrorPictures(layer, Picture(unverified, floating.image.shape))
+    return ErrorPictures(Picture(scale.colour_of(factor * radii), full), scale, Picture(unverified, full))
 
 
 def agreement_picture(survey: Survey, floating_shape: tuple[int, int]) -> Picture:

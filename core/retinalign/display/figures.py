@@ -20,7 +20,7 @@ class Series:
     label: str
     x: Array
     y: Array
-    kind: Literal["line", "dots", "bars", "steps"] = "line"
+    kind: Literal["line", "dots", "joined dots", "bars", "steps"] = "line"
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Curves:
     y_label: str
     series: tuple[Series, ...]
     rules: tuple[Rule, ...] = ()
+    from_zero: bool = False
 
     def rows(self) -> Iterator[Row]:
         for series in self.series:

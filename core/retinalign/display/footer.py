@@ -1,11 +1,12 @@
 """The band under an exported picture: its verdict, its scale bar and its colour bar."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.display.layers import Layer
+from retinalign.display.layers import ColourScale
 from retinalign.registration.verdict import Assessment
 
 VERDICT_MARKS = {"reliable": "✔", "check": "⚠", "failed": "✖", "error": "∅"}
@@ -48,18 +49,18 @@ def with_caption(picture: Array, text: str, *, below: bool = False) -> Array:
     return np.vstack([np.asarray(band), picture][:: -1 if below else 1])
 
 
-def with_colour_bar(picture: Array, layer: Layer | None) -> Array:
+def with_colour_bars(picture: Array, scales: Iterable[ColourScale]) -> Array:
     import PIL.Image
 
-    if layer is None or layer.colours is None:
-        return picture
-    width = picture.shape[1]
-    band, draw, font = _band(width, "black")
-    strip = PIL.Image.fromarray(layer.colours[None]).resize((max(1, width // 2), band.height // 3))
-    band.paste(strip, (width // 4, band.height // 3))
-    draw.text((0.24 * width, band.height / 2), f"{layer.limits[0]:.4g}", "white", font, "rm")
-    draw.text((0.76 * width, band.height / 2), f"{layer.limits[1]:.4g} {layer.unit}", "white", font, "lm")
-    return np.vstack([picture, np.asarray(band)])
+    width, bands = picture.shape[1], []
+    for scale in scales:
+        band, draw, font = _band(width, "black")
+        strip = PIL.Image.fromarray(scale.colours[None]).resize((max(1, width // 2), band.height // 3))
+        band.paste(strip, (width // 4, band.height // 3))
+        draw.text((0.24 * width, band.height / 2), f"{scale.limits[0]:.4g}", "white", font, "rm")
+        draw.text((0.76 * width, band.height / 2), f"{scale.limits[1]:.4g} {scale.unit}", "white", font, "lm")
+        bands.append(np.asarray(band))
+    return np.vstack([picture, *bands]) if bands else picture
 
 
 def _band(width: int, colour: str) -> tuple[Any, Any, Any]:

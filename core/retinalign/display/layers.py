@@ -1,7 +1,7 @@
-"""Coloured layers over the SLO's frame."""
+"""Values over an image's frame: maps, masks, and points that each have a value."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,19 +9,57 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
 from retinalign.display.figures import HeatMap
 from retinalign.display.picture import Picture
+from retinalign.display.sketch import Dot, Sketch, Stroke, Tag, joined
+from retinalign.geometry.matrices import apply_matrix, resize_matrix
+from retinalign.geometry.shapes import contours_of
 from retinalign.images.image import usual_range
 
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
+MOST_LABELS = 32
+_LABEL_COLOURS = ("#ff8fd0", "#7dffb0", "#ffb060", "#b0a0ff", "#f0f070", "#70e0ff")
+_MASK_ALPHA = 90
+# An outline with more points, as of a whole vessel tree, would slow the window. Such a mask is only tinted.
+_MOST_OUTLINE_POINTS = 12_000
+_MOST_LABELLED_POINTS, _SAMPLES_PER_REGION = 300, 400
+
+
+@dataclass(frozen=True, eq=False)
+class ColourScale:
+    colours: Array
+    limits: tuple[float, float]
+    unit: str
+
+    def colour_of(self, values: Array) -> Array:
+        """RGBA; NaN is transparent."""
+        shares = (np.nan_to_num(values) - self.limits[0]) / ((self.limits[1] - self.limits[0]) or 1)
+        return rgba(self.colours[np.clip(shares * 255, 0, 255).astype(np.uint8)], np.isfinite(values) * np.uint8(255))
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A map ready to draw. `colours` and `limits` make its colour bar; a segmentation or a coloured map has none."""
+    """Over an image of this `shape`. A map has `values` on a grid of any size, and a mask has `labels`, with 0 for
+    none. `regions` has for each label its area in the image's pixels, and points that sample it from the top down.
+    `spots` are x, y and a value.
+    """
 
-    picture: Picture
-    colours: Array | None
-    limits: tuple[float, float]
-    unit: str
+    shape: tuple[int, int]
+    picture: Picture | None = None
+    scale: ColourScale | None = None
+    sketch: Sketch = ()
+    values: Array | None = None
+    labels: Array | None = None
+    regions: dict[int, tuple[float, Array]] = field(default_factory=dict)
+    spots: Array | None = None
+    spot_texts: tuple[str, ...] = field(default=(), repr=False)
+
+    def values_at(self, points: Array) -> Array:
+        """Of a map or a mask, at its nearest cell; NaN beyond it."""
+        grid, found = self.labels if self.values is None else self.values, np.full(len(points), np.nan)
+        if grid is not None:
+            cells = np.floor(apply_matrix(resize_matrix(self.shape, grid.shape), points) + 0.5)
+            inside = ((cells >= 0) & (cells < grid.shape[::-1])).all(axis=1)
+            found[inside] = grid[tuple(cells[inside].astype(int).T[::-1])]
+        return found
 
 
 @functools.cache
@@ -32,40 +70,48 @@ def colour_table(name: str) -> Array:
     return np.asarray(matplotlib.colormaps[name](np.linspace(0, 1, 256), bytes=True))[:, :3]
 
 
-def coloured(values: Array, table: Array, limits: tuple[float, float]) -> Array:
-    """RGBA by a colour table; NaN is transparent."""
-    shares = (np.nan_to_num(values) - limits[0]) / ((limits[1] - limits[0]) or 1)
-    return rgba(table[np.clip(shares * 255, 0, 255).astype(np.uint8)], np.isfinite(values) * np.uint8(255))
-
-
 def heat_pixels(panel: HeatMap) -> Array:
-    return coloured(panel.values, colour_table(panel.colour_map), panel.levels)
+    return ColourScale(colour_table(panel.colour_map), panel.levels, "").colour_of(panel.values)
 
 
-def make_layer(
-    values: Array,
-    floating_shape: tuple[int, int],
-    *,
-    shown: Array | None = None,
-    labels: bool = False,
-    colour_map: str = "viridis",
-    unit: str = "",
-) -> Layer:
-    """A topography map, or with `labels` a segmentation whose 0 is background, over the SLO's whole frame.
-
-    It is transparent where `shown` is false.
-    """
-    limits, shown = usual_range(values), np.ones(values.shape[:2], bool) if shown is None else shown
+def map_layer(values: Array, shape: tuple[int, int], colour_map: str = "viridis", unit: str = "") -> Layer:
+    """NaN is missing. A picture in colour is shown as it is, and has no values."""
+    limits = usual_range(values)
     if values.ndim == 3:
         colours = (np.clip(np.nan_to_num(values) / limits[1], 0, 1) * 255).round().astype(np.uint8)
-        picture = rgba(colours, (shown & values.any(axis=2) if labels else shown) * np.uint8(255))
-        return Layer(Picture(picture, floating_shape, smooth=not labels), None, limits, unit)
-    if labels:
-        index = np.unique(np.nan_to_num(values), return_inverse=True)[1]
-        picture = rgba(
-            colour_table("hsv")[(index * 97 + 20) % 256], (shown & (np.nan_to_num(values) != 0)) * np.uint8(255)
-        )
-        return Layer(Picture(picture, floating_shape, smooth=False), None, limits, unit)
-    table = colour_table(colour_map)
-    values = np.where(shown, values.astype(float), np.nan)
-    return Layer(Picture(coloured(values, table, limits), floating_shape), table, limits, unit)
+        return Layer(shape, Picture(rgba(colours, np.isfinite(values[..., 0]) * np.uint8(255)), shape))
+    # What lies outside the usual range is a code for "missing", and would spoil every mean.
+    values = np.where((values >= limits[0]) & (values <= limits[1]), values, np.nan)
+    scale = ColourScale(colour_table(colour_map), limits, unit)
+    return Layer(shape, Picture(scale.colour_of(values), shape), scale, values=values)
+
+
+def mask_layer(labels: Array, shape: tuple[int, int]) -> Layer:
+    """`labels` are whole numbers, with 0 for the background."""
+    to_image, tint, strokes = resize_matrix(labels.shape, shape), np.zeros((*labels.shape, 4), np.uint8), []
+    regions = {}
+    for index, label in enumerate(np.unique(labels[labels != 0]).tolist()):
+        colour, inside = label_colour(index), labels == label
+        tint[inside] = *bytes.fromhex(colour[1:]), _MASK_ALPHA
+        cells = np.argwhere(inside)[:, ::-1]
+        some = cells[np.linspace(0, len(cells) - 1, _SAMPLES_PER_REGION).astype(int)]
+        regions[label] = float(len(cells) * np.linalg.det(to_image)), apply_matrix(to_image, some)
+        rings = [np.vstack([ring, ring[0]]) for ring in contours_of(inside.astype(np.float32), 0.5)]
+        strokes.append(Stroke(apply_matrix(to_image, joined(rings)), colour, 1.2))
+    is_light = sum(len(stroke.points) for stroke in strokes) <= _MOST_OUTLINE_POINTS
+    return Layer(
+        shape, Picture(tint, shape, smooth=False), sketch=tuple(strokes) * is_light, labels=labels, regions=regions
+    )
+
+
+def label_colour(index: int) -> str:
+    return _LABEL_COLOURS[index % len(_LABEL_COLOURS)]
+
+
+def points_layer(spots: Array, texts: list[str], shape: tuple[int, int], colour_map: str, unit: str) -> Layer:
+    scale = ColourScale(colour_table(colour_map), (float(spots[:, 2].min()), float(spots[:, 2].max())), unit)
+    colours = np.array([f"#{bytes(each[:3]).hex()}" for each in scale.colour_of(spots[None, :, 2])[0]])
+    dots = [Dot(spots[colours == colour, :2], str(colour), 5) for colour in np.unique(colours)]
+    tags = [Tag(spot[None, :2], text, side="below", needed=False) for spot, text in zip(spots, texts, strict=True)]
+    sketch: Sketch = (*dots, *(tags if len(tags) <= _MOST_LABELLED_POINTS else ()))
+    return Layer(shape, scale=scale, sketch=sketch, spots=spots, spot_texts=tuple(texts))

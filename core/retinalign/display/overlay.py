@@ -1,9 +1,9 @@
 """The overlay modes. The window, exports and reports all draw through `Scene.render`."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar, cast
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.display.canvas import OPAQUE, Canvas, Look, field_only, whole_frame
 from retinalign.display.errors import ErrorPictures, agreement_picture, describe_place, error_pictures
-from retinalign.display.footer import with_colour_bar, with_verdict
-from retinalign.display.layers import Layer
+from retinalign.display.footer import with_colour_bars, with_verdict
+from retinalign.display.layers import ColourScale, Layer
 from retinalign.display.picture import Picture, Viewport, blend, mix, packed, unpacked
 from retinalign.display.placed import Bounds, Placed, Sheet
+from retinalign.display.sketch import Sketch, moved, with_sketch
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
@@ -34,7 +35,8 @@ _LONGEST_EXPORT = 16_000
 class Style:
     """`amount` is the mode's one slider, 0 to 1. `pointer` is in shares of the view. `phase` flips while flickering.
 
-    `hatched` marks, in any mode, where a surveyed pose is not verified.
+    `hatched` marks, in any mode, where a surveyed pose is not verified. `layer_opacity` shows the layers in any mode.
+    An export draws lines and text as if the picture were `screen_width` pixels wide.
     """
 
     mode: str = "blend"
@@ -42,6 +44,12 @@ class Style:
     pointer: tuple[float, float] = (0.5, 0.5)
     phase: bool = False
     hatched: bool = False
+    layer_opacity: float = 0.0
+    screen_width: float = 800
+
+    @property
+    def shows_layers(self) -> bool:
+        return self.mode == "layer" or self.layer_opacity > 0
 
     @property
     def panes(self) -> int:
@@ -52,15 +60,16 @@ class Style:
 class Scene:
     """Images placed in one frame. The overlay modes show the first two: the reference, and the floating image.
 
-    `layer` lies on the floating image, and `survey` is of those two as they are placed; a mode that needs one makes
-    it otherwise. `change` lies on the frame. `cache` keeps the last view of each picture, so that a slider only mixes
-    again; pass it on to the next scene.
+    Each of `layers` comes with its mapping to the frame. `survey` is of the first two images as they are placed; a mode
+    that needs one makes it otherwise. `change` lies on the frame, and so does `sketch`, which only exports draw.
+    `cache` keeps the last view of each picture, so that a slider only mixes again; pass it on to the next scene.
     """
 
     images: tuple[Placed, ...]
-    layer: Layer | None = None
+    layers: tuple[tuple[Layer, Mapping], ...] = ()
     survey: Survey | None = None
     change: Sheet | None = None
+    sketch: Sketch = ()
     cache: dict[str, tuple[object, object]] = field(default_factory=dict)
 
     @classmethod
@@ -86,6 +95,9 @@ class Scene:
         images = (dataclasses.replace(image, look=look) for image, look in zip(self.images, looks, strict=False))
         return self if (changed := tuple(images)) == self.images else dataclasses.replace(self, images=changed)
 
+    def with_layers(self, layers: Iterable[tuple[Layer, Mapping]]) -> "Scene":
+        return self if (given := tuple(layers)) == self.layers else dataclasses.replace(self, layers=given)
+
     @property
     def mm_per_pixel(self) -> float | None:
         fundus, slo = (canvas.prepared.image.facts for canvas in (self.reference, self.floating or self.reference))
@@ -99,11 +111,11 @@ class Scene:
         images = self.reference.prepared, self.floating.prepared
         return describe_place(*images, self.pose, self.survey, self.mm_per_pixel, (x, y))
 
-    def legend(self, style: Style) -> Layer | None:
-        """The layer whose colour bar explains a mode. Quick once the mode has been drawn."""
+    def legends(self, style: Style) -> list[ColourScale]:
+        """The colour bars that explain a view. Quick once it has been drawn."""
         if style.mode == "error" and self.floating is not None and self.pose is not None:
-            return _Drawing(self, Viewport.whole((1, 1)), style).errors.layer
-        return self.layer if style.mode == "layer" else None
+            return [_Drawing(self, Viewport.whole((1, 1)), style).errors.scale]
+        return [each.scale for each, _ in self.layers if each.scale and style.shows_layers]
 
     def bounds(self, trusted: Mapping | None) -> Bounds:
         """Of both images under a pose, or without one of the reference alone."""
@@ -129,14 +141,15 @@ class Scene:
             longest = longest or min(max(whole.width, whole.height), _LONGEST_EXPORT)
             viewport = Viewport.around(self.bounds(trusted), longest)
             viewport = dataclasses.replace(viewport, width=viewport.width * style.panes)
-        picture = with_colour_bar(scene.render_rgb(viewport, style), scene.legend(style))
+        picture = with_colour_bars(scene.render_rgb(viewport, style), scene.legends(style))
         mm = self.mm_per_column(trusted)
         return with_verdict(picture, assessment, mm and mm * viewport.step, self.hides_retina)
 
     def mm_per_column(self, trusted: Mapping | None) -> float | None:
-        """The width of a reference pixel, which a level scale bar needs."""
+        """The width of a reference pixel, for a scale bar. None if the reference is too wide to have one scale."""
         fundus, slo = (canvas.prepared.image for canvas in (self.reference, self.floating or self.reference))
-        return fundus.spacing_mm[0] if fundus.spacing_mm else reference_spacing(fundus.facts, slo.facts, trusted)
+        mm = fundus.spacing_mm[0] if fundus.spacing_mm else reference_spacing(fundus.facts, slo.facts, trusted)
+        return None if mm is None or fundus.facts.is_wide_at(fundus.spacing_mm or (mm, mm)) else mm
 
     def render(self, viewport: Viewport, style: Style) -> Array:
         """The view as (H, W, 4) bytes. Its alpha is 0 outside the images, where its colour is black."""
@@ -147,6 +160,7 @@ class Scene:
         if style.mode in MODES and self.pose is None:
             return unpacked(drawing.reference(whole_frame))
         frame = _EYE_MODES[style.mode](drawing) if style.mode in _EYE_MODES else MODES[style.mode].draw(drawing)
+        frame = drawing.under_layers(frame, style.layer_opacity) if style.panes == 1 else frame
         is_hatched = style.mode == "error" or (style.hatched and self.survey is not None and style.panes == 1)
         return unpacked(drawing.hatched(frame) if is_hatched else frame)
 
@@ -167,7 +181,11 @@ class Scene:
         # In bands, since a mode holds several frames at once. The first goes alone, and makes what all of them share.
         fill(0)
         spread(fill, range(_BAND_ROWS, view.height, _BAND_ROWS))
-        return whole
+        if not self.sketch:
+            return whole
+        pane = dataclasses.replace(view, width=view.width // style.panes)
+        sketch, parts = moved(self.sketch, pane.from_image), np.array_split(whole, style.panes, axis=1)
+        return np.hstack([with_sketch(part, sketch, pane.width / style.screen_width) for part in parts])
 
 
 def thumbnail(canvas: Canvas, longest: int) -> Array:
@@ -213,6 +231,13 @@ class _Drawing:
     def slo(self) -> Array:
         image = self.scene.images[1]
         return self.remembered("over", (image, self.viewport), lambda: image.shown(self.viewport))
+
+    def under_layers(self, frame: Array, opacity: float) -> Array:
+        for index, (layer, mapping) in enumerate(self.scene.layers):
+            if opacity and layer.picture is not None:
+                sample = partial(layer.picture.sample, self.viewport, mapping.inverse)
+                frame = mix(frame, self.remembered(f"layer {index}", (layer, mapping, self.viewport), sample), opacity)
+        return frame
 
     def toned(self, images: Sequence[Placed]) -> Array:
         """Blended by their tones."""
@@ -321,13 +346,8 @@ def _agreement(drawing: _Drawing) -> Array:
 
 
 def _error(drawing: _Drawing) -> Array:
-    colours = drawing.sampled("marks", drawing.errors.layer.picture)
+    colours = drawing.sampled("marks", drawing.errors.radii)
     return mix(mix(drawing.fundus, drawing.slo, 0.5), colours, drawing.style.amount)
-
-
-def _layer(drawing: _Drawing) -> Array:
-    layer = drawing.scene.layer
-    return drawing.fundus if layer is None else mix(drawing.fundus, drawing.moved(layer.picture), drawing.style.amount)
 
 
 def _visit(drawing: _Drawing) -> Array:
@@ -391,6 +411,9 @@ MODES = {
     ),
     "error": Mode("Error", "How far off the alignment may be. Hatched: not verified.", "Opacity", _error),
     "layer": Mode(
-        "Layer", "A topography map or a segmentation of the SLO, carried onto the fundus.", "Opacity", _layer
+        "Layer",
+        "The maps, masks and points of either image, on the fundus.",
+        "Opacity",
+        lambda d: d.under_layers(d.fundus, d.style.amount),
     ),
 }

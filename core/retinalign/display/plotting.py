@@ -30,10 +30,13 @@ _COMMON = {
     "axes.spines.right": False,
     "legend.fontsize": 8,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType, which journals ask for and readers can search
     "svg.fonttype": "none",
     "svg.hashsalt": "retinalign",
     "text.parse_math": False,  # a user's label with dollar signs stays text
 }
+# For the scripts that matplotlib's own font lacks.
+_FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Arial Unicode MS")
 _DARK = {
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), _DARK_SURFACE),
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _DARK_TEXT),
@@ -49,8 +52,11 @@ def sheet(inches: tuple[float, float], *, dark: bool = False) -> Iterator[Any]:
     with _lock:
         import matplotlib
         import matplotlib.figure
+        import matplotlib.font_manager
 
-        style: Any = _COMMON | (_DARK if dark else {})
+        installed = set(matplotlib.font_manager.get_font_names())
+        fonts = {"font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]}
+        style: Any = _COMMON | fonts | (_DARK if dark else {})
         with matplotlib.rc_context(style):
             yield matplotlib.figure.Figure(inches, layout="constrained")
 
@@ -86,7 +92,7 @@ def draw_figure(
             axes.set_title(panel.title)
             match panel:
                 case Curves():
-                    _curves(axes, panel)
+                    draw_curves(axes, panel)
                 case HeatMap():
                     scales[axes] = (_relief if relief else _heat_map)(axes, panel), panel.value_label
                 case Boxes():
@@ -121,7 +127,7 @@ def _colour_bars(scales: dict[Any, tuple[Any, str]]) -> None:
         group[0].figure.colorbar(shown, ax=group, label=label, shrink=0.85)
 
 
-def _curves(axes: Any, panel: Curves) -> None:
+def draw_curves(axes: Any, panel: Curves) -> None:
     for index, series in enumerate(panel.series):
         turn, place = divmod(index, len(SERIES_COLOURS))
         look = {"color": SERIES_COLOURS[place], "label": "" if panel.y_label.startswith(series.label) else series.label}
@@ -129,12 +135,16 @@ def _curves(axes: Any, panel: Curves) -> None:
             axes.fill_between(series.x, series.y, step="mid", linewidth=0, **look)
         elif series.kind == "dots":
             axes.plot(series.x, series.y, ".", markersize=2.5, **look)
+        elif series.kind == "joined dots":
+            axes.plot(series.x, series.y, "o-", markersize=5, linewidth=1.4, **look)
         else:
             steps = "steps-post" if series.kind == "steps" else "default"
             axes.plot(series.x, series.y, LINE_STYLES[turn % len(LINE_STYLES)], linewidth=1.4, drawstyle=steps, **look)
     for index, rule in enumerate(panel.rules):
         axes.axvline(rule.x, color=rule.colour, linewidth=1, linestyle=LINE_STYLES[1 + index % 3], label=rule.label)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    if panel.from_zero:
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
 
 
 def _heat_map(axes: Any, panel: HeatMap) -> Any:

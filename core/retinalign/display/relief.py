@@ -8,7 +8,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.display.figures import HeatMap
-from retinalign.display.layers import colour_table, coloured
+from retinalign.display.layers import ColourScale, colour_table
 from retinalign.images.filters import enlarge
 
 _MESH = 72
@@ -49,7 +49,7 @@ class Relief:
         slope_y, slope_x = np.gradient(np.nan_to_num(self._heights) * _HEIGHT, axis, axis)
         normals = np.dstack([-slope_x, -slope_y, np.ones_like(slope_x)])
         light = 0.45 + 0.7 * np.clip(normals @ _LIGHT / np.linalg.norm(normals, axis=2), 0, 1)
-        colours = coloured(self._heights, colour_table(panel.colour_map), (0, 1))[..., :3]
+        colours = ColourScale(colour_table(panel.colour_map), (0, 1), "").colour_of(self._heights)[..., :3]
         self._colours = np.minimum((colours + 12.0) * light[..., None], 255)
 
     def render(self, camera: Camera) -> Array:

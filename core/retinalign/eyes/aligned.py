@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Mapping as Table
 from functools import cached_property, partial
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
@@ -18,10 +19,12 @@ from retinalign.eyes.change import Change, Difference
 from retinalign.eyes.frame import solve_frame
 from retinalign.eyes.links import Ends, Linkage
 from retinalign.eyes.matching import Matcher
+from retinalign.eyes.scales import Scale, Scales, size_under
 from retinalign.eyes.tones import montage_tones
-from retinalign.geometry.mapping import Mapping
-from retinalign.geometry.matrices import centre_of
+from retinalign.geometry.mapping import Mapping, as_points
+from retinalign.geometry.shapes import subdivided
 from retinalign.geometry.transform import IDENTITY
+from retinalign.images.image import ImageFacts
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.modality import modality_of
 from retinalign.images.prepared import PreparedImage
@@ -35,10 +38,15 @@ _LONGEST_MONTAGE = 12_000
 
 
 class AlignedEye:
-    """Images are known by their index. `canvas` gives one, and `runs` are by the indices of their two images."""
+    """Images are known by their index. `canvas` gives one, and `runs` are by the indices of their two images.
 
-    def __init__(self, count: int, canvas: Callable[[int], Canvas], runs: Table[Ends, Run]) -> None:
-        self.count, self.canvas, self.runs = count, canvas, dict(runs)
+    With `pair`, the frame is not solved: it is the pixels of that pair's reference, and its run is kept exactly.
+    """
+
+    def __init__(
+        self, count: int, canvas: Callable[[int], Canvas], runs: Table[Ends, Run], pair: Ends | None = None
+    ) -> None:
+        self.count, self.canvas, self.runs, self._pair = count, canvas, dict(runs), pair
         self.linkage = Linkage(count, runs)
         self._judged: dict[Ends, Assessment] = {}
 
@@ -63,13 +71,19 @@ class AlignedEye:
     @cached_property
     def to_frame(self) -> dict[int, Mapping]:
         """From the pixels of each aligned image to the common frame."""
-        return solve_frame(self.linkage) if self.aligned else {}
+        if self._pair is None:
+            return solve_frame(self.linkage) if self.aligned else {}
+        (reference, floating), run = self._pair, self.runs.get(self._pair)
+        if run is None or run.failed:
+            return {reference: IDENTITY}
+        group = next(group for group in self.linkage.groups if reference in group)
+        chained = {index: self.linkage.between(index, reference) for index in group}
+        return chained | {reference: IDENTITY, floating: run.transform}
 
     def mapping(self, source: int, target: int) -> Mapping:
         """From the pixels of one aligned image to those of another."""
         for index in (source, target):
-            if index not in range(self.count):
-                raise InputError(f"There is no image {index}: they are counted from 0 to {self.count - 1}.")
+            self._require_image(index)
             if index not in self.to_frame:
                 raise InputError(f"Image {index} is not aligned. {self.reasons[index]}")
         return IDENTITY if source == target else self.to_frame[source].then(self.to_frame[target].inverted())
@@ -102,14 +116,50 @@ class AlignedEye:
         """The verdict on a picture made of these images."""
         return worst_of(self.linkage.assessments[index] for index in indices)
 
+    def facts(self, index: int) -> ImageFacts:
+        return self.linkage.facts.get(index) or self.canvas(index).prepared.image.facts
+
+    def scales(self, photographs: Sequence[int], given: Sequence[Scale] = ()) -> Scales:
+        return Scales(self.linkage, self.to_frame, self.facts, photographs, given)
+
+    @cached_property
+    def _stated_scales(self) -> Scales:
+        stating = (index for index in self.aligned if self.facts(index).spacing_mm)
+        return self.scales([index for index in stating if self.canvas(index).prepared.has_natural_colour])
+
     @property
     def mm_per_pixel(self) -> float | None:
-        """Of the common frame, from the first image that states its scale."""
-        for index, mapping in self.to_frame.items():
-            facts = self.linkage.facts.get(index) or self.canvas(index).prepared.image.facts
-            if facts.mm_per_pixel:
-                return facts.mm_per_pixel / mapping.scale_at(centre_of(facts.shape))
-        return None
+        """Of the common frame, if an image states a scale and none is too wide to have a single one."""
+        return self._stated_scales.frame_mm(self.aligned) if self.aligned else None
+
+    def length_mm(self, points: ArrayLike, image: int = 0) -> float:
+        """The length of the line through (N, 2) points of an image.
+
+        The scale comes from any image of the eye that states one. Where none is known to hold, this is an error.
+        """
+        return self._size_mm(points, image, closed=False)
+
+    def area_mm2(self, outline: ArrayLike, image: int = 0) -> float:
+        """The area inside (N, 2) points of an image, by the same scale as `length_mm`."""
+        return self._size_mm(outline, image, closed=True)
+
+    def _size_mm(self, points: ArrayLike, image: int, *, closed: bool) -> float:
+        given, fewest = as_points(points), 3 if closed else 2
+        self._require_image(image)
+        if given.ndim != 2 or len(given) < fewest or not np.isfinite(given).all():
+            raise InputError(f"{'An area' if closed else 'A length'} needs {fewest} or more finite points, as (N, 2).")
+        if (gauge := self._stated_scales.gauge(subdivided(given, closed=closed), image)) is None:
+            raise InputError(
+                f"No scale is known to hold at those points of image {image}: they lie outside the images that state "
+                "one, far from the centre of a wide field, or where the alignment is in doubt."
+                if self._stated_scales.has_any(image)
+                else f"Neither image {image} nor any that is aligned with it states a scale."
+            )
+        return size_under(gauge.to_mm, [given], closed=closed)
+
+    def _require_image(self, index: int) -> None:
+        if index not in range(self.count):
+            raise InputError(f"There is no image {index}: they are counted from 0 to {self.count - 1}.")
 
     def placed(self, index: int, look: Look | None = None) -> Placed:
         """One that is not aligned stays in its own pixels."""

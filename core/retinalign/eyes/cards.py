@@ -5,16 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from retinalign.arrays import Array
-from retinalign.display.footer import with_caption, with_verdict
-from retinalign.display.overlay import Scene, Style
-from retinalign.display.picture import Viewport
-from retinalign.display.placed import Bounds, Placed, Sheet, bounds_of
+from retinalign.display.overlay import Scene
+from retinalign.display.placed import Bounds, Sheet, bounds_of
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import AlignedEye, worst_of
-from retinalign.eyes.change import CHANGE_KEY
 from retinalign.eyes.tones import tone_like
 from retinalign.model.eye import Eye
 from retinalign.registration.verdict import Assessment
@@ -35,7 +29,6 @@ class Card:
     scene: Scene | None = None
     bounds: Bounds | None = None
     in_frame: bool = True
-    mm_per_pixel: float | None = None
     error: InputError | None = None
     is_montage: bool = False
 
@@ -100,13 +93,10 @@ class Cards:
             return Card((index,), (index,), assessment, in_frame=False, error=error)
         _ = placed.canvas.picture  # here, where the images take turns on the cores
         card = self._card((index,), Scene((placed,)), assessment)
-        if placed.to_frame is not None:
-            return card
-        spacing = placed.canvas.prepared.image.spacing_mm
-        return dataclasses.replace(card, in_frame=False, mm_per_pixel=spacing and spacing[0])
+        return dataclasses.replace(card, in_frame=placed.to_frame is not None)
 
     def _card(self, indices: tuple[int, ...], scene: Scene, assessment: Assessment) -> Card:
-        return Card(indices, indices, assessment, scene, bounds_of(scene.images), True, self.aligned.mm_per_pixel)
+        return Card(indices, indices, assessment, scene, bounds_of(scene.images))
 
 
 def grid_columns(count: int, width: float, height: float, aspect: float = 1.0) -> int:
@@ -114,30 +104,3 @@ def grid_columns(count: int, width: float, height: float, aspect: float = 1.0) -
     return max(
         range(1, count + 1), key=lambda columns: min(width / columns / aspect, height / math.ceil(count / columns))
     )
-
-
-def cards_picture(eye: Eye, shown: Sequence[tuple[Card, Viewport]], style: Style, columns: int) -> Array:
-    """RGB for sharing: no text of the images, no label and no date."""
-    tiles = []
-    for card, view in shown:
-        assert card.scene is not None
-        images = tuple(
-            _shared(placed, eye, index) for placed, index in zip(card.scene.images, card.indices, strict=True)
-        )
-        scene = dataclasses.replace(card.scene, images=images, cache={})
-        picture = with_caption(scene.render_rgb(view, style), card.caption(eye, anonymous=True))
-        if scene.change is not None:
-            picture = with_caption(picture, f"Since image {card.indices[0] + 1}: {CHANGE_KEY}", below=True)
-        mm = card.mm_per_pixel and card.mm_per_pixel * view.step
-        tiles.append(with_verdict(picture, card.assessment, mm, scene.hides_retina))
-    height, width = (max(tile.shape[axis] for tile in tiles) + 2 for axis in (0, 1))
-    sheet = np.zeros((math.ceil(len(tiles) / columns) * height - 2, min(columns, len(tiles)) * width - 2, 3), np.uint8)
-    for index, tile in enumerate(tiles):
-        top, left = index // columns * height, index % columns * width
-        sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
-    return sheet
-
-
-def _shared(placed: Placed, eye: Eye, index: int) -> Placed:
-    image = eye.images[index]
-    return dataclasses.replace(placed.corrected(image.corrections).shared(), look=image.look)

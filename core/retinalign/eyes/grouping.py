@@ -50,15 +50,17 @@ def group_files(paths: Sequence[Path], outside: Path | None = None) -> tuple[lis
     )
     listed = {path: parts for path, parts in _listed(paths).items() if not (apart and path.is_relative_to(apart))}
     found, skipped = _without_duplicates(listed)
-    files = []
+    files, belonging = [], set[Path]()
     for path, parts in found.items():
         checkpoint()
         try:
-            files.append(_described(path, parts, read_header(path)))
+            files.append(_described(path, parts, header := read_header(path)))
+            belonging.update(header.parts)
         except InputError as error:
             skipped.append(Skipped(path, str(error)))
-    is_one_eye = len(files) <= _FEW and not any(each.patient or each.image.laterality for each in files)
-    if not files or (is_one_eye and not any(path.is_dir() for path in paths)):
+    files = [each for each in files if Path(each.image.link.path) not in belonging]
+    skipped = [each for each in skipped if each.path not in belonging]
+    if not files or _are_of_one_eye(files, has_folders=any(path.is_dir() for path in paths)):
         groups = [files] * bool(files)
     else:
         groups = _with_singles_together([side for patient in _by_patient(files) for side in _by_side(patient)])
@@ -154,6 +156,15 @@ def _described(path: Path, parts: tuple[str, ...], header: Header) -> _File:
     named = read_naming(parts)
     facts = named.modality or header.modality, header.laterality or named.side, header.date or named.date
     return _File(EyeImage(ImageLink(str(path)), path.stem, *facts), header.patient.id or header.patient.name, named)
+
+
+def _are_of_one_eye(files: Sequence[_File], *, has_folders: bool) -> bool:
+    """A few files that nothing tells apart, or one device's export among plain pictures."""
+    exports, sides = [each for each in files if each.patient], {each.image.laterality for each in files} - {None}
+    if len(exports) != 1:
+        return len(files) <= _FEW and not (has_folders or exports or sides)
+    numbered = [each for each in files if not each.patient and re.search(r"\d", "".join(each.naming.lead))]
+    return len(files) <= _FEW and len(sides) < 2 and not (has_folders and numbered)
 
 
 def _by_patient(files: Sequence[_File]) -> list[list[_File]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from retinalign.arrays import Array
 from retinalign.errors import InputError, SeveralFramesError
 from retinalign.images.image import PIXEL_FRAME, Affine, Laterality, Patient
+from retinalign.images.scans import Scan
 
 _PLAUSIBLE_MM_PER_PIXEL = (1e-4, 10.0)
 
@@ -22,6 +23,8 @@ class Decoded:
     has_text: bool = False
     stated_aspect: float = 1.0
     imagej_spacing: tuple[float, float] | None = None
+    scans: tuple[Scan, ...] = ()
+    scan_problem: str = ""
 
 
 def chosen_frame(name: str, count: int, frame: int | None) -> int:

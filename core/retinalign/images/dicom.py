@@ -1,6 +1,7 @@
 """DICOM files: one frame's pixels, and what the header says of that frame."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,10 @@ def is_dicom(data: bytes) -> bool:
     return data[128:132] == b"DICM" or (data[:2] in (b"\2\0", b"\x08\0") and data[3:4] == b"\0")
 
 
-def decode_dicom(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
+def decode_dicom(path: Path, data: bytes, frame: int | None, labels: bool) -> Decoded:
     import pydicom
 
-    dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    name, dataset = path.name, pydicom.dcmread(io.BytesIO(data), force=True)
     if not any(key in dataset for key in _PIXEL_KEYS):
         content = "that holds a PDF and no image" if "EncapsulatedDocument" in dataset else "without an image in it"
         raise InputError(f"{name} is a DICOM file {content}; export the image itself.")

@@ -1,19 +1,18 @@
-"""Decoders of ordinary pictures, TIFF and Heidelberg files. Each checks the size in the header before it decodes."""
+"""Decoders of ordinary pictures and TIFF. Each checks the size in the header before it decodes."""
 
 import io
 import math
-import struct
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
-from retinalign.images.decoded import Decoded, chosen_frame, laterality_of, plausible_spacing
-from retinalign.images.image import Affine, Laterality, Patient, check_size
+from retinalign.images.decoded import Decoded, chosen_frame
+from retinalign.images.image import Affine, check_size
 
 _EXIF_ORIENTATION = 274
-VOL_HEADER_BYTES = 2048
 _BAND_PIXELS = 100_000
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
 _MM_PER_JFIF_UNIT = {1: 25.4, 2: 10.0}
@@ -32,16 +31,17 @@ def open_picture(name: str, file: BinaryIO) -> Any:
         raise InputError(f"{name} is over the limit of 150 megapixels.") from None
     except PIL.UnidentifiedImageError:
         raise InputError(
-            f"{name} is not an image, or is damaged: JPEG, PNG, TIFF, DICOM and .vol can be read."
+            f"{name} is not an image, or is damaged: JPEG, PNG, TIFF, DICOM, .vol and HEYEX XML can be read."
         ) from None
     check_size(name, *picture.size)
     return picture
 
 
-def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
+def decode_picture(path: Path, data: bytes, frame: int | None, labels: bool) -> Decoded:
     """JPEG, PNG, BMP, JPEG 2000 and the like. With `labels`, a palette's indices are kept."""
     import imagecodecs
 
+    name = path.name
     picture = open_picture(name, io.BytesIO(data))
     # A camera's JPEG may carry previews as further frames.
     picture.seek(chosen_frame(name, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1), frame))
@@ -61,9 +61,10 @@ def decode_picture(name: str, data: bytes, frame: int | None, labels: bool) -> D
     return Decoded(upright, itk_frame=_itk_frame(to_stored, unit, picture.info.get("jfif_density", ())))
 
 
-def decode_tiff(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
+def decode_tiff(path: Path, data: bytes, frame: int | None, labels: bool) -> Decoded:
     import tifffile
 
+    name = path.name
     with tifffile.TiffFile(io.BytesIO(data)) as tiff:
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if not page.is_reduced and not page.is_mask] or pages
@@ -147,22 +148,6 @@ def _imagej_spacing(page: Any) -> tuple[float, float] | None:
 
 def _ppm_maximum(tile: Any) -> int:
     return int(tile.args[-1])
-
-
-def decode_vol(name: str, data: bytes, frame: int | None, labels: bool) -> Decoded:
-    """The SLO image of a Heidelberg Spectralis raw export."""
-    chosen_frame(name, 1, frame)
-    width, height, spacing_x, spacing_y = struct.unpack_from("<IIdd", data, 48)
-    check_size(name, width, height)
-    return Decoded(
-        np.frombuffer(data, np.uint8, width * height, VOL_HEADER_BYTES).reshape(height, width).copy(),
-        plausible_spacing(spacing_x, spacing_y),
-        *vol_identity(data)[::-1],
-    )
-
-
-def vol_identity(header: bytes) -> tuple[Patient, Laterality | None]:
-    return Patient.of(header[140:161].split(b"\0")[0].decode("latin-1")), laterality_of(header[84:86].decode("latin-1"))
 
 
 def _pixels_of(picture: Any) -> Array:

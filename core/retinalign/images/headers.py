@@ -2,43 +2,48 @@
 
 import contextlib
 import datetime
-import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from retinalign.errors import InputError, RetinalignError
 from retinalign.images.dicom import decode_dicom, identity_of
-from retinalign.images.formats import VOL_HEADER_BYTES, decode_picture, decode_vol, open_picture, vol_identity
+from retinalign.images.formats import decode_picture, open_picture
+from retinalign.images.heidelberg_vol import HEADER_BYTES, decode_vol, vol_day, vol_identity
+from retinalign.images.heidelberg_xml import Export
 from retinalign.images.image import Laterality, Patient
-from retinalign.images.loading import decoder_for
+from retinalign.images.loading import decode_xml, decoder_for, identifying_bytes
 from retinalign.images.modality import modality_named, words_of
 
 _EXIF_DIRECTORY, _EXIF_TAKEN = 0x8769, 0x9003
-_VOL_EXAM_TIME = 88
 _FIRST_YEAR, _LAST_YEAR = 1950, 2200
 
 
 @dataclass(frozen=True)
 class Header:
+    """`parts` are other files that belong to this one."""
+
     patient: Patient = field(default_factory=Patient)
     laterality: Laterality | None = None
     date: datetime.date | None = None
     modality: str = ""
+    parts: tuple[Path, ...] = ()
 
 
 def read_header(path: Path) -> Header:
     """A file that is plainly no image is refused. Other damage shows when it is decoded."""
     try:
         with path.open("rb") as file:
-            if not (start := file.read(VOL_HEADER_BYTES)):
+            if not (start := file.read(HEADER_BYTES)):
                 raise InputError(f"{path.name} is empty.")
             decoder = decoder_for(path, start)
             file.seek(0)
             if decoder is decode_dicom:
                 return _dicom_header(path.name, file)
             if decoder is decode_vol:
-                return _vol_header(start)
+                return Header(*vol_identity(start), plausible_date(vol_day(start)), "Infrared")
+            if decoder is decode_xml:
+                return _xml_header(Export(path, identifying_bytes(path)))
             return _picture_header(path.name, file) if decoder is decode_picture else Header()
     except RetinalignError:
         raise
@@ -68,11 +73,9 @@ def _dicom_header(name: str, file: BinaryIO) -> Header:
     return Header(*identity_of(dataset), date, modality_named(said))
 
 
-def _vol_header(start: bytes) -> Header:
-    (ticks,) = struct.unpack_from("<q", start, _VOL_EXAM_TIME)  # of 100 ns since 1601
-    day = datetime.date(1601, 1, 1).toordinal() + ticks // (86_400 * 10**7)
-    date = plausible_date(f"{datetime.date.fromordinal(day):%Y%m%d}") if 0 < day < 10**6 else None
-    return Header(*vol_identity(start), date, "Infrared")
+def _xml_header(export: Export) -> Header:
+    modality = modality_named(words_of(export.light_source))
+    return Header(export.patient, export.laterality(), plausible_date(export.day), modality, tuple(export.files))
 
 
 def _picture_header(name: str, file: BinaryIO) -> Header:

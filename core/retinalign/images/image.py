@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
+from retinalign.images.scans import Scan
 
 Laterality = Literal["R", "L"]
 
@@ -21,6 +22,8 @@ MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
 MAX_ELONGATION = 50
 _AS_GOOD_AS_SQUARE = 0.002
+# About 60°. A wider image cannot show the curved retina at one scale.
+_WIDEST_AT_ONE_SCALE_MM = 18.0
 _RANGE_SAMPLES, _RARE_PERCENT = 512, 0.1
 # A value that stands for "missing" lies this many times the span of all the others away from them.
 _SENTINEL_GAP = 10
@@ -72,6 +75,9 @@ class ImageFacts:
     def mm_per_pixel(self) -> float | None:
         return None if self.spacing_mm is None else float(np.sqrt(abs(np.prod(self.spacing_mm))))
 
+    def is_wide_at(self, spacing_mm: tuple[float, float]) -> bool:
+        return min(self.width * spacing_mm[0], self.height * spacing_mm[1]) > _WIDEST_AT_ONE_SCALE_MM
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
@@ -91,6 +97,9 @@ class Image:
     # A pixel's width over its height, for a file that gives no spacing.
     stated_aspect: float = field(default=1.0, repr=False)
     imagej_spacing: tuple[float, float] | None = field(default=None, repr=False)
+    # The OCT scans of which it is the localizer, and why some of them cannot be shown.
+    scans: tuple[Scan, ...] = field(default=(), repr=False)
+    scan_problem: str = field(default="", repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -11,16 +11,32 @@ from pathlib import Path
 from typing import Any
 
 from retinalign.arrays import Array
-from retinalign.errors import InputError, RetinalignError
+from retinalign.errors import Incomplete, InputError, RetinalignError
 from retinalign.images.decoded import Decoded
 from retinalign.images.dicom import decode_dicom, is_dicom
-from retinalign.images.formats import decode_picture, decode_tiff, decode_vol
+from retinalign.images.formats import decode_picture, decode_tiff
+from retinalign.images.heidelberg_vol import HEADER_BYTES, VOL_START, decode_vol, identifying_size
+from retinalign.images.heidelberg_xml import Export, is_xml
 from retinalign.images.image import Image, require_content, split_alpha
-from retinalign.reading import PathLike, read_bytes
+from retinalign.reading import PathLike, file_size, read_bytes, read_part
 
 ImageSource = Image | Array | PathLike
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".jp2", ".j2k", ".webp", ".ppm", ".dcm", ".vol")
+OCT_SUFFIXES = (".vol", ".xml")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".jp2",
+    ".j2k",
+    ".webp",
+    ".ppm",
+    ".dcm",
+    *OCT_SUFFIXES,
+)
 _MAX_FILE_BYTES = 2**31
 _CLOSED_FORMATS = {
     ".e2e": "a Heidelberg E2E archive; in HEYEX, export the image as .vol, DICOM or TIFF instead",
@@ -46,16 +62,19 @@ def silence_decoders() -> None:
 
 def load_image(path: PathLike, *, frame: int | None = None) -> Image:
     """Open a retinal image. A file of several frames needs `frame`, counted from 0."""
-    return require_content(read_image(path, frame=frame))
+    image = require_content(read_image(path, frame=frame))
+    if image.scan_problem:
+        warnings.warn(image.scan_problem, Incomplete, stacklevel=2)
+    return image
 
 
 def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False) -> Image:
     """Open any image, even a blank or tiny one. With `labels`, a palette image keeps its indices."""
     path = Path(path)
-    data = read_bytes(path, _MAX_FILE_BYTES)
+    data = identifying_bytes(path)
     decode = decoder_for(path, data)
     try:
-        decoded = decode(path.name, data, frame, labels)
+        decoded = decode(path, data, frame, labels)
     except RetinalignError:
         raise
     except MemoryError:
@@ -72,6 +91,23 @@ def read_image(path: PathLike, *, frame: int | None = None, labels: bool = False
     return Image(**stated, path=path, name=path.name, opaque=opaque, file_sha256=digest)
 
 
+def identifying_bytes(path: Path) -> bytes:
+    """Those that an image is decoded from and known by: all of the file, but only the start of an OCT volume."""
+    size = file_size(path)
+    if (header := read_part(path, 0, min(size, HEADER_BYTES))).startswith(VOL_START):
+        return read_part(path, 0, min(size, identifying_size(header)))
+    return read_bytes(path, _MAX_FILE_BYTES)
+
+
+def decode_xml(path: Path, data: bytes, frame: int | None, labels: bool) -> Decoded:
+    def read_picture(file: Path) -> Array:
+        if is_xml(identifying_bytes(file)):
+            raise InputError(f"{path.name} lists {file.name}, which is not a picture.")
+        return read_image(file).pixels
+
+    return Export(path, data).decoded(frame, read_picture)
+
+
 def as_image(source: ImageSource, name: str = "The image") -> Image:
     """A path, an array or a loaded image, as an image that can be registered."""
     if isinstance(source, Image):
@@ -82,15 +118,17 @@ def as_image(source: ImageSource, name: str = "The image") -> Image:
     return require_content(Image(pixels, name=name, opaque=opaque))
 
 
-def decoder_for(path: Path, data: bytes) -> Callable[[str, bytes, int | None, bool], Decoded]:
+def decoder_for(path: Path, data: bytes) -> Callable[[Path, bytes, int | None, bool], Decoded]:
     """By the first bytes of a file."""
     known = (text for start, text in _OTHER_CONTENTS.items() if re.match(start, data, re.DOTALL))
     if content := _CLOSED_FORMATS.get(path.suffix.lower()) or next(known, None):
         raise InputError(f"{path.name} is {content}.")
     if is_dicom(data):
         return decode_dicom
-    if data.startswith(b"HSF-OCT"):
+    if data.startswith(VOL_START):
         return decode_vol
+    if is_xml(data):
+        return decode_xml
     if data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         return decode_tiff
     return decode_picture

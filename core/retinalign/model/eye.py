@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import final
 
+from retinalign.images.image import Laterality
 from retinalign.model.annotation import Annotation
 from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.registration.result import Run, best_run
@@ -80,10 +81,24 @@ class Eye:
 
     def anonymous_description(self, index: int) -> str:
         """An image by its number and its visit by an interval: a label or a date may identify the patient."""
-        image, first = self.images[index], min(filter(None, (each.date for each in self.images)), default=None)
-        days = (image.date - first).days if image.date and first else None
-        when = "" if days is None else f"day {days}" if days < _MOST_DAYS else f"month {round(days / _DAYS_PER_MONTH)}"
-        return " · ".join(filter(None, (f"{index + 1}. {image.modality}", SIDE_LABELS[image.laterality], when)))
+        image = self.images[index]
+        parts = f"{index + 1}. {image.modality}", SIDE_LABELS[image.laterality], self.interval_of(index)
+        return " · ".join(filter(None, parts))
+
+    def day_of(self, index: int) -> int | None:
+        """Counted from the first visit."""
+        date = self.images[index].date
+        return (date - min(each.date for each in self.images if each.date)).days if date else None
+
+    def interval_of(self, index: int) -> str:
+        days = self.day_of(index)
+        return "" if days is None else f"day {days}" if days < _MOST_DAYS else f"month {round(days / _DAYS_PER_MONTH)}"
+
+    @property
+    def laterality(self) -> Laterality | None:
+        """None unless all the images that state one agree."""
+        sides = {image.laterality for image in self.images} - {None}
+        return sides.pop() if len(sides) == 1 else None
 
     def description(self, index: int) -> str:
         """With the image's label, where another would read the same."""

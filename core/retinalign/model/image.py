@@ -7,16 +7,20 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import final
+from typing import Literal, final
 
 from retinalign.display.canvas import Look
 from retinalign.display.layers import COLOUR_MAPS
 from retinalign.errors import InputError
 from retinalign.images.hiding import Corrections
 from retinalign.images.image import Image, Laterality
-from retinalign.images.loading import load_image
+from retinalign.images.loading import identifying_bytes, load_image
 from retinalign.images.modality import modality_named, words_of
+from retinalign.images.scans import THICKNESSES
 from retinalign.images.simulation import VISIT_DATES, sample_pair, sample_photograph, sample_visit
+from retinalign.model.mark import Mark
+
+LayerKind = Literal["map", "mask", "points", "thickness"]
 
 SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
 SAMPLE_VISITS = tuple(f"sample:visit:{index}" for index in range(len(VISIT_DATES)))
@@ -74,16 +78,25 @@ class ImageLink:
             return sample_visit(SAMPLE_VISITS.index(self.path))
         if self.is_built_in:
             return sample_pair(self._seed).slo
-        return load_image(self.path, frame=self.frame)
+        image = load_image(self.path, frame=self.frame)
+        return (
+            dataclasses.replace(image, file_sha256=self.sha256) if self._has_whole_hash(image.facts.sha256) else image
+        )
 
     def with_present_hash(self) -> "ImageLink":
         """An unreadable file gets no hash; loading it says why."""
         digest = ""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(InputError):
             if self.file is not None and self.file.is_file():
-                with self.file.open("rb") as stream:
-                    digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        return dataclasses.replace(self, sha256=digest)
+                digest = hashlib.sha256(identifying_bytes(self.file)).hexdigest()
+        return self if digest and self._has_whole_hash(digest) else dataclasses.replace(self, sha256=digest)
+
+    def _has_whole_hash(self, present: str) -> bool:
+        """Format 1 knew an OCT volume by the hash of all of its file."""
+        if self.matches(present) or self.file is None:
+            return False
+        with self.file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest() == self.sha256
 
     def matches(self, sha256: str) -> bool:
         return self.is_built_in or self.sha256 in ("", sha256)
@@ -91,16 +104,34 @@ class ImageLink:
 
 @dataclass(frozen=True)
 class LayerLink:
-    """A map of the image's frame, in a file of its own. With `labels` it is a segmentation."""
+    """Values over an image's frame. `source` is their file, or for a thickness its name in the image's own scans."""
 
-    path: str
-    labels: bool = False
+    kind: LayerKind
+    source: str
     colour_map: str = COLOUR_MAPS[0]
     unit: str = ""
+    is_shown: bool = True
+
+    @property
+    def file(self) -> Path | None:
+        return None if self.kind == "thickness" else Path(self.source)
+
+    @property
+    def name(self) -> str:
+        return self.file.stem if self.file else self.source
+
+    @property
+    def content(self) -> tuple[str, ...]:
+        """Equal for two links that give the same layer."""
+        return self.kind, self.source, self.colour_map, self.unit
+
+    @property
+    def anonymous_name(self) -> str:
+        return self.kind.capitalize() if self.file else self.source
 
     def __post_init__(self) -> None:
-        if self.colour_map not in COLOUR_MAPS:
-            raise InputError("A layer has an unknown colour map.")
+        if self.colour_map not in COLOUR_MAPS or not (self.file or self.source in THICKNESSES):
+            raise InputError("A layer has an unknown colour map or thickness.")
 
 
 @final
@@ -115,7 +146,8 @@ class EyeImage:
     date: datetime.date | None = None
     look: Look = field(default_factory=Look)
     corrections: Corrections = field(default_factory=Corrections)
-    layer: LayerLink | None = None
+    layers: tuple[LayerLink, ...] = ()
+    marks: tuple[Mark, ...] = ()
 
     @classmethod
     def of(cls, link: ImageLink) -> "EyeImage":

@@ -44,7 +44,7 @@ class Project:
     def files(self) -> list[Path]:
         images = [image for eye in self.eyes for image in eye.images]
         links = [*(image.link for image in images), *(link for pair in self.pairs for link in pair.links)]
-        layers = [Path(image.layer.path) for image in images if image.layer]
+        layers = [layer.file for image in images for layer in image.layers if layer.file]
         return list(dict.fromkeys([*(link.file for link in links if link.file), *layers]))
 
     def eye_of(self, eye_or_pair_id: str | None) -> Eye | None:
@@ -139,11 +139,13 @@ class Project:
         return self.with_paths(follow)
 
     def with_paths(self, change: Callable[[Path], str]) -> "Project":
-        def with_layer(image: EyeImage) -> EyeImage:
-            layer = image.layer and dataclasses.replace(image.layer, path=change(Path(image.layer.path)))
-            return dataclasses.replace(image, layer=layer)
+        def with_layers(image: EyeImage) -> EyeImage:
+            layers = (
+                dataclasses.replace(each, source=change(each.file)) if each.file else each for each in image.layers
+            )
+            return dataclasses.replace(image, layers=tuple(layers))
 
-        eyes = (dataclasses.replace(eye, images=tuple(map(with_layer, eye.images))) for eye in self.eyes)
+        eyes = (dataclasses.replace(eye, images=tuple(map(with_layers, eye.images))) for eye in self.eyes)
         return self.with_eyes(*eyes).with_links(
             lambda link: link if link.file is None else dataclasses.replace(link, path=change(link.file))
         )

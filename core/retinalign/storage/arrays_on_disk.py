@@ -1,7 +1,9 @@
 """Images and grids of numbers, to and from files, at their full depth."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,12 @@ from retinalign.reading import PathLike
 from retinalign.storage.grids import read_grid
 from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes
+
+_PICTURE_OPTIONS: dict[str, dict[str, Any]] = {
+    ".png": {"compress_level": 1},
+    **dict.fromkeys((".jpg", ".jpeg"), {"quality": 90}),  # noqa: RUF024
+    **dict.fromkeys((".tif", ".tiff"), {"compression": "tiff_adobe_deflate"}),  # noqa: RUF024
+}
 
 
 def read_layer(
@@ -36,11 +44,27 @@ def read_layer(
     return Image(np.array(split_alpha(path.name, mapped)[0]), path=path, name=path.name)
 
 
-def read_map(path: PathLike, covers: tuple[int, int], *, labels: bool = False) -> Image:
-    """Like `read_layer`, for a file that is to be shown as heights or labels."""
-    if Path(path).suffix.lower() == ".vol":
-        raise InputError(f"{Path(path).name} holds an SLO image and OCT scans, not a map: export its thickness map.")
-    return read_layer(path, labels=labels, covers=covers)
+def picture_bytes(picture: Array, suffix: str) -> bytes:
+    """RGB bytes that are only to be looked at."""
+    import imageio.v3 as iio
+
+    if (options := _PICTURE_OPTIONS.get(suffix.lower())) is None:
+        raise OutputError(
+            f"A picture cannot be saved as {suffix or 'a file without a suffix'}: use .png, .tif or .jpg."
+        )
+    return bytes(iio.imwrite("<bytes>", picture, plugin="pillow", extension=suffix.lower(), **options))
+
+
+def animation_bytes(frames: Sequence[Array], suffix: str, seconds_each: float) -> bytes:
+    """RGB frames of one width in turn, without end."""
+    import imageio.v3 as iio
+
+    if (extension := suffix.lower()) not in (".gif", ".webp", ".png"):
+        raise OutputError(f"An animation cannot be saved as {suffix}: use .gif, .webp or .png.")
+    height = max(map(len, frames))
+    stack = np.array([np.pad(frame, ((0, height - len(frame)), (0, 0), (0, 0))) for frame in frames])
+    options: dict[str, Any] = {"duration": round(1000 * seconds_each), "loop": 0, "quality": 92}
+    return bytes(iio.imwrite("<bytes>", stack, plugin="pillow", extension=extension, **options))
 
 
 def array_bytes(
@@ -71,7 +95,7 @@ def array_bytes(
     elif suffix == ".png" and values.dtype in (np.uint8, np.uint16):
         return bytes(imagecodecs.png_encode(values, level=2))
     elif suffix in (".jpg", ".jpeg") and values.dtype == np.uint8:
-        return bytes(imagecodecs.jpeg8_encode(values, level=88))
+        return picture_bytes(values, suffix)
     else:
         raise OutputError(f"A {suffix or 'suffixless'} file cannot hold these {values.dtype} values: use .tif or .npy.")
     return buffer.getvalue()

@@ -23,7 +23,7 @@ from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.reading import PathLike
 from retinalign.registration.result import Result, Run
-from retinalign.storage.arrays_on_disk import array_bytes, read_layer
+from retinalign.storage.arrays_on_disk import array_bytes, picture_bytes, read_layer
 from retinalign.storage.itk_files import itk_bytes, itk_suffix
 from retinalign.storage.point_files import find_points
 from retinalign.storage.result_file import result_bytes
@@ -162,7 +162,7 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
     shape = result.run.reference.shape
     if suffix.lower() == ".png":
         picture = (scene or Scene.of(result)).export(result.run.assessment, Style("error"), longest=_ERROR_PICTURE_SIZE)
-        return array_bytes(picture, suffix)
+        return picture_bytes(picture, suffix)
     reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
     to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
     xs, ys = every_pixel(to_floating, reduced)
@@ -217,7 +217,7 @@ def export_result(
             slo = result.floating.image if keep_every_pixel else blanked(result.floating.hiding)
             files |= warped_files(run, slo, folder / "registered.tif")
         scene = Scene.of(result).shared()
-        files[folder / "overlay.png"] = array_bytes(scene.export(run.assessment, Style(overlay)), ".png")
+        files[folder / "overlay.png"] = picture_bytes(scene.export(run.assessment, Style(overlay)), ".png")
         files[folder / "error-map.png"] = error_map_bytes(result, ".png", scene)
         if report:
             files[folder / "report.pdf"] = pair_report(result)

@@ -21,7 +21,7 @@ from retinalign.model.eye import Eye
 from retinalign.model.image import SIDE_LABELS, EyeImage
 from retinalign.reading import PathLike
 from retinalign.registration.verdict import Assessment, Verdict
-from retinalign.storage.arrays_on_disk import array_bytes
+from retinalign.storage.arrays_on_disk import array_bytes, picture_bytes
 from retinalign.storage.exports import CHECK_ADVICE, blanked, mask_path, require_checked
 from retinalign.storage.writing import csv_bytes, require_free, write_files
 
@@ -90,7 +90,7 @@ def export_eye(
         scene, assessment = eye.montage_scene([placed[index] for index in alike]), eye.worst(alike)
         picture = _montage(scene, eye.whole_view(scene.images), assessment, eye.mm_per_pixel)
         small = _montage(scene, Viewport.around(bounds_of(scene.images), 1200), assessment, eye.mm_per_pixel)
-        files = {montage: array_bytes(picture, ".png"), report: _report(eye, images, placed, small)}
+        files = {montage: picture_bytes(picture, ".png"), report: _report(eye, images, placed, small)}
         written += write_files(files, overwrite=True)
     # What an earlier export left, in another frame, would pass for this one's.
     earlier = [

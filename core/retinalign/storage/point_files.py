@@ -1,6 +1,6 @@
 """Tables of points, whose other columns travel with them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,7 @@ class PointTable:
         return csv_bytes(rows)
 
 
-def find_points(name: str, text: str, side: str) -> PointTable | None:
+def find_points(name: str, text: str, side: str, optional: Sequence[str] = ()) -> PointTable | None:
     """From the columns x and y, `side`_x and `side`_y, or those that ImageJ, scikit-image and napari write."""
     for columns in (
         ("x", "y"),
@@ -45,7 +45,7 @@ def find_points(name: str, text: str, side: str) -> PointTable | None:
         ("centroid-1", "centroid-0"),
         ("axis-1", "axis-0"),
     ):
-        if table := find_table(name, text, columns, ("name",)):
+        if table := find_table(name, text, columns, ("name", *optional)):
             table.require_points(columns)
             return PointTable(table, np.array(table.numbers(columns, ("", "NA", "NaN")), float).reshape(-1, 2))
     return None

@@ -10,6 +10,7 @@ from retinalign.errors import ConflictError, OutputError
 from retinalign.model.project import Project
 from retinalign.reading import PathLike, read_bytes
 from retinalign.storage import schema
+from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
 from retinalign.storage.writing import write_files
 
@@ -50,8 +51,8 @@ def write_autosave(path: Path, project: Project, origin: Origin | None) -> None:
 
 def _stored(project: Project, recovers: Origin | None = None) -> schema.ProjectFile:
     return schema.ProjectFile(
-        eyes=schema.to_stored(project.eyes),
-        left_at=schema.to_stored(project.left_at),
+        eyes=to_stored(project.eyes),
+        left_at=to_stored(project.left_at),
         recovers=None if recovers is None else schema.Origin(recovers.path, recovers.sha256),
     )
 
@@ -62,7 +63,7 @@ def read_autosave(path: Path) -> tuple[Project, Origin | None]:
 
 def _parse(path: Path, data: bytes) -> tuple[Project, Origin | None]:
     def convert(stored: schema.ProjectFile) -> tuple[Project, Origin | None]:
-        project = Project(*map(schema.from_stored, (stored.eyes, stored.left_at))).with_paths(
+        project = Project(*map(from_stored, (stored.eyes, stored.left_at))).with_paths(
             lambda image: os.path.normpath(path.parent / image)
         )
         return project, Origin(stored.recovers.path, stored.recovers.sha256) if stored.recovers else None

@@ -8,6 +8,7 @@ from retinalign.reading import PathLike, read_bytes
 from retinalign.registration.result import Run
 from retinalign.registration.trace import Trace
 from retinalign.storage import schema
+from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
 from retinalign.version import __version__
 
@@ -27,12 +28,12 @@ def result_bytes(run: Run) -> bytes:
         direction=_DIRECTION,
         terms=TERMS,
         matrix=None if run.transform.is_curved else run.transform.matrix.tolist(),
-        run=schema.to_stored(dataclasses.replace(run, trace=Trace())),
+        run=to_stored(dataclasses.replace(run, trace=Trace())),
     )
     return to_json(stored, readable=True)
 
 
 def read_result(path: PathLike) -> Run:
     data = read_bytes(Path(path), _MAX_BYTES)
-    run: Run = read_document(schema.ResultFile, Path(path).name, data, lambda stored: schema.from_stored(stored.run))
+    run: Run = read_document(schema.ResultFile, Path(path).name, data, lambda stored: from_stored(stored.run))
     return run

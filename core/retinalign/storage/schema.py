@@ -7,15 +7,9 @@ so renaming a field there fails a test and does not change the format.
 import dataclasses
 import datetime
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from retinalign.density import estimator
-from retinalign.display import canvas
-from retinalign.geometry import landmarks, mapping, spline, thin_plate, transform
-from retinalign.images import hiding, image, region
-from retinalign.model import annotation, eye, project
-from retinalign.model import image as eye_image
-from retinalign.registration import error_map, matches, result, settings, trace, verdict
+from retinalign.registration import verdict
 
 VERSION = 2
 
@@ -253,10 +247,22 @@ class Corrections:
 
 @dataclass
 class LayerLink:
-    path: str
-    labels: bool
+    kind: Literal["map", "mask", "points", "thickness"]
+    source: str
     colour_map: str
     unit: str
+    is_shown: bool
+
+
+@dataclass
+class Mark:
+    id: str
+    kind: Literal["pin", "arrow", "ruler", "outline", "grid"]
+    number: int
+    rings: tuple[tuple[Point, ...], ...]
+    text: str
+    is_draft: bool
+    known_mm: float | None
 
 
 @dataclass
@@ -268,7 +274,8 @@ class EyeImage:
     date: datetime.date | None = None
     look: Look = dataclasses.field(default_factory=lambda: Look("colour", 0, 0, False, False))
     corrections: Corrections = dataclasses.field(default_factory=lambda: Corrections((), False))
-    layer: LayerLink | None = None
+    layers: tuple[LayerLink, ...] = ()
+    marks: tuple[Mark, ...] = ()
 
 
 @dataclass
@@ -345,54 +352,3 @@ class StudySettings:
     format: Literal["retinalign-settings"] = "retinalign-settings"
     version: Literal[2] = 2
     settings: Settings
-
-
-_VALUE_TYPES: dict[type, type] = {
-    Polynomial: transform.Transform,
-    Grid: spline.SplineGrid,
-    LocalField: spline.SplineField,
-    ThinPlate: thin_plate.ThinPlate,
-    Chain: mapping.Chain,
-    Inverse: mapping.Inverse,
-    ErrorMap: error_map.ErrorMap,
-    Matches: matches.Matches,
-    Survey: verdict.Survey,
-    Assessment: verdict.Assessment,
-    Region: region.Region,
-    Settings: settings.Settings,
-    ImageFacts: image.ImageFacts,
-    Bins: estimator.Bins,
-    Stage: trace.Stage,
-    Trace: trace.Trace,
-    Run: result.Run,
-    Landmark: landmarks.Landmark,
-    Annotation: annotation.Annotation,
-    ImageLink: eye_image.ImageLink,
-    Pair: eye.Pair,
-    Look: canvas.Look,
-    Corrections: hiding.Corrections,
-    LayerLink: eye_image.LayerLink,
-    EyeImage: eye_image.EyeImage,
-    Eye: eye.Eye,
-    Place: project.Place,
-}
-_STORED_TYPES = {value: stored for stored, value in _VALUE_TYPES.items()}
-
-
-def to_stored(value: object) -> Any:
-    return _converted(value, _STORED_TYPES)
-
-
-def from_stored(stored: object) -> Any:
-    return _converted(stored, _VALUE_TYPES)
-
-
-def _converted(source: object, counterparts: dict[type, type]) -> Any:
-    if isinstance(source, tuple) and source and dataclasses.is_dataclass(source[0]):
-        return tuple(_converted(each, counterparts) for each in source)
-    if not dataclasses.is_dataclass(source):
-        return source
-    kind = counterparts[type(source)]
-    # A mapping's kind is its type in the program.
-    names = [field.name for field in dataclasses.fields(kind) if field.name != "kind" or hasattr(source, "kind")]
-    return kind(**{name: _converted(getattr(source, name), counterparts) for name in names})

@@ -171,10 +171,11 @@ def _files(folder: Path) -> Iterable[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder.name} is not a folder.")
     wanted = (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, ".e2e", ".fda", ".fds", ".sdb", "")  # DICOM files often have no suffix
+    # An XML file beside images is mostly a note about one of them. A manifest can name a HEYEX export.
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in wanted and path.is_file() and not path.name.startswith(".")
+        if path.suffix.lower() in set(wanted) - {".xml"} and path.is_file() and not path.name.startswith(".")
     )
 
 

@@ -10,6 +10,7 @@ from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.settings import Settings
 from retinalign.storage import schema
+from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
 from retinalign.storage.project_file import relative_path
 from retinalign.study.pairs import StudyPair
@@ -28,7 +29,7 @@ class Record:
         stored = [read_document(schema.StudyPair, STORE_NAME, data, self._read_pair) for data in store.plan("pair")]
         self.pairs, self._hashes = [pair for pair, _ in stored], [hashes for _, hashes in stored]
         self.settings: list[Settings] = [
-            read_document(schema.StudySettings, STORE_NAME, data, lambda each: schema.from_stored(each.settings))
+            read_document(schema.StudySettings, STORE_NAME, data, lambda each: from_stored(each.settings))
             for data in store.plan("settings")
         ]
         self._finished = {(pair, setting) for pair, setting, key, _, _ in store.results() if key}
@@ -71,7 +72,7 @@ class Record:
             alike = (place for place, known in enumerate(self.settings) if known == each and place not in places)
             places.append(place := next(alike, len(self.settings)))
             self.settings[place : place + 1] = [each]
-            self._store.set_plan("settings", place, to_json(schema.StudySettings(settings=schema.to_stored(each))))
+            self._store.set_plan("settings", place, to_json(schema.StudySettings(settings=to_stored(each))))
         return places
 
     def add_row(self, row: Row) -> None:
@@ -107,15 +108,15 @@ class Record:
                 floating=stored(pair.floating),
                 hashes=hashes,
                 landmarks=None if pair.landmarks is None else relative_path(pair.landmarks, self._folder),
-                annotation=schema.to_stored(pair.annotation),
+                annotation=to_stored(pair.annotation),
                 scale=pair.scale,
-                corrections=schema.to_stored(pair.corrections),
+                corrections=to_stored(pair.corrections),
             )
         )
 
     def _read_pair(self, stored: schema.StudyPair) -> tuple[StudyPair, Hashes]:
         def link(each: schema.ImageLink) -> ImageLink:
-            found: ImageLink = schema.from_stored(each)
+            found: ImageLink = from_stored(each)
             return found if found.is_built_in else dataclasses.replace(found, path=absolute(found.path))
 
         def absolute(path: str) -> str:
@@ -126,9 +127,9 @@ class Record:
             link(stored.reference),
             link(stored.floating),
             Path(absolute(stored.landmarks)) if stored.landmarks else None,
-            schema.from_stored(stored.annotation),
+            from_stored(stored.annotation),
             stored.scale,
-            corrections=schema.from_stored(stored.corrections),
+            corrections=from_stored(stored.corrections),
         ), stored.hashes
 
 

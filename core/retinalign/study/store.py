@@ -13,6 +13,7 @@ from retinalign.geometry.accuracy import Errors
 from retinalign.model.image import ImageLink
 from retinalign.registration.result import Run
 from retinalign.storage import schema
+from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
 from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
@@ -31,7 +32,7 @@ def key_of(task: Task) -> str:
     images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
     hidden = [each.regions for each in task.corrections]  # the thumbnail shows them
     return hashlib.sha256(
-        repr((ALGORITHM_VERSION, images, hidden)).encode() + to_json(schema.to_stored(task.settings))
+        repr((ALGORITHM_VERSION, images, hidden)).encode() + to_json(to_stored(task.settings))
     ).hexdigest()[:32]
 
 
@@ -69,7 +70,7 @@ class Store:
         with self._connection:
             self._connection.execute(
                 "INSERT OR REPLACE INTO runs VALUES (?, ?, ?)",
-                (key, to_json(schema.StudyRun(run=schema.to_stored(run))), thumbnail),
+                (key, to_json(schema.StudyRun(run=to_stored(run))), thumbnail),
             )
 
     def plan(self, kind: str) -> list[bytes]:
@@ -118,7 +119,7 @@ def _parsed(data: bytes) -> Run | None:
     if data.startswith(b'{"transform"'):  # version 1 stored a run without a header
         data = b'{"format": "retinalign-run", "version": 1, "run": %b}' % data
     try:
-        run: Run = read_document(schema.StudyRun, STORE_NAME, data, lambda stored: schema.from_stored(stored.run))
+        run: Run = read_document(schema.StudyRun, STORE_NAME, data, lambda stored: from_stored(stored.run))
     except InputError:
         return None
     return run

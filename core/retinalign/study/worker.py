@@ -17,7 +17,7 @@ from retinalign.registration.pipeline import register
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Trace
-from retinalign.storage.arrays_on_disk import array_bytes
+from retinalign.storage.arrays_on_disk import picture_bytes
 from retinalign.storage.exports import blanked, warped_files
 from retinalign.work import Cancelled, limit_threads
 
@@ -66,7 +66,7 @@ def perform(task: Task) -> Outcome:
             if task.image_path and task.writes_image(run):
                 slo = floating.prepared.image if task.keep_every_pixel else blanked(floating.prepared.hiding)
                 files = warped_files(run, slo, task.image_path)
-        return Outcome(run, "", array_bytes(picture, ".jpg"), files)
+        return Outcome(run, "", picture_bytes(picture, ".jpg"), files)
     except MemoryError:
         return Outcome(None, NO_MEMORY)
     except RetinalignError as error:

@@ -3,29 +3,17 @@
 import dataclasses
 import datetime
 
-from PySide6.QtCore import QDate, Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+from PySide6.QtCore import QDate
+from PySide6.QtWidgets import QDialogButtonBox, QLineEdit, QWidget
 
 from retinalign.images.modality import MODALITY_WORDS
 from retinalign.model.eye import Eye
 from retinalign.model.image import EyeImage, ImageLink
 from retinalign_app.widgets.controls import choose, combo, label, named
+from retinalign_app.widgets.dialogs import Form
 
 
-class _Form(QDialog):
-    def __init__(self, parent: QWidget, title: str) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(380)
-        self.lines, kinds = QFormLayout(self), QDialogButtonBox.StandardButton
-        self.lines.setSpacing(10)
-        self.buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
-        self.buttons.accepted.connect(self.accept)
-        self.buttons.rejected.connect(self.reject)
-
-
-class ImageForm(_Form):
+class ImageForm(Form):
     """The kind is chosen from a list, since it appears in exports, where a typed name must not."""
 
     def __init__(self, parent: QWidget, image: EyeImage) -> None:
@@ -68,7 +56,7 @@ class ImageForm(_Form):
         )
 
 
-class PairForm(_Form):
+class PairForm(Form):
     def __init__(self, parent: QWidget, eye: Eye) -> None:
         super().__init__(parent, "Another pair")
         self._eye, names = eye, ("Fundus (stays)", "SLO (is moved)")

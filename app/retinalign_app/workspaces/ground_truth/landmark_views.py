@@ -28,7 +28,7 @@ class LandmarkViews(QWidget):
         self.tools = {side: LandmarkTool(view, editor, side) for side, view in self.views.items()}
         self._waiting: dict[Side, int | None] = dict.fromkeys(SIDES)
         for side, view in self.views.items():
-            view.tool, view.caption = self.tools[side], SIDE_NAMES[side]
+            view.tools, view.caption = [self.tools[side]], SIDE_NAMES[side]
             self.tools[side].partner = self.tools[_OTHER[side]]
             view.placeholder = f"The {SIDE_NAMES[side]} image appears here."
             view.navigated.connect(partial(self._follow, side))

@@ -74,7 +74,8 @@ class GroundTruthWorkspace(Workspace):
         self.preview, self.overlay = (
             OverlayView(self.document, context.complain, compact=compact) for compact in (True, False)
         )
-        self.overlay.view.tool = self.drag_tool = DragTool(self.overlay.view, editor)
+        self.drag_tool = DragTool(self.overlay.view, editor)
+        self.overlay.view.tools.append(self.drag_tool)
         self.preview.modes.set_mode("checkerboard")
         self.preview.view.placeholder = "The overlay appears here once two landmarks are placed."
         self.overlay.view.placeholder = "Open a fundus photograph and an SLO image to align them by hand."

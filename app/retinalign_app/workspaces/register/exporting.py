@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtGui import QAction
+from PySide6.QtGui import QAction, QKeySequence
 
-from retinalign.display.overlay import Scene
+from retinalign.arrays import Array
+from retinalign.display.overlay import Scene, Style
 from retinalign.display.report import pair_report
 from retinalign.registration.result import Result
-from retinalign.storage.arrays_on_disk import array_bytes
+from retinalign.sharing.views import FLICKER_SECONDS, LONGEST_FRAME, overlays_on, with_b_scan
+from retinalign.storage.arrays_on_disk import animation_bytes, picture_bytes
 from retinalign.storage.exports import (
     blanked,
     error_map_bytes,
@@ -19,12 +21,14 @@ from retinalign.storage.exports import (
     warped_files,
 )
 from retinalign.storage.itk_files import itk_bytes
+from retinalign.storage.layer_files import read_layer_grid
 from retinalign.storage.result_file import result_bytes
 from retinalign_app.widgets.controls import action
-from retinalign_app.widgets.dialogs import PICTURE_FILTERS, TABLE_PATTERNS, Destination
+from retinalign_app.widgets.dialogs import ANIMATION_FILTERS, PICTURE_FILTERS, TABLE_PATTERNS, Destination
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
-from retinalign_app.workspaces.register.layers import Layers
+from retinalign_app.workspaces.outlets import Drawing, Outlets
+from retinalign_app.workspaces.register.measuring import PairMeasuring
 
 _IMAGE_FILTERS = ("TIFF, with its calibration (*.tif *.tiff)", "PNG (*.png)", "NumPy array (*.npy)")
 _ITK_FILTERS = ("ITK transform (*.tfm)", "ITK displacement field (*.mha)")
@@ -32,21 +36,27 @@ _ITK_FILTERS = ("ITK transform (*.tfm)", "ITK displacement field (*.mha)")
 
 class Exports:
     def __init__(
-        self, context: Context, overlay: OverlayView, layers: Layers, result: Callable[[], Result | None]
+        self, context: Context, overlay: OverlayView, measuring: PairMeasuring, result: Callable[[], Result | None]
     ) -> None:
-        self._context, self._overlay, self._layers, self._result = context, overlay, layers, result
+        self._context, self._overlay, self._measuring, self._result = context, overlay, measuring, result
+        outlets, keys = Outlets(context, overlay), QKeySequence.StandardKey
 
         def entry(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
             return action(overlay, text, partial(self._with_result, export), keys)
 
-        def pictured(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
+        def pictured(
+            text: str, export: Callable[[Result], None], keys: str | QKeySequence.StandardKey | None = None
+        ) -> QAction:
             return action(
                 overlay, text, partial(context.sharing.when_checked, partial(self._with_result, export)), keys
             )
 
         self.entries = [
-            pictured("&Overlay at full resolution…", partial(self._picture, False), "Ctrl+E"),
-            pictured("Overlay as on &screen…", partial(self._picture, True)),
+            pictured("&Copy the overlay", partial(self._draw_for, outlets.copy, None), keys.Copy),
+            pictured("Pr&int the overlay…", partial(self._draw_for, outlets.print, None), keys.Print),
+            pictured("&Overlay at full resolution…", partial(self._draw_for, self._save, False), "Ctrl+E"),
+            pictured("Overlay as on &screen…", partial(self._draw_for, self._save, True)),
+            pictured("Flicker as an &animation…", self._flicker),
             pictured("Error &map…", self._error_map),
             pictured("&Report (PDF)…", self._report, "Ctrl+Shift+E"),
             None,
@@ -73,21 +83,41 @@ class Exports:
         question = "This alignment failed, and the file will not show that."
         return not result.run.failed or self._context.dialogs.confirm(question, "Export it anyway")
 
-    def _picture(self, as_on_screen: bool, result: Result) -> None:
-        view = self._overlay.view
-        if view.scene is None:
-            return
-        looks = [image.look for image in view.scene.images]
-        scene = dataclasses.replace(
-            Scene.of(result).with_looks(looks), layer=view.scene.layer
-        )  # never a previewed pose
+    def _composed(self, result: Result) -> tuple[Scene, Style]:
+        """As on the screen, but never with a previewed pose."""
+        view, kit, shown = self._overlay.view, self._measuring.kit, self._measuring.shown
         style = dataclasses.replace(view.look, hatched=view.look.hatched and not result.run.failed)
-        viewport = view.viewport() if as_on_screen else None
+        scene = Scene.of(result).with_looks(self._overlay.look_menu.looks)
+        if (chart := kit.marks.chart) and shown:
+            scene = overlays_on(scene, chart, shown, style, kit.scans.current)
+        return scene, style
+
+    def _draw_for(self, outlet: Callable[[Drawing], None], as_on_screen: bool | None, result: Result) -> None:
+        """With None, the whole unless the view is zoomed."""
+        view, (scene, style), scan = self._overlay.view, self._composed(result), self._measuring.kit.scans.current
+        viewport = view.viewport() if as_on_screen or (as_on_screen is None and not view.is_fitted) else None
+
+        def draw() -> Array:
+            picture = scene.export(result.run.assessment, style, viewport)
+            return with_b_scan(picture, scan, picture.shape[1] // style.panes)
+
+        outlet(draw)
+
+    def _save(self, draw: Drawing) -> None:
+        stem = self._context.numbered("overlay")
+        self._context.export(
+            "Export the overlay", stem, PICTURE_FILTERS, lambda to: picture_bytes(draw(), to.path.suffix)
+        )
+
+    def _flicker(self, result: Result) -> None:
+        scene, style = self._composed(result)
 
         def draw(target: Destination) -> bytes:
-            return array_bytes(scene.export(result.run.assessment, style, viewport), target.path.suffix)
+            styles = (dataclasses.replace(style, mode="flicker", phase=phase) for phase in (False, True))
+            frames = [scene.export(result.run.assessment, each, longest=LONGEST_FRAME) for each in styles]
+            return animation_bytes(frames, target.path.suffix, FLICKER_SECONDS)
 
-        self._context.export("Export the overlay", self._context.numbered("overlay"), PICTURE_FILTERS, draw)
+        self._context.export("Export the flicker", self._context.numbered("flicker"), ANIMATION_FILTERS, draw)
 
     def _error_map(self, result: Result) -> None:
         self._context.export(
@@ -120,16 +150,18 @@ class Exports:
         )
 
     def _layer(self, result: Result) -> None:
-        image, labels = self._layers.image, self._layers.link is not None and self._layers.link.labels
-        if image is None:
-            self._context.notice.tell("No layer is shown: open one from Tools ▸ Layer first.", mark="info")
-        if image is None or not self._may_warp(result):
+        slo = self._context.document.sides[1]
+        grids = [each for each in (slo.layers if slo else ()) if each.is_shown and each.kind != "points"]
+        if not grids:
+            self._context.notice.tell("The SLO shows no map or mask: add one from Tools ▸ Layers first.", mark="info")
+        if not grids or not self._may_warp(result):
             return
+        read, labels = partial(read_layer_grid, grids[-1], result.floating.image), grids[-1].kind == "mask"
         self._context.export(
             "Export the layer and its mask",
             self._context.numbered("layer"),
             (*_IMAGE_FILTERS, "CSV grid (*.csv)"),
-            lambda target: warped_files(result.run, image, target.path, nearest=labels),
+            lambda target: warped_files(result.run, read(), target.path, nearest=labels),
             with_mask=True,
         )
 

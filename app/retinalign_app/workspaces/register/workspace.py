@@ -37,8 +37,8 @@ from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.register.exporting import Exports
 from retinalign_app.workspaces.register.footer import Replay, VerdictLine
-from retinalign_app.workspaces.register.layers import Layers
 from retinalign_app.workspaces.register.live_panel import LivePanel, Subject
+from retinalign_app.workspaces.register.measuring import PairMeasuring
 from retinalign_app.workspaces.register.regions import RegionTool
 from retinalign_app.workspaces.register.run_list import RunList
 from retinalign_app.workspaces.register.settings_form import SettingsForm
@@ -61,9 +61,11 @@ class RegisterWorkspace(Workspace):
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(self.document, context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
-        self.overlay.view.tool = self.regions = RegionTool(self.overlay.view, self.form)
-        self.layers = Layers(context, self.overlay)
-        self._exports = Exports(context, self.overlay, self.layers, lambda: self.result)
+        self.regions = RegionTool(self.overlay.view, self.form)
+        self.overlay.view.tools.append(self.regions)
+        self.measuring = PairMeasuring(context, self.overlay)
+        self.kit = self.measuring.kit
+        self._exports = Exports(context, self.overlay, self.measuring, lambda: self.result)
         self.start_action = action(
             self, "&Register", self.start, "Ctrl+R", "play", "Align the two images with these settings"
         )
@@ -101,8 +103,9 @@ class RegisterWorkspace(Workspace):
         self.export_button = menu_button(
             self.export_menu, "export", "Overlay, report, registered images and transforms"
         )
-        for extra in (self.overlay.modes.hatch, self.layers.menu.menuAction(), self.regions.menu.menuAction()):
+        for extra in (self.overlay.modes.hatch, self.regions.menu.menuAction()):
             self.overlay.extras.addWidget(tool_button(extra))
+        self.overlay.area.addWidget(self.kit.strip())
         area = scrolling(self.form)
         self.form.more_toggled.connect(
             lambda: QTimer.singleShot(30, area, lambda: area.verticalScrollBar().setValue(self.form.more_button.y()))
@@ -118,7 +121,9 @@ class RegisterWorkspace(Workspace):
             self.verdict, row(folds[0], (self.replay, 1), self._hand_button, self.export_button, folds[1]), spacing=2
         )
         footer.setContentsMargins(12, 4, 10, 6)
-        middle = frame(column((self.overlay, 1), frame(footer, "footer"), spacing=0))
+        middle = frame(
+            column((self.kit.over_scans("register-scans", self.overlay), 1), frame(footer, "footer"), spacing=0)
+        )
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(splitter("register", (left, 292, 0), (middle, 744, 3), (self.live, 330, 1)))
@@ -132,17 +137,18 @@ class RegisterWorkspace(Workspace):
             self.overlay.modes.hatch,
             self._show_settings,
             self._show_live,
+            self.kit.scans.switch,
             self.live.view_menu,
         ]
 
     @property
     def tool_entries(self) -> MenuEntries:
         first = [self.start_action, self.cancel_action, self.replay.play, self._remove, self._by_hand]
-        return [*first, None, self.slots.swap, self.regions.menu, self.layers.menu]
+        return [*first, None, self.slots.swap, self.regions.menu, *self.kit.tool_entries]
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [*self._exports.entries, None, *self.live.exports]
+        return [*self._exports.entries, None, self.kit.table, *self.live.exports]
 
     def start(self, settings: Settings | None = None) -> None:
         settings, pair, canvases = settings or self.form.settings, self.document.pair, self.pair_images.canvases
@@ -328,6 +334,8 @@ class RegisterWorkspace(Workspace):
         self.export_button.setEnabled(self.result is not None and not busy)
         self._hand_button.setVisible(run is not None and run.assessment.verdict != Verdict.RELIABLE and not busy)
         self.live.show_truth(truth and truth.transform)
+        if self.isVisible():
+            self.measuring.follow(None if busy or self._images_differ() else run)
         if busy:
             return
         if self.isVisible() and run is not None and not run.manual:

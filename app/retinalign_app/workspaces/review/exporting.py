@@ -1,58 +1,144 @@
 """What can be taken away from Review."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from retinalign.eyes.cards import Cards, cards_picture
-from retinalign.model.eye import Eye
-from retinalign.storage.arrays_on_disk import array_bytes
+from PySide6.QtGui import QKeySequence
+
+from retinalign.display.overlay import Style
+from retinalign.eyes.cards import Cards
+from retinalign.measuring.chart import Chart
+from retinalign.measuring.growth import outlined_visits
+from retinalign.sharing.referral import referral_pdf
+from retinalign.sharing.views import Shot, animation_frames, view_picture
+from retinalign.storage.arrays_on_disk import animation_bytes, picture_bytes
 from retinalign.storage.eye_exports import export_eye, eye_paths
 from retinalign_app.widgets.controls import action
-from retinalign_app.widgets.dialogs import PICTURE_FILTERS
-from retinalign_app.workspaces.context import Context
+from retinalign_app.widgets.dialogs import ANIMATION_FILTERS, PICTURE_FILTERS, Destination
+from retinalign_app.workspaces.context import Context, MenuEntries
+from retinalign_app.workspaces.measuring.kit import MeasuringKit
+from retinalign_app.workspaces.outlets import Drawing, Outlets
+from retinalign_app.workspaces.review.referral_form import ReferralForm
 from retinalign_app.workspaces.review.stage import Stage
+from retinalign_app.workspaces.review.views import View
 
-# Exported pixels for each pixel of the screen.
-_FINENESS = 2
+_THE_VIEW, _THE_VISITS, _THE_SCAN = "The view on the screen", "Each visit with its outlines", "The B-scan"
+_Export = Callable[[Chart, Cards], None]
 
 
 class EyeExports:
-    """`subject` gives the current eye with its cards, once it has been aligned."""
+    """`cards` gives those of the current eye once it has been aligned, and `view` the view with its chosen images."""
 
-    def __init__(self, context: Context, stage: Stage, subject: Callable[[], tuple[Eye, Cards] | None]) -> None:
-        self._context, self._stage, self._subject = context, stage, subject
-        self.view = action(stage, "This &view as a picture…", self._check_view, "Ctrl+E")
-        self.everything = action(stage, "&Aligned images, montage and report…", self._check_everything, "Ctrl+Shift+E")
-
-    def _check_view(self) -> None:
-        indices = [
-            index for pane in self._stage.shown if pane.content and pane.scene for index in pane.content.card.indices
+    def __init__(
+        self,
+        context: Context,
+        stage: Stage,
+        kit: MeasuringKit,
+        cards: Callable[[], Cards | None],
+        view: Callable[[], tuple[View, list[int]]],
+    ) -> None:
+        self._context, self._stage, self._kit, self._cards, self._view = context, stage, kit, cards, view
+        outlets, keys = Outlets(context, stage), QKeySequence.StandardKey
+        self.own = [
+            action(stage, "&Referral page (PDF)…", self._ask_about_referral, "Ctrl+L"),
+            action(stage, "&Copy this view", partial(self._draw_for, outlets.copy), keys.Copy),
+            action(stage, "&Print this view…", partial(self._draw_for, outlets.print), keys.Print),
+            action(stage, "This &view as a picture…", partial(self._draw_for, self._save_picture), "Ctrl+E"),
+            action(stage, "This view as an a&nimation…", self._check_animation),
+            action(stage, "&Aligned images, montage and report…", self._check_everything, "Ctrl+Shift+E"),
         ]
-        self._when_checked(self._export_view, indices)
 
-    def _check_everything(self) -> None:
-        if subject := self._subject():
-            self._when_checked(self._export_everything, subject[1].aligned.aligned)
+    @property
+    def entries(self) -> MenuEntries:
+        return [self.own[0], None, *self.own[1:5], None, self._kit.plot, self._kit.table, self.own[5]]
 
-    def _when_checked(self, export: Callable[[Eye, Cards], None], indices: list[int]) -> None:
+    @property
+    def _shots(self) -> list[Shot]:
+        panes = [pane for pane in self._stage.shown if pane.scene]
+        return [
+            Shot(pane.content.card, pane.look, None if pane.is_fitted else pane.viewport(1))
+            for pane in panes
+            if pane.content
+        ]
+
+    def _when_checked(self, export: _Export, indices: Sequence[int]) -> None:
         def run() -> None:
-            if present := self._subject():
-                export(*present)
+            if (chart := self._kit.marks.chart) and (cards := self._cards()):
+                export(chart, cards)
 
-        if (subject := self._subject()) and indices:
-            self._context.sharing.when_checked(run, [subject[0].images[index] for index in indices])
+        if (chart := self._kit.marks.chart) and self._cards() and indices:
+            self._context.sharing.when_checked(run, [chart.eye.images[index] for index in indices])
         else:
             self._context.notice.tell("No image is aligned, so there is nothing to export.", mark="info")
 
-    def _export_view(self, eye: Eye, _: Cards) -> None:
-        panes = [pane for pane in self._stage.shown if pane.scene]
-        shown = [(pane.content.card, pane.viewport(_FINENESS)) for pane in panes if pane.content]
-        draw = partial(cards_picture, eye, shown, panes[0].look, self._stage.columns)
-        self._context.export("Export the view", "view", PICTURE_FILTERS, lambda to: array_bytes(draw(), to.path.suffix))
+    def _draw_for(self, outlet: Callable[[Drawing], None]) -> None:
+        shots, columns, scan = self._shots, self._stage.columns, self._kit.scans.current
+        indices = [index for shot in shots for index in shot.card.indices]
+        self._when_checked(lambda chart, _: outlet(partial(view_picture, chart, shots, columns, scan)), indices)
 
-    def _export_everything(self, eye: Eye, cards: Cards) -> None:
-        dialogs, inputs = self._context.dialogs, self._context.inputs
+    def _save_picture(self, draw: Drawing) -> None:
+        self._context.export(
+            "Export the view", "view", PICTURE_FILTERS, lambda to: picture_bytes(draw(), to.path.suffix)
+        )
+
+    def _check_animation(self) -> None:
+        (view, chosen), shots = self._view(), self._shots
+
+        def export(chart: Chart, cards: Cards) -> None:
+            frames, seconds = view.animator(chart.eye, chosen, shots[0])
+
+            def draw(to: Destination) -> bytes:
+                return animation_bytes(animation_frames(chart, frames(cards)), to.path.suffix, seconds)
+
+            self._context.export("Export the animation", "animation", ANIMATION_FILTERS, draw)
+
+        if shots and view.is_animated:
+            self._when_checked(export, chosen)
+        else:
+            self._context.notice.tell(
+                "Follow-up plays or flickers the visits, and Overlay flickers two images: choose one.", mark="info"
+            )
+
+    def _ask_about_referral(self) -> None:
+        if (chart := self._kit.marks.chart) is None:
+            return
+        shots, visits, scan = self._shots, outlined_visits(chart), self._kit.scans.current
+        are_in_view = {shot.card.captioned[0] for shot in shots if len(shot.card.captioned) == 1} >= {*visits}
+        is_one_of_them = (
+            len(shots) == 1
+            and shots[0].style.mode == "visit"
+            and shots[0].card.scene
+            and not shots[0].card.scene.change
+        )
+        offered = {_THE_VIEW: are_in_view or not is_one_of_them} if shots else {}
+        offered |= ({_THE_VISITS: not are_in_view} if visits else {}) | ({_THE_SCAN: True} if scan else {})
+        form = ReferralForm(self._stage, offered, self._context.preferences.text("referral/author"))
+
+        def accepted() -> None:
+            letter, ticked = form.letter, [text for text, box in form.views.items() if box.isChecked()]
+            own, others = shots * (_THE_VIEW in ticked), visits * (_THE_VISITS in ticked)
+            style = Style("pane", layer_opacity=shots[0].style.layer_opacity if shots else 0)
+            self._context.preferences.store("referral/author", letter.author)
+
+            def export(chart: Chart, cards: Cards) -> None:
+                def draw(_: Destination) -> bytes:
+                    added = (Shot(card, style) for card in cards.panes(others) if card.scene)
+                    return referral_pdf(chart, [*own, *added], letter, scan if _THE_SCAN in ticked else None)
+
+                self._context.export("Save the referral page", "referral", ["PDF (*.pdf)"], draw)
+
+            self._when_checked(export, [*(index for shot in own for index in shot.card.indices), *others] or [0])
+
+        form.accepted.connect(accepted)
+        form.open()
+
+    def _check_everything(self) -> None:
+        if cards := self._cards():
+            self._when_checked(self._export_everything, cards.aligned.aligned)
+
+    def _export_everything(self, chart: Chart, cards: Cards) -> None:
+        eye, dialogs, inputs = chart.eye, self._context.dialogs, self._context.inputs
         folder = dialogs.folder("Export this eye into", "exports")
         question = "Your labels may hold names or dates. How should the exported images be named?"
         if folder is None or (answer := dialogs.ask(question, "By number", "By my labels")) is None:

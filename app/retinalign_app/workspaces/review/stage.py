@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 from retinalign.display.overlay import Scene, Style
 from retinalign.eyes.cards import MOST_PANES, Card, grid_columns
 from retinalign.geometry.mapping import Point
+from retinalign.measuring.chart import Shown
 from retinalign_app.jobs.worker import Complaint
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import column, frame, label, row, tooltip
@@ -30,6 +31,7 @@ class Content(NamedTuple):
     state: State
     frame: object
     offer: Offer | None
+    mm_per_pixel: float | None
 
 
 class Pane(ImageView):
@@ -53,6 +55,10 @@ class Pane(ImageView):
     def is_linked(self) -> bool:
         return self.content is not None and self.content.card.in_frame
 
+    @property
+    def images(self) -> Shown:
+        return self.content.card.captioned if self.content and self.scene else ()
+
     def show_content(self, content: Content | None, style: Style) -> None:
         before, self.content = self.content, content
         if content is None or before is None or content.frame != before.frame:
@@ -61,7 +67,7 @@ class Pane(ImageView):
         self._advice.setVisible(content is not None and content.state.is_doubtful)
         if content is None:
             return
-        self.mm_per_pixel, self.placeholder, state = content.card.mm_per_pixel, content.caption, content.state
+        self.mm_per_pixel, self.placeholder, state = content.mm_per_pixel, content.caption, content.state
         if before is None or (content.scene, style) != (self.scene, self.look):
             self.show_scene(content.scene, style, same_frame=True)
         self._margins.setContentsMargins(7, 7, 7, 44 if self.mm_per_pixel else 7)  # clear of the scale bar

@@ -11,6 +11,7 @@ from retinalign.eyes.aligned import MOST_IMAGES, AlignedEye
 from retinalign.eyes.cards import MOST_PANES, Card, Cards
 from retinalign.eyes.change import CHANGE_KEY
 from retinalign.model.eye import Eye
+from retinalign.sharing.views import FLICKER_SECONDS, VISIT_SECONDS, Shot
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import action, frame, label, menu, row, switch, tool_button
 from retinalign_app.widgets.image_view import ImageView
@@ -19,8 +20,9 @@ from retinalign_app.workspaces.context import MenuEntries
 from retinalign_app.workspaces.review.time_line import TimeLine
 
 Composer = Callable[[Cards], list[Card]]
+# What makes the frames of an animation in the background, and the seconds for each.
+Animator = tuple[Callable[[Cards], list[Shot]], float]
 _MODES_IN_VIEW = ("blend", "checkerboard", "swipe", "flicker")
-_FLICKER_MS, _PLAY_MS = 450, 800
 
 
 class View(QObject):
@@ -33,6 +35,7 @@ class View(QObject):
     bar: QWidget
     # A line under the picture.
     note = ""
+    is_animated = False
 
     @property
     def entries(self) -> MenuEntries:
@@ -59,8 +62,14 @@ class View(QObject):
         """What it returns runs in the background."""
         raise NotImplementedError
 
+    def animator(self, eye: Eye, chosen: list[int], shown: Shot) -> Animator:
+        raise NotImplementedError
+
     def as_shown(self, card: Card) -> Card:
         return card
+
+    def go_to(self, index: int, chosen: list[int]) -> None:
+        """Bring one of the chosen images into view."""
 
     def stop(self) -> None:
         """It has gone out of sight."""
@@ -89,6 +98,7 @@ class Panes(View):
 
 class Overlay(View):
     name, tip, least, most = "Overlay", "Any two images, one over the other", 2, 2
+    is_animated = True
 
     def __init__(self, pane: ImageView) -> None:
         super().__init__(pane)
@@ -121,15 +131,21 @@ class Overlay(View):
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: [cards.overlay(*chosen)]
 
+    def animator(self, eye: Eye, chosen: list[int], shown: Shot) -> Animator:
+        styles = [dataclasses.replace(shown.style, mode="flicker", phase=phase) for phase in (False, True)]
+        part = shown.part and dataclasses.replace(shown.part, width=shown.part.width // shown.style.panes)
+        return lambda _: [Shot(shown.card, style, part) for style in styles], FLICKER_SECONDS
+
 
 class FollowUp(View):
     name, tip, least = "Follow-up", "The visits in turn, and what has changed since the first", 2
+    is_animated = True
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.time_line, self._shows_baseline = TimeLine(), False
         self._visits: list[object] = []
-        self.play = switch(action(self, "Pla&y the visits", self._toggle_play, "Ctrl+P", "play"))
+        self.play = switch(action(self, "Pla&y the visits", self._toggle_play, "Ctrl+K", "play"))
         tip = "Switch back and forth between this visit and the first: what has changed seems to move"
         self.flicker = switch(action(self, "F&licker", self._toggle_flicker, "Ctrl+F", tip=tip))
         self.changes = switch(
@@ -141,7 +157,10 @@ class FollowUp(View):
                 tip="Outline what has become darker or brighter since the first visit",
             )
         )
-        self._player, self._flickerer = QTimer(self, interval=_PLAY_MS), QTimer(self, interval=_FLICKER_MS)
+        self._player, self._flickerer = (
+            QTimer(self, interval=round(1000 * VISIT_SECONDS)),
+            QTimer(self, interval=round(1000 * FLICKER_SECONDS)),
+        )
         self._player.setSingleShot(True)
         self._player.timeout.connect(self._advance)
         self._flickerer.timeout.connect(self._flip)
@@ -182,6 +201,23 @@ class FollowUp(View):
         }
         self.note = " · ".join(text for text, applies in remarks.items() if applies)
         return lambda cards: [cards.visit(chosen[0], chosen[later], is_alike=is_alike, with_change=with_change)]
+
+    def animator(self, eye: Eye, chosen: list[int], shown: Shot) -> Animator:
+        """The flicker while that runs, and else every visit in turn."""
+        flickers, with_change = self.flicker.isChecked(), self.changes.isChecked()
+        visits = [chosen[0], chosen[self.time_line.value()]] if flickers else chosen
+        style = dataclasses.replace(shown.style, phase=False)
+
+        def frames(cards: Cards) -> list[Shot]:
+            alike = {each: eye.images[each].modality == eye.images[chosen[0]].modality for each in visits}
+            made = (cards.visit(chosen[0], i, is_alike=alike[i], with_change=with_change and alike[i]) for i in visits)
+            return [Shot(card, style, shown.part) for card in made]
+
+        return frames, FLICKER_SECONDS if flickers else VISIT_SECONDS
+
+    def go_to(self, index: int, chosen: list[int]) -> None:
+        self.stop()
+        self.time_line.setValue(chosen.index(index))
 
     def as_shown(self, card: Card) -> Card:
         if self.play.isChecked() and not self._player.isActive():

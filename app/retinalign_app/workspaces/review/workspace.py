@@ -1,5 +1,6 @@
 """The Review workspace: it brings the current eye into its frame, and shows the chosen images in the chosen view."""
 
+import dataclasses
 import itertools
 from functools import partial
 
@@ -10,6 +11,7 @@ from retinalign.display.report import DISCLAIMER
 from retinalign.errors import RetinalignError
 from retinalign.eyes.cards import Card, Cards
 from retinalign.eyes.updating import in_one_frame
+from retinalign.measuring.growth import growths
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage
 from retinalign.registration.verdict import Verdict
@@ -34,6 +36,9 @@ from retinalign_app.widgets.notice import Offer
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.eye_list.panel import EyePanel
 from retinalign_app.workspaces.eye_list.states import State
+from retinalign_app.workspaces.measuring.kit import MeasuringKit
+from retinalign_app.workspaces.measuring.layers import LayerBar
+from retinalign_app.workspaces.measuring.panel import MeasurementsPanel
 from retinalign_app.workspaces.review.exporting import EyeExports
 from retinalign_app.workspaces.review.stage import Content, Stage
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
@@ -63,7 +68,14 @@ class ReviewWorkspace(Workspace):
         self.views: list[View] = [Panes(self), self.overlay, self.follow_up, Montage(self)]
         self.view = self.views[0]
         self.look_menu = LookMenu(self, self.document, ["Image"], lambda: [self._adjusted])
-        self.exports = EyeExports(context, self.stage, lambda: None if self._is_due else self._subject)
+        self.kit = kit = MeasuringKit(context, self, lambda: self._adjusted)
+        self.layer_bar, self.measurements = LayerBar(kit.marks), MeasurementsPanel(kit.marks)
+        self.exports = EyeExports(context, self.stage, kit, self._settled_cards, self._view_and_images)
+        for pane in self.stage.panes:
+            kit.attach(pane, partial(getattr, pane, "images"))
+        kit.commands.copied_to.connect(self._bring_into_view)
+        context.attachments.changed.connect(self._show_cards)
+        self.layer_bar.opacity.valueChanged.connect(self._show_cards)
         self._make_actions()
         self._lay_out()
         for view in self.views:
@@ -86,6 +98,8 @@ class ReviewWorkspace(Workspace):
         self._zooms = zoom_actions(self, lambda: self.stage.leader)
         self._stop = action(self, "&Stop aligning", self._aligner.pause, "Esc")
         self._resume = action(self, "&Go on aligning", self._aligner.resume, "Ctrl+R")
+        tip = "Show or fold the list of measurements, with each lesion's growth"
+        self.show_measurements = switch(action(self, "Meas&urements", self._fold, "Ctrl+M", "right-panel", tip))
         self.partners = menu(self, "Align the selected image by &hand with", [])
         self.partners.aboutToShow.connect(self._list_partners)
 
@@ -100,14 +114,17 @@ class ReviewWorkspace(Workspace):
         self._no_bar = self._bars.addWidget(QWidget())
         self._bars.setContentsMargins(14, 0, 14, 0)
         self.export_button = menu_button(
-            menu(self, "Export", self.export_entries), "export", "This view, or the whole eye"
+            menu(self, "Export", self.export_entries), "export", "A referral page, this view, or the measurements"
         )
         tools = map(tool_button, (self.look_menu.menuAction(), *self._zooms))
         switches = [tool_button(entry, flat=False) for entry in self._switches]
         bar = row(*switches, (self._bars, 1), *tools, self.export_button, spacing=3)
         bar.setContentsMargins(8, 3, 8, 3)
         self._pages.addWidget(self._empty_page())
-        self._pages.addWidget(frame(column((self.stage, 1), self.key, frame(bar, "footer"), spacing=0)))
+        pictures = column((self.kit.over_scans("review-scans", self.stage), 1), self.key, self.layer_bar, spacing=0)
+        middle = row((pictures, 1), self.kit.strip(self.show_measurements), self.measurements, spacing=0)
+        self._pages.addWidget(frame(column((middle, 1), frame(bar, "footer"), spacing=0)))
+        self._fold()
         self.key.hide()
         self.setLayout(column(self._pages))
 
@@ -133,15 +150,24 @@ class ReviewWorkspace(Workspace):
 
     @property
     def view_entries(self) -> MenuEntries:
-        return [*self._switches, None, *self.view.entries, self.look_menu, None, *self._zooms]
+        return [
+            *self._switches,
+            None,
+            *self.view.entries,
+            self.look_menu,
+            self.show_measurements,
+            self.kit.scans.switch,
+            None,
+            *self._zooms,
+        ]
 
     @property
     def tool_entries(self) -> MenuEntries:
-        return [self.partners, None, self._stop, self._resume]
+        return [*self.kit.tool_entries, None, self.partners, None, self._stop, self._resume]
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [self.exports.view, self.exports.everything]
+        return self.exports.entries
 
     def showEvent(self, event: QShowEvent) -> None:
         if self.document.eye is not None and not event.spontaneous():
@@ -176,9 +202,25 @@ class ReviewWorkspace(Workspace):
         first = self._subject[0].images[self._cards[0].captioned[0]] if self._subject and self._cards else None
         return self._eyes.image or first
 
+    def _settled_cards(self) -> Cards | None:
+        return self._subject[1] if self._subject and not self._is_due else None
+
+    def _view_and_images(self) -> tuple[View, list[int]]:
+        return self.view, sorted(self._chosen(*self._subject)) if self._subject else []
+
+    def _fold(self) -> None:
+        self.measurements.setVisible(self.show_measurements.isChecked())
+
+    def _bring_into_view(self, index: int) -> None:
+        if index not in self._view_and_images()[1]:
+            self._tick(index)
+        self.view.go_to(index, self._view_and_images()[1])
+
     def _use(self, view: View) -> None:
         self.view.stop()
-        self.view = view
+        self.view, chart = view, self.kit.marks.chart
+        if view is self.follow_up and chart and growths(chart) and not self.show_measurements.isChecked():
+            self.show_measurements.trigger()
         self.context.menus_changed.emit()
         self._compose()
 
@@ -191,13 +233,15 @@ class ReviewWorkspace(Workspace):
         self._pages.setCurrentIndex(eye is not None)
         self._stop.setEnabled(self._aligner.worker.busy)
         self._resume.setEnabled(not self._aligner.worker.busy and bool(due or self._aligner.problems))
+        self.kit.marks.show_eye(eye, self._subject and self._subject[1].aligned)
         if self._subject:
             self._framer.cancel()
             self._compose()
         else:
             self._solve(eye)
-        for entry in (self.exports.view, self.exports.everything, self.export_button):
-            entry.setEnabled(eye is not None and not self._is_due)
+        self.export_button.setEnabled(eye is not None and not self._is_due)
+        for entry in self.exports.own:
+            entry.setEnabled(self.export_button.isEnabled())
 
     def _solve(self, eye: Eye | None) -> None:
         def solve(_: Post) -> Cards:
@@ -295,9 +339,9 @@ class ReviewWorkspace(Workspace):
 
     def _show_cards(self) -> None:
         if (subject := self._subject) and self._cards and self._cards_view is self.view:
-            self.stage.show_contents(
-                [self._content(*subject, self.view.as_shown(card)) for card in self._cards], self.view.style
-            )
+            style = dataclasses.replace(self.view.style, layer_opacity=self.layer_bar.opacity.value() / 100)
+            self.stage.show_contents([self._content(*subject, self.view.as_shown(card)) for card in self._cards], style)
+            self.kit.scans.prefer([index for pane in self.stage.shown for index in pane.images])
             self.key.setText(self.view.note)
             self.key.setVisible(bool(self.view.note))
             self.overlay.modes.follow_scene()
@@ -322,7 +366,11 @@ class ReviewWorkspace(Workspace):
             if state.mark == "failed":
                 state = state._replace(reason=f"{state.reason} {_MOVE_IT}" if is_single else _NOT_CONFIRMED)
         origin = eye.id, card.in_frame, eye.images[aligned.linkage.anchor if card.in_frame else first].link.key
-        return Content(card, card.with_looks(eye), card.caption(eye), state, origin, offer)
+        chart, scene = self.kit.marks.chart, card.with_looks(eye)
+        if chart is None or scene is None:
+            return Content(card, scene, card.caption(eye), state, origin, offer, None)
+        scene = scene.with_layers((each.layer, mapping) for each, mapping in chart.layers_in(card.captioned))
+        return Content(card, scene, card.caption(eye), state, origin, offer, chart.mm_per_pixel(card.captioned))
 
     def _pick(self, card: Card) -> None:
         if (subject := self._subject) and len(card.captioned) == 1:

@@ -1,0 +1,1 @@
+"""Marks, layers and OCT on a view. Review and Register each have one `MeasuringKit`."""

@@ -1,0 +1,52 @@
+"""What goes on a referral page."""
+
+from collections.abc import Mapping
+
+from PySide6.QtWidgets import QDialogButtonBox, QLineEdit, QPlainTextEdit, QWidget
+
+from retinalign.sharing.referral import Letter
+from retinalign_app.widgets.controls import check_box, column, label, named
+from retinalign_app.widgets.dialogs import Form
+
+_LONGEST_NAME, _LONGEST_COMMENT = 120, 6000
+
+
+class ReferralForm(Form):
+    """`views` are the pictures on offer, and whether each starts ticked."""
+
+    def __init__(self, parent: QWidget, views: Mapping[str, bool], author: str) -> None:
+        super().__init__(parent, "Referral page")
+        self.setMinimumWidth(520)
+        self.views = {text: check_box(text, text, is_ticked) for text, is_ticked in views.items()}
+        self.comment = named(QPlainTextEdit(tabChangesFocus=True), "Comment")
+        self.comment.setFixedHeight(110)
+        self.patient = named(
+            QLineEdit(maxLength=_LONGEST_NAME, placeholderText="Name or number, if you wish"), "Patient"
+        )
+        self.author = named(QLineEdit(author, maxLength=_LONGEST_NAME), "Signed by")
+        self.dates = check_box("Give the visits' dates", "Otherwise they are days or months since the first")
+        self.lines.addRow("Pictures", column(*self.views.values(), spacing=4))
+        for name, field in (
+            ("Comment", self.comment),
+            ("Signed by", self.author),
+            ("Patient", self.patient),
+            ("", self.dates),
+        ):
+            self.lines.addRow(name, field)
+        self.lines.addRow("", label("The patient's name goes on this page alone, and is not kept.", "muted"))
+        self._limit = label(f"The comment is over {_LONGEST_COMMENT:,} letters long.", "warning")
+        self.lines.addRow("", self._limit)
+        self.lines.addRow(self.buttons)
+        self.buttons.button(QDialogButtonBox.StandardButton.Ok).setText("Save as PDF…")
+        self.comment.textChanged.connect(self._check)
+        self._check()
+        self.comment.setFocus()
+
+    @property
+    def letter(self) -> Letter:
+        return Letter(self.patient.text(), self.author.text(), self.comment.toPlainText(), self.dates.isChecked())
+
+    def _check(self) -> None:
+        fits = len(self.comment.toPlainText()) <= _LONGEST_COMMENT
+        self._limit.setHidden(fits)
+        self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(fits)

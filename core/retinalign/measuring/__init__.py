@@ -1,0 +1,1 @@
+"""Marks, layers and OCT scans on the images of an aligned eye, and what they measure."""

@@ -1,0 +1,101 @@
+"""The ETDRS grid: its lines, and the mean of a layer in each of its nine sectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.geometry.lattice import every_pixel
+from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.matrices import similarity_matrix
+from retinalign.geometry.shapes import circle, subdivided
+from retinalign.measuring.chart import Chart, PlacedLayer, PlacedMark
+
+_RADII_MM = (0.5, 1.5, 3.0)
+# Clockwise from the top of the image. A right eye's nose is to the right.
+_QUADRANTS = {
+    "R": ("superior", "nasal", "inferior", "temporal"),
+    "L": ("superior", "temporal", "inferior", "nasal"),
+    None: ("superior", "right", "inferior", "left"),
+}
+_SAMPLES_ACROSS = 160
+# A map must have values in this share of a sector for a mean to stand for it.
+_LEAST_COVERED = 0.8
+# In the grid's plane: the middle of each sector.
+SECTOR_MIDDLES = np.array(
+    [(0, 0), *((r * x, r * y) for r in (1.0, 2.25) for x, y in ((0, -1), (1, 0), (0, 1), (-1, 0)))]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`to_image` leads from millimetres about its centre, upright as its image is, to that image's pixels."""
+
+    image: int
+    to_image: Mapping
+    names: tuple[str, ...]
+    is_estimate: bool
+
+
+def grid_of(chart: Chart, placed: PlacedMark | None = None) -> Grid | None:
+    """Of a mark, or else the eye's own. None without a scale at its centre."""
+    if (placed := placed or next((each for each in chart.marks if each.mark.kind == "grid"), None)) is None:
+        return None
+    sides = tuple(image.laterality for image in chart.eye.images)
+    return chart.remembered((placed, sides), lambda: _grid(chart, placed))
+
+
+def _grid(chart: Chart, placed: PlacedMark) -> Grid | None:
+    centre = np.array(placed.mark.rings[0])
+    if (gauge := chart.scales.gauge(centre, placed.image)) is None:
+        return None
+    to_mm = gauge.to_mm.then(np.diag([-1.0 if gauge.to_mm.is_mirrored else 1, 1, 1]))
+    to_image = to_mm.inverted().after(similarity_matrix(1, to_mm.angle_at(centre[0]), (0, 0), to_mm(centre[0])))
+    if chart.scales.gauge(to_image(circle(_RADII_MM[1], 12)), placed.image) is None:
+        return None
+    joined = [index for index in range(len(chart.eye.images)) if chart.between(placed.image, index)]
+    sides = {chart.eye.images[index].laterality for index in joined} - {None}
+    quadrants = _QUADRANTS[sides.pop() if len(sides) == 1 else None]
+    names = ("Centre", *(f"{ring} {quadrant}" for ring in ("Inner", "Outer") for quadrant in quadrants))
+    return Grid(placed.image, to_image, names, gauge.is_estimate)
+
+
+def grid_lines() -> list[Array]:
+    """In the grid's plane."""
+    arms = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]) / np.sqrt(2)
+    spokes = [subdivided([_RADII_MM[0] * arm, _RADII_MM[-1] * arm])[::19] for arm in arms]
+    return [*map(circle, _RADII_MM), *spokes]
+
+
+def sector_means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
+    """In the order of the grid's names; NaN for a sector with too few values. None for a layer without values."""
+    return chart.remembered((grid, placed), lambda: _means(chart, grid, placed))
+
+
+def _means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
+    layer, between = placed.layer, chart.between(grid.image, placed.image)
+    if between is None or (layer.values is None and layer.spots is None):
+        return None
+    to_layer = grid.to_image.then(between)
+    if layer.spots is not None:
+        points, values = to_layer.inverse(layer.spots[:, :2]), layer.spots[:, 2]
+    else:
+        axis = ((np.arange(_SAMPLES_ACROSS) + 0.5) * 2 / _SAMPLES_ACROSS - 1) * _RADII_MM[-1]
+        points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+        values = layer.values_at(_mapped_lattice(to_layer, axis))
+    sectors, known = _sectors_of(points), np.isfinite(values)
+    counts, found, sums = (np.bincount(sectors, each, 10)[:9] for each in (None, known, np.nan_to_num(values)))
+    return np.where((found > 0) & (found >= _LEAST_COVERED * counts), sums / np.maximum(found, 1), np.nan)
+
+
+def _mapped_lattice(mapping: Mapping, axis: Array) -> Array:
+    step = axis[1] - axis[0]
+    return every_pixel(lambda cells: mapping(axis[0] + step * cells), (len(axis), len(axis)), step=8).reshape(2, -1).T
+
+
+def _sectors_of(points: Array) -> Array:
+    """9 beyond the grid."""
+    x, y = np.nan_to_num(points, nan=1e6).T
+    ring = np.searchsorted(_RADII_MM, np.hypot(x, y))
+    quadrant = np.floor(np.arctan2(x, -y) / (np.pi / 2) + 0.5).astype(int) % 4
+    return np.select([ring == 0, ring == 3], [0, 9], 4 * ring - 3 + quadrant)

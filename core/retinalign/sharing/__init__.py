@@ -1,0 +1,1 @@
+"""What leaves for a colleague: pictures of a view, animations, a referral page and a table."""

@@ -1,0 +1,236 @@
+"""The page for a referral: chosen views, measurements, how far they can be trusted, and a comment."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.display.footer import VERDICT_MARKS, scale_bar
+from retinalign.display.layers import ColourScale
+from retinalign.display.plotting import draw_curves, sheet
+from retinalign.display.report import A4
+from retinalign.display.sketch import Stroke, Tag
+from retinalign.eyes.change import CHANGE_KEY
+from retinalign.measuring.chart import Chart, rounded
+from retinalign.measuring.growth import Growth, growth_curves, growths
+from retinalign.measuring.listing import Measurement, SectorMeans, all_sector_means, measurements
+from retinalign.measuring.scan_lines import ShownScan
+from retinalign.registration.verdict import Verdict
+from retinalign.sharing.page import LINE, MUTED, ROW, WIDTH, Pages, wrapped
+from retinalign.sharing.views import Shot, b_scan_picture, shared_scene
+from retinalign.work import spread
+
+_TITLE = "Retinal imaging summary"
+_SIDES = {"R": "Right eye (OD)", "L": "Left eye (OS)", None: "Side not recorded"}
+_VERDICT_COLOURS = {"reliable": "#1b7a45", "check": "#9a6200", "failed": "#c62828"}
+_DOTS_PER_INCH, _SCREEN_PIXELS_PER_INCH = 300, 118
+# In inches.
+_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.42, 1.9, 4.0, 1.5, 0.75
+_TABLE_BESIDE_PLOT = 4.05
+
+
+@dataclass(frozen=True)
+class Letter:
+    """All of it is what the user typed or asked for, for this page alone."""
+
+    patient: str = ""
+    author: str = ""
+    comment: str = ""
+    with_dates: bool = False
+
+
+class _Figure(NamedTuple):
+    pixels: Array
+    caption: str
+    verdict: str
+    remark: str
+
+
+def referral_pdf(chart: Chart, shots: Sequence[Shot], letter: Letter, scan: ShownScan | None = None) -> bytes:
+    found, listed, sectors = growths(chart), measurements(chart), all_sector_means(chart)
+    notes, count = _notes(chart, shots, listed, found), len(shots) + bool(scan)
+    columns = 3 if count > 4 or count == 3 else min(count, 2) or 1
+    inches = (WIDTH - _GAP * (columns - 1)) / columns
+    figures = spread(lambda shot: _figure(chart, shot, letter, scan, inches), shots)
+    if scan:
+        pixels = b_scan_picture(scan, round(inches * _DOTS_PER_INCH), _DOTS_PER_INCH / _SCREEN_PIXELS_PER_INCH)
+        figures.append(_Figure(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line"))
+    shown = {each: None for shot in shots for each, _ in chart.layers_in(shot.card.captioned) if each.layer.scale}
+    scales = [(each.link.anonymous_name, each.layer.scale) for each in shown if each.layer.scale]
+    with sheet(A4) as first:
+        pages = Pages(first)
+        _header(pages, chart, letter, found)
+        rest = 0.3 * len(scales) + _SIGNATURE + 0.15 + 0.8 * LINE * sum(len(wrapped(note, WIDTH, 8)) for note in notes)
+        rest += bool(listed) * (0.42 + max(ROW * (len(listed) + 1), _PLOT_HEIGHT * bool(found)))
+        rest += bool(sectors) * (0.42 + ROW * (len(sectors) + 2))
+        rest += bool(letter.comment.strip()) * (0.42 + LINE * len(wrapped(letter.comment, WIDTH, 10)))
+        _pictures(pages, figures, columns, pages.room - rest)
+        for name, scale in scales:
+            _colour_bar(pages, name, scale)
+        _measurements(pages, chart, letter, listed, found)
+        _sectors(pages, sectors)
+        if letter.comment.strip():
+            pages.heading("Comment", LINE)
+            pages.paragraph(letter.comment, 10)
+        pages.y += 0.15
+        for note in notes:
+            pages.paragraph(note, 8, color=MUTED)
+        _signature(pages, letter)
+        return pages.pdf(_TITLE)
+
+
+def _figure(chart: Chart, shot: Shot, letter: Letter, scan: ShownScan | None, inches: float) -> _Figure:
+    card, scene, view = shot.card, shared_scene(chart, shot, scan), shot.viewport(round(inches * _DOTS_PER_INCH))
+    if mm := chart.mm_per_pixel(card.captioned):
+        pane = dataclasses.replace(view, width=view.width // shot.style.panes)
+        length, text = scale_bar(mm * view.step, pane.width / 4)
+        ends = pane.to_image(np.array([(0, 0), (length, 0)]) + np.array([0.04 * pane.width, 0.96 * pane.height]))
+        scene = dataclasses.replace(
+            scene, sketch=(*scene.sketch, Stroke(ends, "#ffffff", 2), Tag(ends.mean(axis=0)[None], text))
+        )
+    style = dataclasses.replace(
+        shot.style, screen_width=_SCREEN_PIXELS_PER_INCH * view.width / shot.style.panes / _DOTS_PER_INCH
+    )
+    visits = [_image_name(chart, letter, index) for index in card.captioned]
+    caption = card.caption(chart.eye, anonymous=True) if card.is_montage else " + ".join(visits)
+    verdict, is_alone = str(card.assessment.verdict), len(chart.eye.images) == 1
+    state = {"reliable": "Aligned reliably", "check": "Alignment not confirmed", "failed": "Not aligned"}[verdict]
+    state = card.assessment.title if card.assessment.unconfirmed else state
+    return _Figure(scene.render_rgb(view, style), caption, "" if is_alone else verdict, "" if is_alone else state)
+
+
+def _image_name(chart: Chart, letter: Letter, index: int) -> str:
+    image = chart.eye.images[index]
+    return ", ".join(filter(None, (f"{index + 1}. {image.modality or 'Image'}", _when(chart, letter, index))))
+
+
+def _when(chart: Chart, letter: Letter, index: int) -> str:
+    return chart.eye.images[index].day if letter.with_dates else chart.eye.interval_of(index)
+
+
+def _header(pages: Pages, chart: Chart, letter: Letter, found: list[Growth]) -> None:
+    pages.text(0, pages.y, _TITLE, size=17, weight="bold")
+    pages.text(WIDTH, pages.y + 0.06, _SIDES[chart.eye.laterality], size=12, weight="bold", ha="right")
+    pages.y += 0.38
+    pages.paragraph(f"Patient: {letter.patient}" * bool(letter.patient.strip()), 10)
+    pages.rule(pages.y + 0.03, colour="black", width=1)
+    pages.y += 0.15
+    for growth in found:
+        span = "" if growth.years is None else f" over {_span(growth.years[-1])}"
+        pages.paragraph(f"{growth.title}: from {growth.sizes[0]} to {growth.sizes[-1]}{span}", 10, weight="bold")
+        pages.paragraph(growth.summary, 10)
+        pages.y += 0.07
+
+
+def _span(years: float) -> str:
+    return f"{round(12 * years)} months" if years > 0.3 else f"{round(365.25 * years)} days"
+
+
+def _pictures(pages: Pages, figures: list[_Figure], columns: int, room: float) -> None:
+    rows, cell = math.ceil(len(figures) / columns), (WIDTH + _GAP) / columns
+    tallest = min(max(room / max(rows, 1) - _CAPTION, _LEAST_PICTURE), _TALLEST_PICTURE)
+    for first in range(0, len(figures), columns):
+        some = figures[first : first + columns]
+        aspects = [each.pixels.shape[1] / each.pixels.shape[0] for each in some]
+        heights = [min(tallest, (cell - _GAP) / aspect) for aspect in aspects]
+        pages.need(max(heights) + _CAPTION)
+        for column, (figure, aspect, height) in enumerate(zip(some, aspects, heights, strict=True)):
+            x, y = column * cell, pages.y + max(heights)
+            (axes := pages.axes(x, y - height, height * aspect, height)).imshow(figure.pixels, interpolation="none")
+            axes.set_axis_off()
+            size = min(8, max(5, 8 * 15.5 * (cell - _GAP) / len(figure.caption)))
+            pages.text(x, y + 0.05, figure.caption, size=size)
+            remark = f"{VERDICT_MARKS.get(figure.verdict, '')} {figure.remark}".strip()
+            pages.text(x, y + 0.2, remark, size=7.5, color=_VERDICT_COLOURS.get(figure.verdict, MUTED))
+        pages.y += max(heights) + _CAPTION
+
+
+def _colour_bar(pages: Pages, name: str, scale: ColourScale) -> None:
+    pages.need(0.3)
+    pages.text(0, pages.y + 0.04, name, size=8.5)
+    pages.text(1.95, pages.y + 0.04, f"{scale.limits[0]:.4g}", size=8.5, ha="right")
+    (axes := pages.axes(2, pages.y + 0.04, 2, 0.12)).imshow(scale.colours[None], aspect="auto")
+    axes.set_axis_off()
+    pages.text(4.05, pages.y + 0.04, f"{scale.limits[1]:.4g} {scale.unit}", size=8.5)
+    pages.y += 0.3
+
+
+def _measurements(pages: Pages, chart: Chart, letter: Letter, listed: list[Measurement], found: list[Growth]) -> None:
+    if not listed:
+        return
+    pages.heading("Measurements", _PLOT_HEIGHT if found else 2 * ROW)
+    top, width = pages.y, _TABLE_BESIDE_PLOT if found else WIDTH
+    if found:
+        axes = pages.axes(width + 0.7, top, WIDTH - width - 0.72, _PLOT_HEIGHT - 0.42)
+        draw_curves(axes, curves := growth_curves(found))
+        axes.tick_params(labelsize=8)
+        axes.grid(axis="y", linewidth=0.4, color="#dddddd")
+        if len(curves.series) > 1:
+            axes.legend(fontsize=7)
+    rows = [
+        (
+            each.text or each.name,
+            str(each.image + 1),
+            _when(chart, letter, each.image),
+            str(each.size).replace(" (estimate)", "*"),
+        )
+        for each in listed
+    ]
+    pages.table(
+        [("Mark", "Image", "Visit", "Size"), *rows], [0, *(width - x for x in (2.6, 2.05, 1.05, 0))], left_aligned=3
+    )
+    if pages.y > top:
+        pages.y = max(pages.y, top + _PLOT_HEIGHT * bool(found))
+
+
+def _sectors(pages: Pages, sectors: list[SectorMeans]) -> None:
+    if not sectors:
+        return
+    pages.heading("Means in the ETDRS grid", 3 * ROW)
+    edges = [0, *np.linspace(2.1, WIDTH, 10).tolist()]
+    for ring, column in (("Inner ring", 4), ("Outer ring", 8)):
+        pages.text(edges[column], pages.y + 0.04, ring, size=8.5, color=MUTED, ha="center")
+    pages.y += ROW
+    header = ["", "Centre", *(f"{name.split()[1][:3].capitalize()}." for name in sectors[0].grid.names[1:])]
+    rows = [
+        [f"{image + 1}. {link.anonymous_name}{f' ({link.unit})' * bool(link.unit)}"]
+        + ["–" if mean != mean else rounded(mean) for mean in means]
+        for image, link, _, means in sectors
+    ]
+    pages.table([header, *rows], edges)
+
+
+def _notes(chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found: list[Growth]) -> list[str]:
+    sizes, verdicts = [each.size for each in listed], chart.aligned.verdicts
+    stating = sorted({size.gauge.scale.image + 1 for size in sizes if size.gauge and not size.is_estimate})
+    doubtful = sorted({each.image + 1 for each in listed if verdicts[each.image] != Verdict.RELIABLE})
+    several = len(chart.eye.images) > 1
+    sentences = {
+        f"Millimetres rest on the scale that the device states for image {', '.join(map(str, stating))}.": bool(
+            stating
+        ),
+        "* An estimate: its scale comes from a length that was given by hand.": any(each.is_estimate for each in sizes),
+        "Sizes in px have no known scale, and are in their own image's pixels.": any(not size.gauge for size in sizes),
+        "≥ marks an outline that reaches the edge of its image.": any(size.is_cut for size in sizes),
+        "Rates are straight lines fitted through the outlined visits.": any(growth.rates for growth in found),
+        "A white dashed line is the outline at another visit.": bool(found and shots),
+        f"Changes since the first visit: {CHANGE_KEY}.": any(
+            shot.card.scene and shot.card.scene.change for shot in shots
+        ),
+        f"The alignment of image {', '.join(map(str, doubtful))} is not confirmed by its vessels.": bool(doubtful)
+        and several,
+    }
+    return [" ".join(text for text, applies in sentences.items() if applies)]
+
+
+def _signature(pages: Pages, letter: Letter) -> None:
+    pages.need(_SIGNATURE)
+    y = pages.y + max(pages.room - 0.25, _SIGNATURE - 0.25)
+    signed = wrapped(f"Signed: {letter.author}" if letter.author.strip() else "Signed", 4.2, 8.5)[0]
+    for text, left, right in ((signed, 0, 4.2), ("Date", 4.8, WIDTH)):
+        pages.rule(y, left, right, MUTED)
+        pages.text(left, y + 0.05, text, size=8.5, color=MUTED)
