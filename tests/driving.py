@@ -125,3 +125,9 @@ def check_details(window):
 
 def menu_entry(entries, text):
     return next(entry for entry in filter(None, entries) if entry.iconText().startswith(text))
+
+
+def add_layer(workspace, text):
+    workspace.kit.layers.fill()
+    menu_entry(workspace.kit.layers.actions(), text).trigger()
+    settle(workspace.window())

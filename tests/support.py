@@ -87,7 +87,7 @@ def write_compressed_dicom(path, pixels, syntax, stream, photometric="MONOCHROME
 
 
 def scene_of(reference, floating=None, pose=None, layer=None):
-    return Scene((Placed(reference), *[Placed(floating, pose)] * bool(floating)), layer)
+    return Scene((Placed(reference), *[Placed(floating, pose)] * bool(floating)), ((layer, pose),) * bool(layer))
 
 
 def project_of(*pairs):

@@ -13,13 +13,13 @@ from PySide6.QtWidgets import QApplication, QToolButton
 import retinalign as ra
 from driving import (
     LEFT,
+    add_layer,
     click,
     colour_at,
     drag,
     drop,
     hiding_dialog,
     keys,
-    menu_entry,
     open_tab,
     place,
     press,
@@ -64,7 +64,7 @@ def test_a_layer_and_a_look_stay_with_their_image_and_are_saved(blind, new_windo
     open_tab(blind.tabs, "Register")
     np.save(tmp_path / "heights.npy", np.kron([[0.0, 1.0]], np.ones((96, 48))))
     choose_file(tmp_path / "heights.npy")
-    menu_entry(blind.register.layers.menu.actions(), "Show a topography").trigger()
+    add_layer(blind.register, "Add a map")
     settle(blind)
     QTest.keyClick(blind.register.overlay.look_menu.controls[0].brightness, Qt.Key.Key_End)
     iio.imwrite(tmp_path / "other.png", texture(0, (200, 200)))
@@ -88,10 +88,10 @@ def test_a_layer_and_a_look_stay_with_their_image_and_are_saved(blind, new_windo
 def test_an_slo_export_is_not_taken_for_a_map(blind, choose_file, tmp_path):
     (tmp_path / "scan.vol").write_bytes(vol_bytes(texture(0, (96, 96))))
     choose_file(tmp_path / "scan.vol")
-    menu_entry(blind.register.layers.menu.actions(), "Show a topography").trigger()
+    add_layer(blind.register, "Add a map")
     settle(blind)
     assert "scan.vol holds an SLO image and OCT scans, not a map" in blind.context.notice.text
-    assert blind.context.document.sides[1].layer is None
+    assert blind.context.document.sides[1].layers == ()
 
 
 def test_a_project_opens_where_it_was_left_and_runs_nothing(blind, new_window, sample, choose_file, tmp_path):

@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
 import retinalign as ra
 from driving import (
     LEFT,
+    add_layer,
     check_details,
     click,
     drag,
@@ -258,7 +259,7 @@ def test_every_export_is_written_off_the_windows_thread(registered, choose_file,
     check_details(registered)
     np.save(tmp_path / "heights.npy", np.full((96, 96), 2.5))
     choose_file(tmp_path / "heights.npy")
-    menu_entry(space.layers.menu.actions(), "Show a topography").trigger()
+    add_layer(space, "Add a map")
     settle(registered)
     assert space.overlay.modes.mode == "layer"
     for text in (

@@ -160,7 +160,7 @@ def test_follow_up_matches_brightness_names_the_visit_and_marks_the_growth(windo
     assert (red - blue > 50, len(set(grey)), review.key.isVisible()) == (True, 1, True)
     press(window, "Flicker")
     wait_until(lambda: pane.caption.endswith("2024") and pane.look.phase, 5)
-    keys(window, "Ctrl+P")
+    keys(window, "Ctrl+K")
     wait_until(lambda: pane.caption.endswith("2026"), 5)
 
 

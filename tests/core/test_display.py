@@ -13,7 +13,7 @@ from retinalign.comparing.paper_figures import PAPER_FIGURES
 from retinalign.comparing.rajwade import affine_experiment, rotation_experiment
 from retinalign.display.canvas import Canvas, Look
 from retinalign.display.figures import Curves, Figure, HeatMap, Series
-from retinalign.display.layers import colour_table, make_layer
+from retinalign.display.layers import colour_table, map_layer
 from retinalign.display.overlay import MODES, Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.display.relief import Camera, Relief
@@ -110,7 +110,7 @@ def test_an_export_has_both_whole_images_and_a_true_scale_bar(result):
 
 
 def test_all_modes_differ_and_a_look_changes_only_the_picture(result):
-    layer = make_layer(texture(0, (96, 96)).astype(float), (384, 384))
+    layer = map_layer(texture(0, (96, 96)).astype(float), (384, 384))
     scene = scene_of(Canvas(result.reference), Canvas(result.floating), result.transform, layer)
     assert len({scene.render_whole(Style(mode), 300).tobytes() for mode in MODES}) == len(MODES)
     plain, red = (
@@ -126,7 +126,7 @@ def test_a_layer_is_coloured_by_value_and_missing_values_show_the_fundus(shifted
     reference, scene = shifted
     heights = np.full((80, 80), np.nan)
     heights[:40, :40], heights[:40, 40:] = -3, 9
-    picture = scene_of(scene.reference, scene.floating, scene.pose, make_layer(heights, (80, 80))).render_whole(
+    picture = scene_of(scene.reference, scene.floating, scene.pose, map_layer(heights, (80, 80))).render_whole(
         Style("layer", 1)
     )
     assert np.array_equal(picture[30, [60, 120]], colour_table("viridis")[[0, -1]])

@@ -18,9 +18,14 @@ MARK_COLOUR, GRID_COLOUR, SELECTED_COLOUR = "#ffe14d", "#e8eef5", "#5ee6ff"
 
 
 def is_superseded(chart: Chart, placed: PlacedMark, shown: Shown) -> bool:
-    """Whether it outlines, on another image, a lesion of which the picture has its own outline."""
-    image, mark = placed
-    return mark.kind == "outline" and image not in shown and any(has_lesion(chart.eye, i, mark.number) for i in shown)
+    """Whether the picture has a better outline of the same lesion: its own, or else that of the last earlier visit."""
+    (image, mark), eye = placed, chart.eye
+    if mark.kind != "outline" or image in shown:
+        return False
+    rivals = [at for at in range(len(eye.images)) if has_lesion(eye, at, mark.number) and chart.to_view(at, shown)]
+    return image != max(
+        rivals or [image], key=lambda at: (at in shown, not is_other_visit(eye, at, shown[0]), at < shown[0], at)
+    )
 
 
 def lines_of(chart: Chart, placed: PlacedMark) -> list[Array]:
@@ -56,7 +61,8 @@ def _mark_sketch(chart: Chart, placed: PlacedMark, shown: Shown, *, is_selected:
         tag = Tag(np.mean(mark.rings[0], axis=0)[None], ": ".join(filter(None, (mark.text, str(size)))), colour)
         return moved((Stroke(lines[0], colour, ends="ticks"), tag), mapping)
     is_foreign = image not in shown and is_other_visit(chart.eye, image, shown[0])
-    text = "a copy, to correct" if mark.is_draft else f"{size}{' at another visit' * is_foreign}"
+    elsewhere = " at another visit" if chart.eye.images[image].date else " on another image"
+    text = "a copy, to correct" if mark.is_draft else f"{size}{elsewhere * is_foreign}"
     (stroke,) = moved((Stroke(joined(lines), colour, dashed=is_foreign or mark.is_draft),), mapping)
     top = stroke.points[np.nan_to_num(stroke.points[:, 1], nan=np.inf).argmin()]
     return stroke, Tag(top[None], f"{mark.text or mark.number}: {text}", colour)
@@ -87,7 +93,14 @@ def whole_sketch(chart: Chart, shown: Shown, *, with_layers: bool, selected: str
 
     def of(placed: PlacedMark) -> Sketch:
         is_selected, surroundings = placed.mark.id == selected, is_superseded(chart, placed, shown)
-        key = placed, *shown, is_selected, surroundings, is_other_visit(chart.eye, placed.image, shown[0])
+        key = (
+            placed,
+            *shown,
+            chart.eye.images[placed.image].date,
+            is_selected,
+            surroundings,
+            is_other_visit(chart.eye, placed.image, shown[0]),
+        )
         return chart.remembered(key, lambda: _mark_sketch(chart, placed, shown, is_selected=is_selected))
 
     return *(_layers_sketch(chart, shown) if with_layers else ()), *(part for each in chart.marks for part in of(each))

@@ -7,7 +7,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.geometry.lattice import every_pixel
 from retinalign.geometry.mapping import Mapping
-from retinalign.geometry.matrices import similarity_matrix
+from retinalign.geometry.matrices import centre_of, similarity_matrix
 from retinalign.geometry.shapes import circle, subdivided
 from retinalign.measuring.chart import Chart, PlacedLayer, PlacedMark
 
@@ -18,7 +18,8 @@ _QUADRANTS = {
     "L": ("superior", "temporal", "inferior", "nasal"),
     None: ("superior", "right", "inferior", "left"),
 }
-_SAMPLES_ACROSS = 160
+# An odd and an even count keep the samples off the diagonals, between two sectors.
+_SAMPLES = (161, 160)
 # A map must have values in this share of a sector for a mean to stand for it.
 _LEAST_COVERED = 0.8
 # In the grid's plane: the middle of each sector.
@@ -80,17 +81,16 @@ def _means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
     if layer.spots is not None:
         points, values = to_layer.inverse(layer.spots[:, :2]), layer.spots[:, 2]
     else:
-        axis = ((np.arange(_SAMPLES_ACROSS) + 0.5) * 2 / _SAMPLES_ACROSS - 1) * _RADII_MM[-1]
-        points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-        values = layer.values_at(_mapped_lattice(to_layer, axis))
+        points = every_pixel(_sample_places, _SAMPLES).reshape(2, -1).T
+        places = every_pixel(lambda cells: to_layer(_sample_places(cells)), _SAMPLES, step=8)
+        values = layer.values_at(places.reshape(2, -1).T)
     sectors, known = _sectors_of(points), np.isfinite(values)
     counts, found, sums = (np.bincount(sectors, each, 10)[:9] for each in (None, known, np.nan_to_num(values)))
     return np.where((found > 0) & (found >= _LEAST_COVERED * counts), sums / np.maximum(found, 1), np.nan)
 
 
-def _mapped_lattice(mapping: Mapping, axis: Array) -> Array:
-    step = axis[1] - axis[0]
-    return every_pixel(lambda cells: mapping(axis[0] + step * cells), (len(axis), len(axis)), step=8).reshape(2, -1).T
+def _sample_places(cells: Array) -> Array:
+    return np.asarray((cells - centre_of(_SAMPLES)) * 2 * _RADII_MM[-1] / min(_SAMPLES))
 
 
 def _sectors_of(points: Array) -> Array:

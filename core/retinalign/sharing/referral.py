@@ -1,9 +1,9 @@
 """The page for a referral: chosen views, measurements, how far they can be trusted, and a comment."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,10 @@ _SIDES = {"R": "Right eye (OD)", "L": "Left eye (OS)", None: "Side not recorded"
 _VERDICT_COLOURS = {"reliable": "#1b7a45", "check": "#9a6200", "failed": "#c62828"}
 _DOTS_PER_INCH, _SCREEN_PIXELS_PER_INCH = 300, 118
 # In inches.
-_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.42, 1.9, 4.0, 1.5, 0.75
-_TABLE_BESIDE_PLOT = 4.05
+_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.15, 0.65
+_TABLE_BESIDE_PLOT, _B_SCAN_WIDTH = 4.05, 4.5
+# At 8 points.
+_LETTERS_PER_INCH = 15.5
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,33 @@ class _Figure(NamedTuple):
     caption: str
     verdict: str
     remark: str
+    has_hidden: bool = False
 
 
-def referral_pdf(chart: Chart, shots: Sequence[Shot], letter: Letter, scan: ShownScan | None = None) -> bytes:
+def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, scan: ShownScan | None = None) -> bytes:
+    """Each of the `views` starts a row of pictures."""
     found, listed, sectors = growths(chart), measurements(chart), all_sector_means(chart)
-    notes, count = _notes(chart, shots, listed, found), len(shots) + bool(scan)
-    columns = 3 if count > 4 or count == 3 else min(count, 2) or 1
-    inches = (WIDTH - _GAP * (columns - 1)) / columns
-    figures = spread(lambda shot: _figure(chart, shot, letter, scan, inches), shots)
+    shots, rows = [shot for view in views for shot in view], []
+    for view in filter(None, views):
+        columns = 2 if len(view) == 4 else min(len(view), 3)
+        draw = partial(_figure, chart, letter, scan, min(WIDTH / columns, _TALLEST_PICTURE * 1.2))
+        drawn = spread(draw, view)
+        rows += [drawn[at : at + columns] for at in range(0, len(drawn), columns)]
     if scan:
-        pixels = b_scan_picture(scan, round(inches * _DOTS_PER_INCH), _DOTS_PER_INCH / _SCREEN_PIXELS_PER_INCH)
-        figures.append(_Figure(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line"))
+        pixels = b_scan_picture(scan, round(_B_SCAN_WIDTH * _DOTS_PER_INCH), _DOTS_PER_INCH / _SCREEN_PIXELS_PER_INCH)
+        rows.append([_Figure(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line")])
+    figures = [figure for row in rows for figure in row]
+    notes = _notes(chart, shots, listed, found, any(each.has_hidden for each in figures))
     shown = {each: None for shot in shots for each, _ in chart.layers_in(shot.card.captioned) if each.layer.scale}
     scales = [(each.link.anonymous_name, each.layer.scale) for each in shown if each.layer.scale]
     with sheet(A4) as first:
         pages = Pages(first)
         _header(pages, chart, letter, found)
-        rest = 0.3 * len(scales) + _SIGNATURE + 0.15 + 0.8 * LINE * sum(len(wrapped(note, WIDTH, 8)) for note in notes)
+        rest = 0.3 * len(scales) + _SIGNATURE + 0.15 + 0.8 * LINE * len(wrapped(notes, WIDTH, 8))
         rest += bool(listed) * (0.42 + max(ROW * (len(listed) + 1), _PLOT_HEIGHT * bool(found)))
         rest += bool(sectors) * (0.42 + ROW * (len(sectors) + 2))
         rest += bool(letter.comment.strip()) * (0.42 + LINE * len(wrapped(letter.comment, WIDTH, 10)))
-        _pictures(pages, figures, columns, pages.room - rest)
+        _pictures(pages, rows, pages.room - rest)
         for name, scale in scales:
             _colour_bar(pages, name, scale)
         _measurements(pages, chart, letter, listed, found)
@@ -77,13 +85,12 @@ def referral_pdf(chart: Chart, shots: Sequence[Shot], letter: Letter, scan: Show
             pages.heading("Comment", LINE)
             pages.paragraph(letter.comment, 10)
         pages.y += 0.15
-        for note in notes:
-            pages.paragraph(note, 8, color=MUTED)
+        pages.paragraph(notes, 8, color=MUTED)
         _signature(pages, letter)
         return pages.pdf(_TITLE)
 
 
-def _figure(chart: Chart, shot: Shot, letter: Letter, scan: ShownScan | None, inches: float) -> _Figure:
+def _figure(chart: Chart, letter: Letter, scan: ShownScan | None, inches: float, shot: Shot) -> _Figure:
     card, scene, view = shot.card, shared_scene(chart, shot, scan), shot.viewport(round(inches * _DOTS_PER_INCH))
     if mm := chart.mm_per_pixel(card.captioned):
         pane = dataclasses.replace(view, width=view.width // shot.style.panes)
@@ -100,7 +107,13 @@ def _figure(chart: Chart, shot: Shot, letter: Letter, scan: ShownScan | None, in
     verdict, is_alone = str(card.assessment.verdict), len(chart.eye.images) == 1
     state = {"reliable": "Aligned reliably", "check": "Alignment not confirmed", "failed": "Not aligned"}[verdict]
     state = card.assessment.title if card.assessment.unconfirmed else state
-    return _Figure(scene.render_rgb(view, style), caption, "" if is_alone else verdict, "" if is_alone else state)
+    return _Figure(
+        scene.render_rgb(view, style),
+        caption,
+        "" if is_alone else verdict,
+        "" if is_alone else state,
+        scene.hides_retina,
+    )
 
 
 def _image_name(chart: Chart, letter: Letter, index: int) -> str:
@@ -130,23 +143,27 @@ def _span(years: float) -> str:
     return f"{round(12 * years)} months" if years > 0.3 else f"{round(365.25 * years)} days"
 
 
-def _pictures(pages: Pages, figures: list[_Figure], columns: int, room: float) -> None:
-    rows, cell = math.ceil(len(figures) / columns), (WIDTH + _GAP) / columns
-    tallest = min(max(room / max(rows, 1) - _CAPTION, _LEAST_PICTURE), _TALLEST_PICTURE)
-    for first in range(0, len(figures), columns):
-        some = figures[first : first + columns]
-        aspects = [each.pixels.shape[1] / each.pixels.shape[0] for each in some]
-        heights = [min(tallest, (cell - _GAP) / aspect) for aspect in aspects]
-        pages.need(max(heights) + _CAPTION)
-        for column, (figure, aspect, height) in enumerate(zip(some, aspects, heights, strict=True)):
-            x, y = column * cell, pages.y + max(heights)
-            (axes := pages.axes(x, y - height, height * aspect, height)).imshow(figure.pixels, interpolation="none")
+def _pictures(pages: Pages, rows: list[list[_Figure]], room: float) -> None:
+    """They shrink, within reason, if everything then fits on one page."""
+    aspects = [max(each.pixels.shape[1] / each.pixels.shape[0] for each in row) for row in rows]
+    widest = np.array([(WIDTH + _GAP) / len(row) - _GAP for row in rows]) / aspects
+    limits = np.linspace(_TALLEST_PICTURE, _LEAST_PICTURE, 30)
+    tallest = next((each for each in limits if (np.minimum(widest, each) + _CAPTION).sum() <= room), _TALLEST_PICTURE)
+    for row, aspect, height in zip(rows, aspects, np.minimum(widest, tallest).tolist(), strict=True):
+        pages.need(height + _CAPTION)
+        cell, y = (WIDTH + _GAP) / len(row), pages.y + height
+        size = min(8, max(5, 8 * _LETTERS_PER_INCH * (cell - _GAP) / max(len(each.caption) for each in row)))
+        for column, figure in enumerate(row):
+            middle = (column + 0.5) * cell - _GAP / 2
+            axes = pages.axes(middle - height * aspect / 2, pages.y, height * aspect, height)
+            axes.imshow(figure.pixels, interpolation="none")
             axes.set_axis_off()
-            size = min(8, max(5, 8 * 15.5 * (cell - _GAP) / len(figure.caption)))
-            pages.text(x, y + 0.05, figure.caption, size=size)
+            pages.text(middle, y + 0.05, figure.caption, size=size, ha="center")
             remark = f"{VERDICT_MARKS.get(figure.verdict, '')} {figure.remark}".strip()
-            pages.text(x, y + 0.2, remark, size=7.5, color=_VERDICT_COLOURS.get(figure.verdict, MUTED))
-        pages.y += max(heights) + _CAPTION
+            pages.text(
+                middle, y + 0.2, remark, size=7.5, ha="center", color=_VERDICT_COLOURS.get(figure.verdict, MUTED)
+            )
+        pages.y = y + _CAPTION
 
 
 def _colour_bar(pages: Pages, name: str, scale: ColourScale) -> None:
@@ -204,7 +221,9 @@ def _sectors(pages: Pages, sectors: list[SectorMeans]) -> None:
     pages.table([header, *rows], edges)
 
 
-def _notes(chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found: list[Growth]) -> list[str]:
+def _notes(
+    chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found: list[Growth], has_hidden: bool
+) -> str:
     sizes, verdicts = [each.size for each in listed], chart.aligned.verdicts
     stating = sorted({size.gauge.scale.image + 1 for size in sizes if size.gauge and not size.is_estimate})
     doubtful = sorted({each.image + 1 for each in listed if verdicts[each.image] != Verdict.RELIABLE})
@@ -217,6 +236,7 @@ def _notes(chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found
         "Sizes in px have no known scale, and are in their own image's pixels.": any(not size.gauge for size in sizes),
         "≥ marks an outline that reaches the edge of its image.": any(size.is_cut for size in sizes),
         "Rates are straight lines fitted through the outlined visits.": any(growth.rates for growth in found),
+        "Black patches hide text or graphics that were on an image.": has_hidden,
         "A white dashed line is the outline at another visit.": bool(found and shots),
         f"Changes since the first visit: {CHANGE_KEY}.": any(
             shot.card.scene and shot.card.scene.change for shot in shots
@@ -224,7 +244,7 @@ def _notes(chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found
         f"The alignment of image {', '.join(map(str, doubtful))} is not confirmed by its vessels.": bool(doubtful)
         and several,
     }
-    return [" ".join(text for text, applies in sentences.items() if applies)]
+    return " ".join(text for text, applies in sentences.items() if applies)
 
 
 def _signature(pages: Pages, letter: Letter) -> None:

@@ -21,6 +21,7 @@ from retinalign.measuring.scan_lines import ShownScan, b_scan_bars, b_scan_sketc
 from retinalign.work import spread
 
 _LONGEST_SHEET, _SHORTEST_PICTURE = 12_000, 900
+_CLOSE_UP_MARGIN = 1.7
 LONGEST_FRAME = 1200
 FLICKER_SECONDS, VISIT_SECONDS = 0.45, 0.8
 # A B-scan is drawn this many times as deep as it is, as OCT devices show it.
@@ -45,6 +46,17 @@ class Shot:
         step = side / (min(longest, finest) if at_most else longest)
         width, height = (max(2, round(each * view.step / step)) for each in (view.width, view.height))
         return Viewport(view.x, view.y, step, width - width % self.style.panes, height)
+
+
+def close_ups(chart: Chart, cards: Sequence[Card], style: Style) -> list[Shot]:
+    """Of aligned images, all around everything that is outlined on them."""
+    images = [card.indices[0] for card in cards]
+    outlines = (each for each in chart.marks if each.mark.kind == "outline" and each.image in images)
+    if not (rings := [chart.aligned.to_frame[image](ring) for image, mark in outlines for ring in mark.rings]):
+        return []
+    low, high = np.nanmin(points := np.concatenate(rings), axis=0), np.nanmax(points, axis=0)
+    (x, y), side = ((low + high) / 2).tolist(), _CLOSE_UP_MARGIN * float((high - low).max())
+    return [Shot(card, style, Viewport(x, y, side / 1000, 1000, 1000)) for card in cards]
 
 
 def overlays_on(scene: Scene, chart: Chart, shown: Shown, style: Style, scan: ShownScan | None) -> Scene:

@@ -20,7 +20,7 @@ from retinalign.comparing.paper_figures import PAPER_FIGURES, PaperFigure
 from retinalign.density.rules import RULES
 from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
 from retinalign.display.figures import Figure
-from retinalign.display.layers import colour_table
+from retinalign.display.layers import ColourScale, colour_table
 from retinalign.errors import SettingsError
 from retinalign.registration.choices import CHOICES
 from retinalign.registration.settings import PRESETS, Settings
@@ -267,7 +267,7 @@ class EstimatorsWorkspace(Workspace):
         for card in cards:
             self.grid.views[card.label].show_card(card, limits)
         self._scale.show_scale(
-            *((colour_table("viridis"), limits, cards[0].surface.value_label) if limits else (None,))
+            ColourScale(colour_table("viridis"), limits, cards[0].surface.value_label) if limits else None
         )
         # A moment later, so that the cards and the plot are not painted in one long turn of the event loop.
         QTimer.singleShot(

@@ -30,7 +30,7 @@ _CORRECTING = "Drag the edge to correct it. Shift-drag adds a part, and Ctrl-dra
 
 
 class MarkCommands(QObject):
-    """The keys work while `host`, or anything in it, has the focus. `copied_to` has the index of an image."""
+    """`copied_to` has the index of an image."""
 
     copied_to = Signal(int)
     text_wanted = Signal()
@@ -59,11 +59,14 @@ class MarkCommands(QObject):
         own = [self.text, *self._of_outlines, *self._of_rulers, self.delete]
         self.menu = menu(host, "&Measure", [*self.tools.values(), None, self.next, *own])
         self._popup = menu(host, "Mark", [])
-        for entry in (*self.tools.values(), self.next, *own):
-            entry.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
-            host.addAction(entry)
         marks.changed.connect(self._follow)
         self._follow()
+
+    def confine_keys(self) -> None:
+        """To the host, for a workspace whose lists take letters too."""
+        for entry in self.menu.actions():
+            entry.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+            self._host.addAction(entry)
 
     @property
     def hint(self) -> str:

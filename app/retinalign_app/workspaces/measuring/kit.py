@@ -22,7 +22,7 @@ from retinalign_app.workspaces.measuring.scan_panel import ScanPanel
 
 
 class MeasuringKit(QObject):
-    """The tools' keys work within `host`. `target` gives the image to which a layer is added."""
+    """`target` gives the image to which a layer is added."""
 
     def __init__(self, context: Context, host: QWidget, target: Callable[[], EyeImage | None]) -> None:
         super().__init__(host)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
 
 from retinalign.arrays import Array
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Figure, HeatMap
-from retinalign.display.layers import colour_table
+from retinalign.display.layers import ColourScale, colour_table
 from retinalign.display.panels import (
     convergence_panel,
     cut_crossing,
@@ -211,7 +211,7 @@ class LivePanel(QFrame):
         for plot, cut in zip(self.cuts, cut_panels(panel) if panel and view == 2 else (None, None), strict=True):
             plot.show_panel(cut)
         self._scale.show_scale(
-            *((colour_table(panel.colour_map), panel.levels, panel.value_label) if panel and view < 2 else (None,))
+            ColourScale(colour_table(panel.colour_map), panel.levels, panel.value_label) if panel and view < 2 else None
         )
         for text, entry in self._key.items():
             entry.setVisible(panel is not None and view < 2 and (self._truth is not None or "truth" not in text))

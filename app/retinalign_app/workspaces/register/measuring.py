@@ -17,6 +17,7 @@ class PairMeasuring(QObject):
         super().__init__(overlay)
         self._context, self._overlay = context, overlay
         self.kit = MeasuringKit(context, overlay, lambda: context.document.sides[1])
+        self.kit.commands.confine_keys()
         self._framer = Worker(self, context.complain)
         self._wanted: tuple[Eye, tuple[int, int], Run | None] | None = None
         self._aligned: AlignedEye | None = None

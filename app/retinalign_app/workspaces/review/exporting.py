@@ -11,7 +11,7 @@ from retinalign.eyes.cards import Cards
 from retinalign.measuring.chart import Chart
 from retinalign.measuring.growth import outlined_visits
 from retinalign.sharing.referral import referral_pdf
-from retinalign.sharing.views import Shot, animation_frames, view_picture
+from retinalign.sharing.views import Shot, animation_frames, close_ups, view_picture
 from retinalign.storage.arrays_on_disk import animation_bytes, picture_bytes
 from retinalign.storage.eye_exports import export_eye, eye_paths
 from retinalign_app.widgets.controls import action
@@ -23,7 +23,9 @@ from retinalign_app.workspaces.review.referral_form import ReferralForm
 from retinalign_app.workspaces.review.stage import Stage
 from retinalign_app.workspaces.review.views import View
 
-_THE_VIEW, _THE_VISITS, _THE_SCAN = "The view on the screen", "Each visit with its outlines", "The B-scan"
+_THE_VIEW, _THE_VISITS, _THE_SCAN = "The view on the screen", "A close-up of the outlines at each visit", "The B-scan"
+# Labels in an exported picture are as large as in a pane at least this wide.
+_LEAST_WIDTH = 520
 _Export = Callable[[Chart, Cards], None]
 
 
@@ -55,12 +57,14 @@ class EyeExports:
 
     @property
     def _shots(self) -> list[Shot]:
-        panes = [pane for pane in self._stage.shown if pane.scene]
-        return [
-            Shot(pane.content.card, pane.look, None if pane.is_fitted else pane.viewport(1))
-            for pane in panes
-            if pane.content
-        ]
+        shots = []
+        for pane in self._stage.shown:
+            if pane.content and pane.scene:
+                style = dataclasses.replace(
+                    pane.look, screen_width=max(pane.height() if pane.is_fitted else pane.pane.width(), _LEAST_WIDTH)
+                )
+                shots.append(Shot(pane.content.card, style, None if pane.is_fitted else pane.viewport(1)))
+        return shots
 
     def _when_checked(self, export: _Export, indices: Sequence[int]) -> None:
         def run() -> None:
@@ -104,15 +108,7 @@ class EyeExports:
         if (chart := self._kit.marks.chart) is None:
             return
         shots, visits, scan = self._shots, outlined_visits(chart), self._kit.scans.current
-        are_in_view = {shot.card.captioned[0] for shot in shots if len(shot.card.captioned) == 1} >= {*visits}
-        is_one_of_them = (
-            len(shots) == 1
-            and shots[0].style.mode == "visit"
-            and shots[0].card.scene
-            and not shots[0].card.scene.change
-        )
-        offered = {_THE_VIEW: are_in_view or not is_one_of_them} if shots else {}
-        offered |= ({_THE_VISITS: not are_in_view} if visits else {}) | ({_THE_SCAN: True} if scan else {})
+        offered = [text for text, found in ((_THE_VIEW, shots), (_THE_VISITS, visits), (_THE_SCAN, scan)) if found]
         form = ReferralForm(self._stage, offered, self._context.preferences.text("referral/author"))
 
         def accepted() -> None:
@@ -123,8 +119,8 @@ class EyeExports:
 
             def export(chart: Chart, cards: Cards) -> None:
                 def draw(_: Destination) -> bytes:
-                    added = (Shot(card, style) for card in cards.panes(others) if card.scene)
-                    return referral_pdf(chart, [*own, *added], letter, scan if _THE_SCAN in ticked else None)
+                    added = close_ups(chart, [card for card in cards.panes(others) if card.scene], style)
+                    return referral_pdf(chart, [own, added], letter, scan if _THE_SCAN in ticked else None)
 
                 self._context.export("Save the referral page", "referral", ["PDF (*.pdf)"], draw)
 

@@ -1,6 +1,6 @@
 """What goes on a referral page."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from PySide6.QtWidgets import QDialogButtonBox, QLineEdit, QPlainTextEdit, QWidget
 
@@ -12,12 +12,12 @@ _LONGEST_NAME, _LONGEST_COMMENT = 120, 6000
 
 
 class ReferralForm(Form):
-    """`views` are the pictures on offer, and whether each starts ticked."""
+    """`views` are the pictures on offer."""
 
-    def __init__(self, parent: QWidget, views: Mapping[str, bool], author: str) -> None:
+    def __init__(self, parent: QWidget, views: Sequence[str], author: str) -> None:
         super().__init__(parent, "Referral page")
         self.setMinimumWidth(520)
-        self.views = {text: check_box(text, text, is_ticked) for text, is_ticked in views.items()}
+        self.views = {text: check_box(text, text, True) for text in views}
         self.comment = named(QPlainTextEdit(tabChangesFocus=True), "Comment")
         self.comment.setFixedHeight(110)
         self.patient = named(

@@ -131,6 +131,8 @@ class Stage(QWidget):
             pane.show_content(contents[index] if index < len(contents) else None, style)
             if place and pane.is_linked and pane.is_fitted:
                 pane.look_at(*place)
+            if len(contents) != self._count:
+                pane.linked_pointer = None
         self._arrange(max(len(contents), 1))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
