@@ -1,3 +1,5 @@
+from .comparing.agreement import Agreement as Agreement
+from .comparing.capturing import capture as capture
 from .errors import RetinalignError as RetinalignError
 from .eyes.aligned import AlignedEye as AlignedEye
 from .eyes.aligned import align_eye as align_eye
@@ -11,6 +13,10 @@ from .images.loading import load_image as load_image
 from .images.region import Region as Region
 from .images.scans import Scan as Scan
 from .images.simulation import sample_pair as sample_pair
+from .own_methods import add_estimator as add_estimator
+from .own_methods import add_measure as add_measure
+from .own_methods import add_rule as add_rule
+from .registration.capture import Capture as Capture
 from .registration.pipeline import assess as assess
 from .registration.pipeline import register as register
 from .registration.result import Result as Result
@@ -29,9 +35,13 @@ from .storage.landmark_files import write_landmarks as write_landmarks
 from .storage.project_file import read_project as read_project
 from .storage.project_file import write_project as write_project
 from .storage.result_file import read_result as read_result
+from .study.captures import CaptureStudy as CaptureStudy
+from .study.captures import run_capture_study as run_capture_study
 from .study.grid import cross as cross
+from .study.grid import other_tool as other_tool
 from .study.pairs import find_pairs as find_pairs
 from .study.pairs import simulated_pairs as simulated_pairs
 from .study.record import read_study as read_study
 from .study.runner import run_study as run_study
+from .study.summary import Study as Study
 from .version import __version__ as __version__

@@ -65,7 +65,8 @@ def stored_values(reader):
 
 def test_a_volume_that_eyepy_wrote_reads_as_eyepy_reads_it(tmp_path, monkeypatch):
     # Its writer hands dates to an encoder that takes only text.
-    monkeypatch.setattr(eyepy.io.utils.DateTimeAdapter, "_encode", lambda *_: 0, raising=False)
+    for date in (eyepy.io.utils.IntDate, eyepy.io.utils.FloatDate):
+        monkeypatch.setattr(type(date), "_encode", lambda *_: 0)
     (tmp_path / "ours.vol").write_bytes(volume_bytes(SLO, raster()))
     volume = eyepy.import_heyex_vol(tmp_path / "ours.vol")
     volume.meta["visit_date"] = volume.meta["exam_time"] = datetime.datetime(2024, 3, 4)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign_app.commands.options import print_table
 
 
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    for setting, choices in CHOICES.items():
+    for setting, choices in all_choices().items():
         print_table([(f"--{setting}", ""), *((f"  {choice.name}", choice.summary) for choice in choices)])
         print()
     return 0

@@ -1,14 +1,17 @@
 """Register many pairs under many settings. Run it again with the same --out to resume."""
 
 import argparse
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 from retinalign.errors import SettingsError
-from retinalign.study.grid import PAPER_GRIDS, cross
+from retinalign.study.captures import CAPTURE_OUTPUTS, run_capture_study
+from retinalign.study.comparisons import Table
+from retinalign.study.grid import PAPER_GRIDS, baseline_named, cross, other_tool
 from retinalign.study.pairs import Pairing, find_pairs, simulated_pairs
 from retinalign.study.rows import ERROR
-from retinalign.study.runner import cluster, run_study
+from retinalign.study.runner import OUTPUTS, cluster, run_study
 from retinalign_app.commands.options import (
     add_output,
     add_settings,
@@ -27,6 +30,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser)
     parser.add_argument("--list", action="store_true", help="show the pairing, and stop")
     parser.add_argument("--paper", choices=PAPER_GRIDS, help="Legg's tables, or all 22 estimators in 8 scenarios")
+    parser.add_argument(
+        "--capture",
+        type=int,
+        nargs="?",
+        const=64,
+        metavar="STARTS",
+        help="make capture maps instead, from 64 starts or so many",
+    )
+    parser.add_argument("--capture-seed", type=int, default=0, metavar="N", help="of those starts")
+    parser.add_argument(
+        "--tool",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="add a row for another program's transforms",
+    )
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="the preset, estimator or tool to compare the rest with (default: the first)"
+    )
     parser.add_argument("--images", action="store_true", help="also write every registered image")
     parser.add_argument(
         "--names", action="store_true", help="name the pairs in the report; names may identify patients"
@@ -43,7 +66,9 @@ def run(options: argparse.Namespace) -> int:
     lists = chosen_lists(options)
     if options.paper and any(lists.values()):
         raise SettingsError("--paper sets the whole grid, so it cannot be combined with other settings.")
-    settings = PAPER_GRIDS[options.paper] if options.paper else cross(**lists)
+    lists["preset"] = lists["preset"] or (["legg"] if options.capture is not None else None)
+    settings = (*(PAPER_GRIDS[options.paper] if options.paper else cross(**lists)), *map(other_tool, options.tool))
+    baseline = 0 if options.baseline is None else baseline_named(options.baseline, settings)
     pairing = (
         find_pairs(options.pairs, options.slo_folder) if options.pairs else Pairing(simulated_pairs(options.simulated))
     )
@@ -61,22 +86,44 @@ def run(options: argparse.Namespace) -> int:
         connection as (executor, width),
         tqdm(total=len(pairing.pairs) * len(settings), unit="run", disable=None) as bar,
     ):
+        shared = {
+            "baseline": baseline,
+            "executor": executor,
+            "workers": options.workers or width,
+            "overwrite": options.force,
+        }
+        if options.capture is not None:
+            starts, seed = options.capture, options.capture_seed
+            trial = run_capture_study(
+                pairing.pairs,
+                options.out,
+                settings,
+                starts=starts,
+                seed=seed,
+                progress=lambda done, *_: bar.update(done - bar.n),
+                **shared,
+            )
+            return _report(
+                trial.table(), [row.problem for row in trial.rows if row.problem], CAPTURE_OUTPUTS, options.out
+            )
         study = run_study(
             pairing.pairs,
             options.out,
             settings,
-            executor=executor,
-            workers=options.workers or width,
             save_images=options.images,
             names=options.names,
-            overwrite=options.force,
             progress=lambda progress: bar.update(),
+            **shared,
             **chosen_sharing(options),
         )
-    print_table(study.table())
-    for problem in dict.fromkeys(row.reason for row in study.rows if row.verdict == ERROR):
+    return _report(study.table(), [row.reason for row in study.rows if row.verdict == ERROR], OUTPUTS, options.out)
+
+
+def _report(table: Table, problems: list[str], files: Sequence[str], folder: Path) -> int:
+    print_table(table)
+    for problem in dict.fromkeys(problems):
         print(problem)
-    if study.not_run:
-        print(f"{study.not_run} could not be run.")
-    print(f"Wrote results.csv, summary.csv, differences.csv and report.html in {options.out}")
+    if problems:
+        print(f"{len(problems)} could not be run.")
+    print(f"Wrote {', '.join(files[:-1])} and {files[-1]} in {folder}")
     return 0

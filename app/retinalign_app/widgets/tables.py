@@ -6,7 +6,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QTableView
 
-from retinalign.study.report import cell_text
+from retinalign.study.html import cell_text
 from retinalign.study.rows import DOUBT_ORDER
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import named, tooltip

@@ -16,14 +16,8 @@ class Sample:
 
     def __init__(self, values: Array) -> None:
         self.values = values.ravel()
-        self.low, self.high = (
-            float(extreme.reduce(self.values, initial=None if self.values.size else 0))
-            for extreme in (np.fmin, np.fmax)
-        )
-        count, second, third, fourth = _central_moments(self.values, (self.low + self.high) / 2)
+        count, self.low, self.high, second, third, fourth = _moments(self.values)
         self.n: int = count
-        if not count:
-            self.low = self.high = 0.0
         self.sigma: float = math.sqrt(second)
         self.skewness = third / (self.sigma**3 or 1)
         self.kurtosis = fourth / (second**2 or 1)
@@ -123,11 +117,16 @@ RULES = {
 
 
 @kernel
-def _central_moments(values: Array, middle: float) -> tuple[int, float, float, float]:
-    """The number of values that are not NaN, and their second, third and fourth moments.
+def _moments(values: Array) -> tuple[int, float, float, float, float, float]:
+    """Of the values that are not NaN: their number, lowest and highest, and second, third and fourth central moments.
 
-    One pass is enough, because sums taken about the `middle` of the range lose few digits.
+    One pass of sums is enough, because sums taken about the middle of the range lose few digits.
     """
+    low, high = np.inf, -np.inf
+    for value in values:
+        low, high = (value if value < low else low), (value if value > high else high)
+    low, high = (low, high) if low <= high else (0.0, 0.0)
+    middle = (low + high) / 2
     count = first = second = third = fourth = 0.0
     for i in range(len(values)):
         offset = values[i] - middle
@@ -139,6 +138,8 @@ def _central_moments(values: Array, middle: float) -> tuple[int, float, float, f
     mean, second, third, fourth = first / n, second / n, third / n, fourth / n
     return (
         int(count),
+        low,
+        high,
         max(second - mean**2, 0.0),
         third - 3 * mean * second + 2 * mean**3,
         fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4,

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from retinalign.additions import added
+from retinalign.density.added import estimator_of
 from retinalign.density.estimator import MOST_BINS, Estimator
 from retinalign.density.histogram import histogram
 from retinalign.density.neighbours import nearest_neighbours
@@ -84,9 +86,11 @@ def find_estimator(name: str) -> Estimator:
     if name in RULES:
         rule = RULES[name]
         return Estimator(name, rule.label, rule.summary, histogram, rule=rule, is_histogram=True)
+    if ":" not in str(name) and (own := added("rule", "estimator").get(name)):
+        return estimator_of(own)
     kind, _, number = str(name).partition(":")
     if kind not in FAMILIES:
-        choices = ", ".join([*RULES, *(f"{family}:N" for family in FAMILIES)])
+        choices = ", ".join([*RULES, *added("rule", "estimator"), *(f"{family}:N" for family in FAMILIES)])
         raise SettingsError(f"There is no estimator called {name!r}: choose from {choices}.")
     family = FAMILIES[kind]
     if not (number.isdecimal() and len(number) < 9 and int(number) in family.allowed):

@@ -12,6 +12,9 @@ from retinalign.arrays import Array
 SERIES_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8a900", "#999999")
 TRUTH_COLOUR, RESULT_COLOUR, TRAIL_COLOUR = "#ff5fb0", "#ff8c1a", "#ffffff"
 
+# In inches, at the size of text that a journal takes.
+_NARROWEST_PANEL, _LOWEST_PANEL = 1.6, 1.6
+
 Row = tuple[str, str, object, object, object]
 
 
@@ -49,6 +52,16 @@ class Curves:
 
 
 @dataclass(frozen=True, eq=False)
+class Marker:
+    """Places on a map, all with one symbol: a dot, a small dot, a cross, a square, a triangle or a star."""
+
+    label: str
+    points: Array
+    symbol: Literal["o", ".", "x", "s", "^", "*"]
+    colour: str
+
+
+@dataclass(frozen=True, eq=False)
 class HeatMap:
     """`values[row, column]` lies at `x[column]`, `y[row]`; y runs down, as in the images, unless `y_up`.
 
@@ -70,6 +83,9 @@ class HeatMap:
     y_up: bool = False
     colour_map: str = "viridis"
     relief: tuple[float, float] | None = None
+    markers: tuple[Marker, ...] = ()
+    is_square: bool = False
+    has_colour_bar: bool = True
 
     @property
     def levels(self) -> tuple[float, float]:
@@ -106,6 +122,7 @@ class HeatMap:
         for (row, column), value in np.ndenumerate(self.values):
             yield self.title, self.value_label, self.x[column], self.y[row], value
         yield from ((self.title, "Trail", x, y, "") for x, y in ([] if self.trail is None else self.trail))
+        yield from ((self.title, each.label, x, y, "") for each in self.markers for x, y in each.points)
         for label, place in (("Result", self.result), ("Ground truth", self.truth)):
             if place is not None:
                 yield self.title, label, *place, ""
@@ -125,6 +142,7 @@ class Boxes:
     title: str
     value_label: str
     samples: dict[str, Array]
+    is_logarithmic: bool = True
 
     def rows(self) -> Iterator[Row]:
         for label, values in self.samples.items():
@@ -154,6 +172,15 @@ class Figure:
             return 9.0, max(3.0, 1 + 0.22 * len(panel.samples))
         count = len(panel.series) if isinstance(panel, Curves) else 0
         return (6.8, 4.6) if count <= 4 else (10.5, max(4.6, 0.8 + 0.18 * count))
+
+    def fitted_to(self, inches: float) -> tuple["Figure", tuple[float, float]]:
+        """With no more columns than that width has room for, and its size then."""
+        most = max(1, int(inches / _NARROWEST_PANEL))
+        columns = next(each for each in range(min(most, self.columns), 0, -1) if self.columns % each == 0)
+        fitted = Figure(self.title, self.panels, columns)
+        (width, height), least = fitted.inches, _LOWEST_PANEL * fitted.rows + 0.6
+        is_list = (len(self.panels) == 1 and height > 4.6) or isinstance(self.panels[0], Boxes)
+        return fitted, (inches, max(height * (0.85 if is_list else inches / width), least))
 
     @property
     def least_inches(self) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from retinalign.display.figures import (
     HeatMap,
     Photo,
 )
+from retinalign.errors import SettingsError
 from retinalign.work import checkpoint
 
 LINE_STYLES = ("-", "--", ":", "-.")
@@ -37,28 +39,38 @@ _COMMON = {
 }
 # For the scripts that matplotlib's own font lacks.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Arial Unicode MS")
+_JOURNAL = {"font.size": 7, "axes.titlesize": 7.5, "legend.fontsize": 7, "figure.titlesize": 7.5}
+_NARROWEST_MM, _WIDEST_MM = 60, 400
+_INCHES_PER_LETTER = 0.06
 _DARK = {
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), _DARK_SURFACE),
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _DARK_TEXT),
     **dict.fromkeys(("axes.edgecolor", "grid.color"), _DARK_LINES),
 }
 # matplotlib's settings and font cache are shared by all threads.
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 @contextmanager
-def sheet(inches: tuple[float, float], *, dark: bool = False) -> Iterator[Any]:
-    """An empty matplotlib figure in the product's style; save it inside the block."""
+def styled(changes: dict[str, Any] | None = None) -> Iterator[None]:
     with _lock:
         import matplotlib
-        import matplotlib.figure
         import matplotlib.font_manager
 
         installed = set(matplotlib.font_manager.get_font_names())
         fonts = {"font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]}
-        style: Any = _COMMON | fonts | (_DARK if dark else {})
+        style: Any = _COMMON | fonts | (changes or {})
         with matplotlib.rc_context(style):
-            yield matplotlib.figure.Figure(inches, layout="constrained")
+            yield
+
+
+@contextmanager
+def sheet(inches: tuple[float, float], changes: dict[str, Any] | None = None, kind: Any = None) -> Iterator[Any]:
+    """An empty matplotlib figure in the product's style; save it inside the block."""
+    with styled(changes):
+        import matplotlib.figure
+
+        yield (kind or matplotlib.figure.Figure)(inches, layout="constrained")
 
 
 def encoded(drawn: Any, kind: str, dpi: float) -> bytes:
@@ -74,11 +86,30 @@ def draw_figure(
     dark: bool = False,
     inches: tuple[float, float] | None = None,
     dpi: float = 200,
+    width_mm: float | None = None,
 ) -> bytes:
     """The bytes of a PNG, SVG or PDF."""
-    with sheet(inches or figure.inches, dark=dark) as drawn:
+    with plotted(figure, dark=dark, inches=inches, width_mm=width_mm) as drawn:
+        return encoded(drawn, kind, dpi)
+
+
+@contextmanager
+def plotted(
+    figure: Figure,
+    *,
+    dark: bool = False,
+    inches: tuple[float, float] | None = None,
+    width_mm: float | None = None,
+    kind: Any = None,
+) -> Iterator[Any]:
+    """On paper, several panels get letters. `width_mm` is a journal's, for which the text is smaller."""
+    if width_mm is not None:
+        if not _NARROWEST_MM <= width_mm <= _WIDEST_MM:
+            raise SettingsError(f"A figure can be {_NARROWEST_MM} to {_WIDEST_MM} mm wide, not {width_mm:g}.")
+        figure, inches = figure.fitted_to(width_mm / 25.4)
+    with sheet(inches or figure.inches, _DARK if dark else _JOURNAL if width_mm else None, kind) as drawn:
         if figure.title:
-            drawn.suptitle(figure.title, fontweight="bold")
+            drawn.suptitle(figure.title, fontweight="bold", wrap=True)
         scales: dict[Any, tuple[Any, str]] = {}
         # Pictures above plots are laid out apart, or they would give up the width that the plots' labels take.
         is_photo = [isinstance(panel, Photo) for panel in figure.panels]
@@ -89,20 +120,23 @@ def draw_figure(
             row, column = divmod(index, figure.columns)
             area, rows, place = (drawn, figure.rows, index) if strips is None else (strips[row], 1, column)
             axes = area.add_subplot(rows, figure.columns, place + 1, projection="3d" if relief else None)
-            axes.set_title(panel.title)
+            is_lettered = not dark and 1 < len(figure.panels) <= len(ascii_lowercase)
+            letter = f"({ascii_lowercase[index]}) " if is_lettered else ""
+            axes.set_title(letter + panel.title, loc="left" if is_lettered else "center")
             match panel:
                 case Curves():
                     draw_curves(axes, panel)
                 case HeatMap():
-                    scales[axes] = (_relief if relief else _heat_map)(axes, panel), panel.value_label
+                    shown = (_relief if relief else _heat_map)(axes, panel)
+                    scales |= {axes: (shown, panel.value_label)} if panel.has_colour_bar else {}
                 case Boxes():
                     _boxes(axes, panel)
                 case Photo():
                     axes.imshow(panel.pixels, cmap="gray", vmin=0, vmax=255)
                     axes.set_axis_off()
-        _legend(drawn, on_maps=bool(scales))
+        _legend(drawn, on_maps=any(isinstance(panel, HeatMap) for panel in figure.panels))
         _colour_bars(scales)
-        return encoded(drawn, kind, dpi)
+        yield drawn
 
 
 def _legend(drawn: Any, on_maps: bool) -> None:
@@ -113,7 +147,10 @@ def _legend(drawn: Any, on_maps: bool) -> None:
     if handles:
         # A map's white trail needs a dark plate.
         plate = {"frameon": True, "facecolor": "#333333", "edgecolor": "none", "labelcolor": "white"} if on_maps else {}
-        place = {"loc": "outside right center"} if len(handles) > 5 else {"loc": "outside lower center", "ncols": 5}
+        width = drawn.get_figwidth()
+        columns = max(1, int(width / (0.5 + _INCHES_PER_LETTER * max(map(len, handles)))))
+        is_beside = len(handles) > 5 and width > 8
+        place = {"loc": "outside right center"} if is_beside else {"loc": "outside lower center", "ncols": columns}
         drawn.legend(handles.values(), handles.keys(), **place, **plate)
 
 
@@ -151,7 +188,15 @@ def _heat_map(axes: Any, panel: HeatMap) -> Any:
     left, right, first, last = panel.extent
     low, high = panel.levels
     shown = axes.imshow(
-        panel.values, panel.colour_map, vmin=low, vmax=high, origin="lower", extent=panel.extent, aspect="auto"
+        panel.values,
+        panel.colour_map,
+        vmin=low,
+        vmax=high,
+        origin="lower",
+        extent=panel.extent,
+        aspect="equal" if panel.is_square else "auto",
+        interpolation="bicubic" if panel.contours or panel.is_square else "nearest",
+        interpolation_stage="rgba",
     )
     if panel.contours:
         axes.plot(*panel.contour_lines().T, color="black", alpha=0.35, linewidth=0.5)
@@ -180,6 +225,10 @@ def _marks(axes: Any, panel: HeatMap) -> None:
             places = [(*panel.pinned(place), panel.value_at(*place)) for place in places]
         axes.plot(*np.transpose(places), *style, **look)
 
+    for each in (marker for marker in panel.markers if len(marker.points)):
+        size = {".": 2, "^": 8, "*": 10}.get(each.symbol, 4)
+        edge = {"markeredgewidth": 1.2} if each.symbol in "x." else {"markeredgecolor": "black", "markeredgewidth": 0.4}
+        plot(each.points.tolist(), each.symbol, color=each.colour, markersize=size, label=each.label, **edge)
     if panel.trail is not None and len(panel.trail):
         plot(panel.trail, color=TRAIL_COLOUR, linewidth=0.8, label="Optimizer's trail")
     for label, place, marker, colour in (
@@ -201,16 +250,21 @@ def _boxes(axes: Any, panel: Boxes) -> None:
         tick_labels=list(panel.samples),
         orientation="horizontal",
         showmeans=True,
+        showfliers=False,
         widths=0.6,
         boxprops=lines,
         whiskerprops=lines,
         capprops=lines,
         medianprops={"color": SERIES_COLOURS[0], "linewidth": 2},
         meanprops={"marker": "*", "markerfacecolor": SERIES_COLOURS[1], "markeredgecolor": SERIES_COLOURS[1]},
-        flierprops={"marker": "+", "markersize": 4, "markeredgecolor": lines["color"]},
     )
+    for line, values in enumerate(samples, 1):
+        spread = np.random.default_rng(line).uniform(-0.2, 0.2, len(values))
+        look = {"color": lines["color"], "markersize": 3, "markeredgewidth": 0, "rasterized": len(values) > 500}
+        axes.plot(values, line + spread, "o", alpha=0.4, **look)
     axes.invert_yaxis()
-    axes.set_xscale("symlog", linthresh=1)
-    axes.xaxis.set_major_formatter("{x:g}")
+    if panel.is_logarithmic:
+        axes.set_xscale("symlog", linthresh=1)
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlim(left=0)
-    axes.set_xlabel(f"{panel.value_label}; the bar is the median and the star the mean")
+    axes.set_xlabel(f"{panel.value_label}\nbar: median, star: mean")

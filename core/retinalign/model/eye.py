@@ -13,6 +13,7 @@ from typing import final
 from retinalign.images.image import Laterality
 from retinalign.model.annotation import Annotation
 from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
+from retinalign.registration.capture import Capture
 from retinalign.registration.result import Run, best_run
 
 _DAYS_PER_MONTH, _MOST_DAYS = 30.44, 120
@@ -24,7 +25,7 @@ def new_id() -> str:
 
 @dataclass(frozen=True)
 class Pair:
-    """`scale` is reference pixels per floating pixel, if a manifest gave it."""
+    """`scale` is reference pixels per floating pixel, if a manifest gave it. `captures` are its last comparison."""
 
     id: str = field(default_factory=new_id)
     reference: ImageLink | None = None
@@ -32,6 +33,7 @@ class Pair:
     runs: tuple[Run, ...] = ()
     annotations: tuple[Annotation, ...] = ()
     scale: float | None = None
+    captures: tuple[Capture, ...] = ()
 
     @property
     def links(self) -> list[ImageLink]:
@@ -44,7 +46,7 @@ class Pair:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.runs or self.annotations)
+        return bool(self.runs or self.annotations or self.captures)
 
     @property
     def has_persons_work(self) -> bool:

@@ -20,7 +20,7 @@ from retinalign.registration.trace import Recorder, Stage
 from retinalign.scoring.objective import Objective
 from retinalign.work import spread
 
-_LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
+LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
 _SWEPT_ANGLES = (-3.0, 3.0)
 _ANGLE_STEP = 0.5
 _MATLAB_FIRST_STEP = 0.05
@@ -78,7 +78,7 @@ class Maximiser:
     def _announce(self, objective: Objective, index: int, evaluations: int) -> None:
         name = f"{'Maximising' if objective.measure.maximised else 'Minimising'} {objective.measure.label}"
         if len(self._levels) > 1:
-            name += f", {_LEVEL_NAMES[self._levels[index]]}"
+            name += f", {LEVEL_NAMES[self._levels[index]]}"
         if self._optimizer.is_grid:
             name += f", {evaluations:,} evaluations"
         first, last = np.linspace(*self._progress, len(self._levels) + 1)[index : index + 2]

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.geometry.matrices import centre_of, similarity_matrix
 from retinalign.geometry.models import MODELS, simplest_model
@@ -49,6 +50,8 @@ def register(
     """
     started = time.perf_counter()
     settings = Settings.of(**options) if settings is None else settings.changed(**options)
+    if settings.tool:
+        raise SettingsError("Another tool's transforms are for a study; to judge a single one, call assess.")
     recorder = Recorder(progress)
     with limit_threads(threads):
         recorder.begin(Stage("prepare", "Preparing"), 0.0)
@@ -71,8 +74,12 @@ def run_from(
     if start.drawn is not None:
         pair = reference.without(start.drawn[0]), floating.without(start.drawn[1])
     until = _LOCAL_PROGRESS[not settings.has_local_stage]
-    maximum = Maximiser(*pair, settings, MODELS[start.model], recorder, until).run(start.transform)
-    overlap, model = Overlap(*pair, maximum.transform), start.model
+    if settings.protocol.optimises:
+        maximum = Maximiser(*pair, settings, MODELS[start.model], recorder, until).run(start.transform)
+    else:
+        maximum = Maximum(start.transform, make_objective(*pair, settings, start.transform), 0)
+    overlap = Overlap(*pair, maximum.transform)
+    model = _model_of(maximum.transform) if settings.keep_shape else start.model
     if settings.has_local_stage and (stage := LocalStage(overlap, maximum.objective.estimator)).is_worthwhile:
         overlap = _deformed(stage, maximum.objective, recorder)
         if overlap.pose is not maximum.transform:
@@ -97,12 +104,21 @@ def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model
 
     `model` names its kind.
     """
-    pose = as_mapping(transform)
-    settings = Settings(start=pose)
-    reference, floating = prepare_pair(fundus, slo, settings)
+    settings = Settings(start=(pose := as_mapping(transform)))
+    return judged(*prepare_pair(fundus, slo, settings), pose, settings, Provenance.HAND, model)
+
+
+def judged(
+    reference: PreparedImage,
+    floating: PreparedImage,
+    pose: Mapping,
+    settings: Settings,
+    provenance: Provenance,
+    model: str | None = None,
+) -> Result:
     maximum = Maximum(pose, make_objective(reference, floating, settings, pose), 0)
-    model = model or (simplest_model(pose) if isinstance(pose, Transform) else LOCAL_MODEL)
-    run = _conclude(Overlap(reference, floating, pose), settings, maximum, model, Provenance.HAND)
+    model = model or _model_of(pose)
+    run = _conclude(Overlap(reference, floating, pose), settings, maximum, model, provenance)
     return Result(run, reference, floating)
 
 
@@ -145,7 +161,13 @@ def find_start(reference: PreparedImage, floating: PreparedImage, settings: Sett
     if pose is None:
         pose = _centred(reference, floating, scale or reference.diameter / floating.diameter)
     model = model if settings.model == "auto" else settings.model
+    if settings.keep_shape:
+        return Located(pose, model, drawn)
     return Located(conform(Overlap(reference, floating, pose), MODELS[model], settings.scale), model, drawn)
+
+
+def _model_of(pose: Mapping) -> str:
+    return simplest_model(pose) if isinstance(pose, Transform) else LOCAL_MODEL
 
 
 def _centred(reference: PreparedImage, floating: PreparedImage, scale: float) -> Transform:

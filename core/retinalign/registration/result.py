@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +18,14 @@ from retinalign.images.image import ImageFacts
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.objectives import make_objective
 from retinalign.registration.settings import Settings
-from retinalign.registration.trace import Trace
+from retinalign.registration.trace import Stage, Trace
 from retinalign.registration.verdict import Assessment, Survey, Verdict, survey_of
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, surface
 from retinalign.version import ALGORITHM_VERSION
+
+if TYPE_CHECKING:
+    from retinalign.display.notebook import Plot
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class Run:
 
     @property
     def label(self) -> str:
-        return "Manual alignment" if self.manual else self.settings.label if self.evaluations else "Local stage only"
+        is_short = not self.evaluations and self.settings.protocol.optimises and not self.settings.tool
+        return "Manual alignment" if self.manual else "Local stage only" if is_short else self.settings.label
 
     @property
     def mm_per_reference_pixel(self) -> float | None:
@@ -116,6 +121,13 @@ class Result:
     def objective(self) -> Objective:
         return make_objective(self.reference, self.floating, self.run.settings.runnable(), self.run.anchor)
 
+    def objective_at(self, stage: Stage) -> Objective:
+        """That of an earlier level of the pyramid, rebuilt around the pose with which its stage began."""
+        if stage.level in (None, 1):
+            return self.objective
+        anchor = self.run.trace.steps.pose(stage.first)
+        return make_objective(self.reference, self.floating, self.run.settings.runnable(), anchor, stage.level or 1)
+
     @cached_property
     def survey(self) -> Survey:
         """The error map and the matches. For a run from format 1, which stored neither, they are found now."""
@@ -136,6 +148,15 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}, {self.run.model} model: {self.reason}>"
+
+    def plot(self, width_mm: float | None = None) -> "Plot":
+        """The checkerboard, the error map, the surface and the convergence, as a matplotlib figure."""
+        from retinalign.display.notebook import result_plot
+
+        return result_plot(self, width_mm)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
     def surface(
         self,

@@ -4,10 +4,12 @@ import dataclasses
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from retinalign.additions import Addition, added
 from retinalign.density.table import find_estimator
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
@@ -50,6 +52,8 @@ class Preset:
     # Try a fixed list of angles, moving only the shift, and keep the SLO inside the fundus frame.
     sweeps_angles: bool = False
     default_scale: float | None = None
+    # A baseline for studies ends where it starts, whatever the estimator and the optimizer.
+    optimises: bool = True
 
 
 _PAPER = {
@@ -79,6 +83,16 @@ PRESETS = {
             _PAPER | {"estimator": "isocontour:128", "optimizer": "exhaustive", "model": "affine"},
             paper_frames=True,
             default_scale=1.0,
+        ),
+        Preset(
+            "none",
+            "No registration",
+            "The SLO centred on the fundus, where the papers' protocols start.",
+            {"start": "centre", "model": "similarity", "local": False},
+            optimises=False,
+        ),
+        Preset(
+            "vessels", "Vessels only", "The pose from the vessels, before any MI.", {"local": False}, optimises=False
         ),
     )
 }
@@ -110,6 +124,10 @@ class Settings:
     reference_regions: tuple[Region, ...] = ()
     floating_regions: tuple[Region, ...] = ()
     local: bool = True
+    # A given start is only moved as a whole, and keeps any curves that the model lacks.
+    keep_shape: bool = False
+    # A folder of another program's transforms, which a study measures in place of registering.
+    tool: str = ""
 
     @classmethod
     def of(cls, preset: str = "automatic", **changes: Any) -> "Settings":
@@ -151,7 +169,7 @@ class Settings:
             _require_one_of("channel", channel, get_args(Channel))
         if not isinstance(self.start, Mapping):
             _require_one_of("start", self.start, STARTS)
-        for name in ("pyramid", "share_bins", "rebin", "match_vessels", "local"):
+        for name in ("pyramid", "share_bins", "rebin", "match_vessels", "local", "keep_shape"):
             if getattr(self, name) not in (True, False, None):
                 raise SettingsError(f"The setting {name} must be True or False, not {getattr(self, name)!r}.")
         if self.scale is not None and not _is_within(self.scale, *SCALE_LIMITS):
@@ -176,10 +194,22 @@ class Settings:
         return self.start == "search" or (isinstance(self.start, Mapping) and self.match_vessels)
 
     @property
+    def estimator_label(self) -> str:
+        return label_of(find_estimator, self.estimator)
+
+    @property
+    def additions(self) -> list[Addition]:
+        """The user's own methods among these settings."""
+        own = added("rule", "estimator").get(self.estimator), added("measure").get(self.measure)
+        return [each for each in own if each]
+
+    @property
     def label(self) -> str:
         """The estimator and optimizer, then whatever else differs from the preset."""
+        if self.tool or not self.protocol.optimises:
+            return f"Another tool: {PurePath(self.tool).name}" if self.tool else self.protocol.label
         usual = Settings(**self.protocol.values)
-        parts = [label_of(find_estimator, self.estimator), label_of(OPTIMIZERS.__getitem__, self.optimizer).lower()]
+        parts = [self.estimator_label, label_of(OPTIMIZERS.__getitem__, self.optimizer).lower()]
         others = {
             "measure": label_of(find_measure, self.measure),
             "model": self.model,

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from retinalign.additions import Addition, added
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 from retinalign.errors import SettingsError
@@ -69,13 +70,23 @@ def _cross_cumulative_residual_entropy(joint: Array) -> float:
     return float(-_sum_x_log_x(residual.sum(axis=1)) - conditional)
 
 
+def _own_score(addition: Addition, joint: Array) -> float:
+    score = addition.call(joint / joint.sum())
+    if not isinstance(score, int | float | np.number) or not math.isfinite(score):
+        raise addition.error(f"must return a finite number, not {score!r:.60}")
+    return float(score)
+
+
 def find_measure(name: str) -> Measure:
     """The measure called, for example, "nmi" or "renyi:2"."""
     if name in _PLAIN:
         return _PLAIN[name]
+    if ":" not in str(name) and (own := added("measure").get(name)):
+        return Measure(name, own.label, own.summary, partial(_own_score, own), own.maximised, unit="")
     kind, _, order = str(name).partition(":")
     if kind != "renyi":
-        raise SettingsError(f"There is no measure called {name!r}: choose from {', '.join(_PLAIN)}, renyi:ALPHA.")
+        choices = ", ".join([*_PLAIN, *added("measure"), "renyi:ALPHA"])
+        raise SettingsError(f"There is no measure called {name!r}: choose from {choices}.")
     try:
         alpha = float(order)
     except ValueError:

@@ -8,7 +8,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins, Estimator
 from retinalign.density.histogram import shared_histogram
-from retinalign.geometry.mapping import Mapping
+from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.prepared import Plane
 from retinalign.scoring.measures import Measure
@@ -62,12 +62,16 @@ class Objective:
         values, bins = self.floating.values, self._floating_bins
         return float(self._estimate(values, values, bins, bins).sum())
 
-    def warped(self, pose: Mapping) -> Array:
-        reference, floating = self.reference, self.floating
-        return warp_plane(reference.values, pose, floating.values.shape, reference.from_image, floating.to_image)
+    def warped(self, pose: Mapping, shift: Point | None = None) -> Array:
+        """`shift` follows the pose, in reference pixels: that is quicker than making another pose."""
+        reference, floating, from_image = self.reference, self.floating, self.reference.from_image
+        if shift is not None:
+            from_image = from_image.copy()
+            from_image[:, 2] += from_image[:, :2] @ shift
+        return warp_plane(reference.values, pose, floating.values.shape, from_image, floating.to_image)
 
-    def joint(self, pose: Mapping) -> Joint:
-        warped = self.warped(pose)
+    def joint(self, pose: Mapping, shift: Point | None = None) -> Joint:
+        warped = self.warped(pose, shift)
         bins = self._bins_of_overlap(warped) if self._rebin else self._reference_bins
         return Joint(self._estimate(warped, self.floating.values, bins, self._floating_bins), bins, self._floating_bins)
 
@@ -75,10 +79,10 @@ class Objective:
         """The measure at a pose; NaN where the overlap is too small."""
         return self.evaluate(pose)[0]
 
-    def evaluate(self, pose: Mapping) -> tuple[float, float]:
+    def evaluate(self, pose: Mapping, shift: Point | None = None) -> tuple[float, float]:
         """The score, and a cost to minimise, which outside the allowed poses still slopes back towards them."""
         checkpoint()
-        weights = self.joint(pose).weights
+        weights = self.joint(pose, shift).weights
         area = weights.sum()
         if area == 0 or area < self.least_area:
             return math.nan, _OUT_OF_BOUNDS_COST + self.least_area - area

@@ -9,7 +9,7 @@ from retinalign.geometry import landmarks, mapping, spline, thin_plate, transfor
 from retinalign.images import hiding, image, region
 from retinalign.model import annotation, eye, mark, project
 from retinalign.model import image as eye_image
-from retinalign.registration import error_map, matches, result, settings, trace, verdict
+from retinalign.registration import capture, error_map, matches, result, settings, trace, verdict
 from retinalign.storage import schema
 
 _VALUE_TYPES: dict[type, type] = {
@@ -30,6 +30,8 @@ _VALUE_TYPES: dict[type, type] = {
     schema.Stage: trace.Stage,
     schema.Trace: trace.Trace,
     schema.Run: result.Run,
+    schema.Attempt: capture.Attempt,
+    schema.Capture: capture.Capture,
     schema.Landmark: landmarks.Landmark,
     schema.Annotation: annotation.Annotation,
     schema.ImageLink: eye_image.ImageLink,

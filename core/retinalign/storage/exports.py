@@ -230,11 +230,15 @@ def export_result(
     return written
 
 
-def figure_bytes(figure: Figure, suffix: str) -> bytes:
+def figure_bytes(figure: Figure, suffix: str, width_mm: float | None = None) -> bytes:
     """A plot as PNG, SVG or PDF on a light background, or its numbers as CSV."""
     kind = suffix.lower().removeprefix(".")
     if kind not in ("png", "svg", "pdf", "csv"):
         raise OutputError(
             f"A plot cannot be saved as {suffix or 'a file without a suffix'}: use .png, .svg, .pdf or .csv."
         )
-    return csv_bytes(figure.table()) if kind == "csv" else draw_figure(figure, kind, dpi=300)
+    return (
+        csv_bytes(figure.table())
+        if kind == "csv"
+        else draw_figure(figure, kind, dpi=600 if width_mm else 300, width_mm=width_mm)
+    )

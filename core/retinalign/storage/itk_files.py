@@ -27,7 +27,7 @@ def itk_bytes(run: Run, suffix: str) -> bytes:
         return _displacement_field(run)
     if not run.transform.is_affine:
         raise OutputError("A curved transform has no .tfm: export it as a displacement field (.mha).")
-    to_moving = _frame(run.floating) @ np.linalg.inv(_frame(run.reference) @ run.transform.matrix)
+    to_moving = itk_frame(run.floating) @ np.linalg.inv(itk_frame(run.reference) @ run.transform.matrix)
     parameters = " ".join(map(repr, [*to_moving[:2, :2].ravel().tolist(), *to_moving[:2, 2].tolist()]))
     return (
         "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_2_2\n"
@@ -35,13 +35,13 @@ def itk_bytes(run: Run, suffix: str) -> bytes:
     ).encode()
 
 
-def _frame(facts: ImageFacts) -> Array:
+def itk_frame(facts: ImageFacts) -> Array:
     return np.array([*facts.itk_frame, 0, 0, 1]).reshape(3, 3)
 
 
 def _displacement_field(run: Run) -> bytes:
     """A MetaImage with a node at each reference pixel, or at every few of a large image."""
-    fixed, moving = _frame(run.reference), _frame(run.floating)
+    fixed, moving = itk_frame(run.reference), itk_frame(run.floating)
     corners = apply_matrix(fixed, corners_of(run.reference.shape))
     spacing = np.abs(fixed[:2, :2]).sum(axis=1)
     columns, rows = np.rint(np.ptp(corners, axis=0) / spacing).astype(int) + 1

@@ -133,6 +133,8 @@ class Settings:
     floating_channel: str
     reference_regions: tuple[Region, ...]
     floating_regions: tuple[Region, ...]
+    keep_shape: bool = False
+    tool: str = ""
 
 
 @dataclass
@@ -221,6 +223,27 @@ class ImageLink:
 
 
 @dataclass
+class Attempt:
+    start: Point
+    end: Point
+    outcome: Literal["reached", "search", "measure"]
+    evaluations: int
+    seconds: float
+
+
+@dataclass
+class Capture:
+    settings: Settings
+    truth: Mapping
+    width: float
+    seed: int
+    attempts: tuple[Attempt, ...]
+    surface_data: bytes
+    noise: float
+    blur: float
+
+
+@dataclass
 class Pair:
     id: str
     reference: ImageLink | None
@@ -228,6 +251,7 @@ class Pair:
     runs: tuple[Run, ...]
     annotations: tuple[Annotation, ...]
     scale: float | None = None
+    captures: tuple[Capture, ...] = ()
 
 
 @dataclass
@@ -332,6 +356,13 @@ class StudyRun:
 
 
 @dataclass(kw_only=True)
+class StudyCapture:
+    format: Literal["retinalign-capture"] = "retinalign-capture"
+    version: Literal[2] = 2
+    capture: Capture
+
+
+@dataclass(kw_only=True)
 class StudyPair:
     """Paths are relative to the study's folder. `hashes` are those of its images when it was last run."""
 
@@ -345,6 +376,7 @@ class StudyPair:
     annotation: Annotation | None
     scale: float | None
     corrections: tuple[Corrections, Corrections]
+    eye: str = ""
 
 
 @dataclass(kw_only=True)

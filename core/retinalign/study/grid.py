@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from retinalign.density.table import LEGG_ESTIMATORS
+from retinalign.errors import InputError, SettingsError
 from retinalign.images.region import Region
+from retinalign.reading import PathLike
 from retinalign.registration.settings import Settings
 
 
@@ -15,11 +18,28 @@ def cross(**choices: object) -> tuple[Settings, ...]:
     """Every combination of the listed values, as in `cross(preset=["legg"], estimator=["scott", "fixed:8"])`.
 
     A setting that is not listed is left to the preset. The last one listed varies fastest, and a single value needs no
-    list.
+    list. The presets "none" and "vessels" give one row each, whatever else is listed.
     """
     listed = {name: values for name, given in choices.items() if (values := _listed(name, given))}
     combinations = (dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values()))
-    return tuple(dict.fromkeys(Settings.of(**combination) for combination in combinations))
+    crossed = (Settings.of(**combination) for combination in combinations)
+    return tuple(dict.fromkeys(each if each.protocol.optimises else Settings.of(each.preset) for each in crossed))
+
+
+def other_tool(folder: PathLike) -> Settings:
+    """A row of a study for another program's transforms, which are in this folder under the pairs' names."""
+    if not Path(folder).is_dir():
+        raise InputError(f"{Path(folder).name} is not a folder of transforms.")
+    return Settings(tool=str(Path(folder).absolute()), local=False)
+
+
+def baseline_named(name: str, settings: Sequence[Settings]) -> int:
+    """The index of the first with that preset, estimator, measure, optimizer or tool."""
+    for index, each in enumerate(settings):
+        methods = (each.estimator, each.measure, each.optimizer) * each.protocol.optimises
+        if name in ((Path(each.tool).name,) if each.tool else (each.preset, *methods)):
+            return index
+    raise SettingsError(f"No setting of this study has {name!r} as its preset, estimator, measure, optimizer or tool.")
 
 
 def _listed(name: str, given: object) -> list[Any]:
@@ -38,9 +58,28 @@ def _legg(
     return cross(preset=["legg"], pyramid=pyramids, measure=measures, optimizer=optimizers, estimator=LEGG_ESTIMATORS)
 
 
+def _in_brief(optimizer: str) -> tuple[Settings, ...]:
+    """The paper's other three scenarios, for the estimators that stand for its findings."""
+    scenarios = (("nmi", True), ("mi", False), ("nmi", False))
+    estimators = ["fixed:256", "fixed:32", "fixed:8", "scott"]
+    return tuple(
+        each
+        for measure, pyramid in scenarios
+        for each in cross(preset="legg", optimizer=optimizer, measure=measure, pyramid=pyramid, estimator=estimators)
+    )
+
+
+_BASELINES = cross(preset=["none", "vessels"])
 PAPER_GRIDS = {
     "table1": _legg(["simplex"]),
     "table2": _legg(["annealing"]),
-    "tables": (*_legg(["simplex", "annealing"]), Settings.of("legg", optimizer="annealing", pyramid=False), Settings()),
+    "tables": (
+        *_legg(["simplex", "annealing"]),
+        Settings.of("legg", optimizer="annealing", pyramid=False),
+        Settings(),
+        *_BASELINES,
+    ),
+    "table3": _in_brief("simplex"),
+    "table4": _in_brief("annealing"),
     "full": _legg(["simplex", "annealing"], ["mi", "nmi"], [True, False]),
 }

@@ -22,7 +22,7 @@ from typing import Generic, TypeVar
 from retinalign.errors import RetinalignError
 from retinalign.images.loading import silence_decoders
 from retinalign.study.worker import Outcome, Task, perform
-from retinalign.work import checkpoint
+from retinalign.work import CORES, checkpoint
 
 T = TypeVar("T")
 
@@ -59,6 +59,11 @@ class _Lane(Generic[T]):
                 process.terminate()
             self.executor.shutdown(cancel_futures=True)
             self.executor = None
+
+
+def width_for(workers: int | None, executor: Executor | None, count: int) -> int:
+    """How many of so many tasks are in flight."""
+    return max(1, min(workers or CORES * (1 if executor is None else 2), count))
 
 
 def outcomes(

@@ -3,12 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from retinalign.errors import InputError
+from retinalign.errors import InputError, SettingsError
+from retinalign.geometry.accuracy import GroundTruth
+from retinalign.geometry.landmarks import fit_landmarks
 from retinalign.images.hiding import Corrections
+from retinalign.images.image import ImageFacts
 from retinalign.images.loading import IMAGE_SUFFIXES
 from retinalign.model.annotation import Annotation
 from retinalign.model.eye import Eye
@@ -16,7 +19,8 @@ from retinalign.model.image import ImageLink, is_storable
 from retinalign.model.project import Project
 from retinalign.model.sample import sample_project_pair
 from retinalign.reading import PathLike
-from retinalign.registration.settings import SCALE_LIMITS
+from retinalign.registration.settings import SCALE_LIMITS, Settings
+from retinalign.storage.landmark_files import read_landmarks
 from retinalign.storage.project_file import PROJECT_SUFFIX, read_project
 from retinalign.storage.tables import TABLE_SUFFIXES, find_table, read_text
 
@@ -44,7 +48,10 @@ _KIND_FOLDERS = {"images", "ground truth", "ground_truth", "groundtruth"}
 
 @dataclass(frozen=True)
 class StudyPair:
-    """Ground truth is a landmark file or an annotation. `scale` is reference pixels per floating pixel."""
+    """Ground truth is a landmark file or an annotation. `scale` is reference pixels per floating pixel.
+
+    Pairs with the same `eye` count once in the statistics.
+    """
 
     name: str
     reference: ImageLink
@@ -54,6 +61,16 @@ class StudyPair:
     scale: float | None = None
     source: Path | None = field(default=None, compare=False)
     corrections: tuple[Corrections, Corrections] = (Corrections(), Corrections())
+    eye: str = ""
+
+    @property
+    def files(self) -> list[Path | None]:
+        return [self.reference.file, self.floating.file, self.landmarks, self.source]
+
+    def truth(self, images: tuple[ImageFacts, ImageFacts]) -> GroundTruth | None:
+        if self.landmarks is not None:
+            return fit_landmarks(read_landmarks(self.landmarks, images)).truth
+        return self.annotation.truth(images[1].shape) if self.annotation else None
 
 
 @dataclass(frozen=True)
@@ -77,8 +94,23 @@ def find_pairs(source: PathLike, floating_folder: PathLike | None = None) -> Pai
     return Pairing(tuple(replace(pair, source=source) for pair in pairing.pairs), pairing.unmatched)
 
 
+def listed_pairs(
+    pairs: PathLike | Sequence[StudyPair], settings: Settings | Sequence[Settings], workers: int | None, baseline: int
+) -> tuple[Sequence[StudyPair], list[Settings]]:
+    """What a study was given, checked."""
+    listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
+    chosen = [settings] if isinstance(settings, Settings) else settings
+    if not all(isinstance(pair, StudyPair) for pair in listed):
+        raise SettingsError("A study's pairs are a manifest, a folder, or those of find_pairs or simulated_pairs.")
+    if not listed or not chosen or (workers is not None and workers < 1):
+        raise SettingsError("A study needs at least one pair, one setting and one worker.")
+    if baseline not in range(len(chosen)):
+        raise SettingsError(f"The baseline must be the index of one of the {len(chosen)} settings, not {baseline!r}.")
+    return listed, [each.runnable() for each in chosen]
+
+
 def read_manifest(path: Path) -> tuple[StudyPair, ...]:
-    table = find_table(path.name, read_text(path), ("reference", "floating"), ("name", "landmarks", "scale"))
+    table = find_table(path.name, read_text(path), ("reference", "floating"), ("name", "landmarks", "scale", "eye"))
     if table is None:
         raise InputError(f"{path.name} is not a manifest: no line names the columns reference and floating.")
     pairs = []
@@ -94,9 +126,8 @@ def read_manifest(path: Path) -> tuple[StudyPair, ...]:
         files = {column: os.path.normpath(path.parent / cell) for column, cell in cells.items() if cell}
         landmarks = Path(files["landmarks"]) if "landmarks" in files else None
         name = table.text(line, "name") or Path(files["floating"]).stem
-        pairs.append(
-            StudyPair(name, ImageLink(files["reference"]), ImageLink(files["floating"]), landmarks, None, scale)
-        )
+        links = ImageLink(files["reference"]), ImageLink(files["floating"])
+        pairs.append(StudyPair(name, *links, landmarks, None, scale, eye=table.text(line, "eye")))
     return tuple(pairs)
 
 
@@ -109,8 +140,10 @@ def project_pairs(project: Project) -> tuple[StudyPair, ...]:
             annotation=pair.ground_truth,
             scale=pair.scale,
             corrections=(project.image(pair.reference).corrections, project.image(pair.floating).corrections),
+            eye=eye.id,
         )
-        for pair in project.pairs
+        for eye in project.eyes
+        for pair in eye.pairs
         if pair.reference and pair.floating
     )
 
@@ -129,6 +162,7 @@ def simulated_pairs(count: int, seed: int = 0) -> tuple[StudyPair, ...]:
             None,
             pair.annotation,
             truth and truth.scale_at((0, 0)),
+            eye=f"simulated-{number}",  # each is drawn by itself
         )
         for number, (pair, truth) in enumerate(zip(pairs, truths, strict=True), 1)
     )

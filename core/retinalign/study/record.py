@@ -75,6 +75,9 @@ class Record:
             self._store.set_plan("settings", place, to_json(schema.StudySettings(settings=to_stored(each))))
         return places
 
+    def set_baseline(self, place: int) -> None:
+        self._store.set_plan("baseline", 0, str(place).encode())
+
     def add_row(self, row: Row) -> None:
         """A result does not give way to the news that its images have since gone missing."""
         pair = self.pairs[row.pair]
@@ -94,7 +97,10 @@ class Record:
                 rows.append(row_of(pair, setting, key, run, errors))
             else:
                 rows.append(error_row(pair, setting, self.pairs[pair], problem or "Its stored run is damaged."))
-        return Study(self.pairs, self.settings, rows)
+        places = [
+            int(each) for each in self._store.plan("baseline") if each.isdigit() and int(each) < len(self.settings)
+        ]
+        return Study(self.pairs, self.settings, rows, *places)
 
     def _pair_bytes(self, pair: StudyPair, hashes: Hashes) -> bytes:
         def stored(link: ImageLink) -> schema.ImageLink:
@@ -111,6 +117,7 @@ class Record:
                 annotation=to_stored(pair.annotation),
                 scale=pair.scale,
                 corrections=to_stored(pair.corrections),
+                eye=pair.eye,
             )
         )
 
@@ -130,6 +137,7 @@ class Record:
             from_stored(stored.annotation),
             stored.scale,
             corrections=from_stored(stored.corrections),
+            eye=stored.eye,
         ), stored.hashes
 
 

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from retinalign.errors import InputError
 from retinalign.geometry.accuracy import Errors, tolerance
-from retinalign.geometry.landmarks import fit_landmarks
 from retinalign.geometry.placement import Placement
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
-from retinalign.storage.landmark_files import read_landmarks
 from retinalign.study.pairs import StudyPair
 
 ERROR = "error"
@@ -63,12 +61,10 @@ def without_files(problem: str, pair: StudyPair) -> str:
 
 
 def run_row(index: int, setting: int, pair: StudyPair, key: str, run: Run) -> Row:
-    truth = pair.annotation.truth(run.floating.shape) if pair.annotation else None
-    if pair.landmarks is not None:
-        try:
-            truth = fit_landmarks(read_landmarks(pair.landmarks, (run.reference, run.floating))).truth
-        except InputError as error:
-            return error_row(index, setting, pair, str(error))
+    try:
+        truth = pair.truth((run.reference, run.floating))
+    except InputError as error:
+        return error_row(index, setting, pair, str(error))
     return row_of(index, setting, key, run, None if truth is None else truth.errors(run.transform, run.floating.shape))
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -10,27 +9,27 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from retinalign.errors import RetinalignError, SettingsError
+from retinalign.errors import RetinalignError
 from retinalign.images.hiding import Corrections
 from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
 from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
-from retinalign.study.lanes import outcomes
-from retinalign.study.pairs import StudyPair, find_pairs
+from retinalign.study.lanes import outcomes, width_for
+from retinalign.study.pairs import StudyPair, listed_pairs
 from retinalign.study.record import Record
 from retinalign.study.report import report_html
 from retinalign.study.rows import Row, error_row, results_table, run_row
 from retinalign.study.store import Store, key_of, open_store, pair_keys
 from retinalign.study.summary import Study
 from retinalign.study.upgrading import keep_version_1, set_aside
-from retinalign.study.worker import Task
-from retinalign.work import CORES, checkpoint, spread
+from retinalign.study.worker import Task, task_for
+from retinalign.work import checkpoint, spread
 
 _DEFAULT_SETTINGS = Settings()
 _WHOLE = "-whole"
-_OUTPUTS = ("results.csv", "summary.csv", "differences.csv", "report.html")
+OUTPUTS = ("results.csv", "summary.csv", "differences.csv", "report.html")
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ def run_study(
     out: PathLike,
     settings: Settings | Sequence[Settings] = _DEFAULT_SETTINGS,
     *,
+    baseline: int = 0,
     executor: Executor | None = None,
     workers: int | None = None,
     save_images: bool = False,
@@ -62,28 +62,21 @@ def run_study(
 
     What is already stored there is not done again, and stays in those files unless `overwrite` sets them aside.
     The study that is returned has only what was asked for; `read_study` gives the whole. `workers` is the number of
-    tasks in flight: by default, of processes, one a core. `names` puts the pairs' names in the report.
+    tasks in flight: by default, of processes, one a core. `baseline` is the index of the setting that the others are
+    compared with. `names` puts the pairs' names in the report.
     `keep_every_pixel`, `keep_failed` and `checked` are as in `export_result`.
     """
-    listed = find_pairs(pairs).pairs if isinstance(pairs, str | os.PathLike) else pairs
-    settings = [settings] if isinstance(settings, Settings) else settings
-    if not all(isinstance(pair, StudyPair) for pair in listed):
-        raise SettingsError("A study's pairs are a manifest, a folder, or those of find_pairs or simulated_pairs.")
-    if not listed or not settings or (workers is not None and workers < 1):
-        raise SettingsError("A study needs at least one pair, one setting and one worker.")
-    out, settings = Path(out), [setting.runnable() for setting in settings]
-    inputs = {
-        file for pair in listed for file in (pair.reference.file, pair.floating.file, pair.landmarks, pair.source)
-    }
+    (listed, settings), out = listed_pairs(pairs, settings, workers, baseline), Path(out)
+    inputs = {file for pair in listed for file in pair.files}
     links = list({link: None for pair in listed for link in (pair.reference, pair.floating)})
     current = dict(zip(links, spread(ImageLink.with_present_hash, links), strict=True))
 
     def task(index: int, setting: int) -> Task:
         """Of a pair as listed, and a setting by its place in the record."""
-        pair, chosen = listed[index], record.settings[setting]
-        chosen = chosen if chosen.scale or not pair.scale else dataclasses.replace(chosen, scale=pair.scale)
-        first, second = (Corrections(each.regions, each.checked or checked) for each in pair.corrections)
-        plain = Task(current[pair.reference], current[pair.floating], chosen, (first, second))
+        first, second = (Corrections(each.regions, each.checked or checked) for each in listed[index].corrections)
+        plain = dataclasses.replace(
+            task_for(listed[index], record.settings[setting], current), corrections=(first, second)
+        )
         name = f"pair-{pair_places[index] + 1:04}-setting-{setting + 1:03}-{key_of(plain)[:8]}"
         path = out / "images" / f"{name}{_WHOLE * keep_every_pixel}.tif" if save_images else None
         return dataclasses.replace(plain, image_path=path, keep_every_pixel=keep_every_pixel, keep_failed=keep_failed)
@@ -102,16 +95,17 @@ def run_study(
     keys = [key for pair in listed for key in pair_keys(current[pair.reference], current[pair.floating])]
     with open_store(out) as store:
         # The files of an earlier run on these pairs are this study's own to replace; any others are not.
-        outputs = [out / name for name in (*_OUTPUTS, *["images"] * save_images)]
+        outputs = [out / name for name in (*OUTPUTS, *["images"] * save_images)]
         require_free(outputs, overwrite=overwrite or store.knows_any(keys), inputs=inputs)
-        keep_version_1(out, store, _OUTPUTS)
+        keep_version_1(out, store, OUTPUTS)
         store.note_pairs(keys)
         if overwrite and Record(store, out).holds_more_than(listed, settings):
-            set_aside(out, (*_OUTPUTS, "images"))
+            set_aside(out, (*OUTPUTS, "images"))
             store.forget_results()
         record = Record(store, out)
         hashes = [(current[pair.reference].sha256, current[pair.floating].sha256) for pair in listed]
         pair_places, setting_places = record.add_pairs(listed, hashes), record.add_settings(settings)
+        record.set_baseline(setting_places[baseline])
         pending: dict[int, list[int]] = {}
         for index, pair in enumerate(listed):
             for setting, place in enumerate(setting_places):
@@ -136,7 +130,7 @@ def run_study(
         groups = (
             [((index, each), task(index, setting_places[each])) for each in due] for index, due in pending.items()
         )
-        width = max(1, min(workers or CORES * (1 if executor is None else 2), total - stored))
+        width = width_for(workers, executor, total - stored)
         with closing(outcomes(groups, width, executor)) as finished:
             for (index, setting), outcome in finished:
                 fresh = len(rows) + 1 - stored
@@ -150,7 +144,7 @@ def run_study(
                     add(run_row(index, setting, listed[index], key, outcome.run), left)
                 store.commit()
         _write_outputs(record.study(recorded), store, out, names, inputs)
-    return Study(listed, settings, sorted(rows, key=lambda row: (row.pair, row.setting)))
+    return Study(listed, settings, sorted(rows, key=lambda row: (row.pair, row.setting)), baseline)
 
 
 def _finished(store: Store, task: Task) -> Run | None:
@@ -168,7 +162,7 @@ def _write_outputs(study: Study, store: Store, out: Path, names: bool, inputs: I
         csv_bytes(study.differences()),
         report_html(study, store, names=names),
     ]
-    for name, content in zip(_OUTPUTS, contents, strict=True):
+    for name, content in zip(OUTPUTS, contents, strict=True):
         write_files({out / name: content}, overwrite=True, inputs=inputs)
 
 

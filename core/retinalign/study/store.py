@@ -5,12 +5,13 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from retinalign.errors import InputError, OutputError
 from retinalign.geometry.accuracy import Errors
 from retinalign.model.image import ImageLink
+from retinalign.registration.capture import Capture
 from retinalign.registration.result import Run
 from retinalign.storage import schema
 from retinalign.storage.conversion import from_stored, to_stored
@@ -21,6 +22,7 @@ from retinalign.version import ALGORITHM_VERSION
 STORE_NAME = "study.sqlite"
 _TABLES = (
     "runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)",
+    "captures (key TEXT PRIMARY KEY, capture BLOB)",
     "pairs (key TEXT PRIMARY KEY)",
     "plan (kind TEXT, place INTEGER, data BLOB, PRIMARY KEY (kind, place))",
     "results (pair INTEGER, setting INTEGER, key TEXT, problem TEXT, errors TEXT, PRIMARY KEY (pair, setting))",
@@ -28,12 +30,14 @@ _TABLES = (
 
 
 def key_of(task: Task) -> str:
-    """Everything that decides a result, and nothing else: renaming a file or changing its landmarks redoes nothing."""
+    """Everything that decides a result, and nothing else: new names or landmarks redo no registration."""
     images = [(link.sha256 or link.path, link.frame) for link in (task.reference, task.floating)]
     hidden = [each.regions for each in task.corrections]  # the thumbnail shows them
-    return hashlib.sha256(
-        repr((ALGORITHM_VERSION, images, hidden)).encode() + to_json(to_stored(task.settings))
-    ).hexdigest()[:32]
+    landmarks = task.truth and task.truth.landmarks and ImageLink(str(task.truth.landmarks)).with_present_hash().sha256
+    truth = landmarks, task.truth and task.truth.annotation and to_json(to_stored(task.truth.annotation))
+    others = [task.additions.digest, task.trial, task.transform and task.transform.sha256, task.truth and truth]
+    described = repr((ALGORITHM_VERSION, images, hidden, *filter(None, others)))
+    return hashlib.sha256(described.encode() + to_json(to_stored(task.settings))).hexdigest()[:32]
 
 
 def pair_keys(reference: ImageLink, floating: ImageLink) -> list[str]:
@@ -72,6 +76,20 @@ class Store:
                 "INSERT OR REPLACE INTO runs VALUES (?, ?, ?)",
                 (key, to_json(schema.StudyRun(run=to_stored(run))), thumbnail),
             )
+
+    def capture(self, key: str) -> Capture | None:
+        row = self._connection.execute("SELECT capture FROM captures WHERE key = ?", (key,)).fetchone()
+        with suppress(InputError):  # a damaged one is done again
+            found: Capture = read_document(
+                schema.StudyCapture, STORE_NAME, bytes(row[0]) if row else b"", lambda each: from_stored(each.capture)
+            )
+            return found
+        return None
+
+    def add_capture(self, key: str, capture: Capture) -> None:
+        with self._connection:
+            stored = to_json(schema.StudyCapture(capture=to_stored(capture)))
+            self._connection.execute("INSERT OR REPLACE INTO captures VALUES (?, ?)", (key, stored))
 
     def plan(self, kind: str) -> list[bytes]:
         found = self._connection.execute("SELECT data FROM plan WHERE kind = ? ORDER BY place", (kind,))

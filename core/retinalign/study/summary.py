@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,13 +11,12 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.display.figures import Boxes, Curves, Figure, Series
 from retinalign.registration.settings import Settings
+from retinalign.study.comparisons import Table, differences_table, distinct, eye_numbers, group_labels, seed_groups
+from retinalign.study.html import table_html
 from retinalign.study.pairs import StudyPair
 from retinalign.study.rows import DOUBT_ORDER, ERROR, Row
 
-Table = list[tuple[object, ...]]
-
 _FIRE_THRESHOLDS = np.arange(1, 26)
-_RESAMPLES = 2000
 
 
 def fire_auc(mean_errors: Array) -> float:
@@ -25,28 +24,27 @@ def fire_auc(mean_errors: Array) -> float:
     return float(np.mean(mean_errors[:, None] < _FIRE_THRESHOLDS)) if len(mean_errors) else math.nan
 
 
-def bootstrap_interval(differences: Array, seed: int = 0) -> tuple[float, float]:
-    """The 95% percentile interval of the mean."""
-    random = np.random.default_rng(seed)
-    means = [random.choice(differences, (100, len(differences))).mean(axis=1) for _ in range(_RESAMPLES // 100)]
-    low, high = np.percentile(means, (2.5, 97.5))
-    return float(low), float(high)
-
-
 @dataclass(frozen=True, eq=False)
 class Study:
     """Pairs that could not be run count as misses in shares, medians and curves. Means cannot hold them, so the
-    table gives their number beside the mean of the rest.
+    table gives their number beside the mean of the rest. `baseline` is the index of the setting that the others are
+    compared with. Tables and plots pool the settings that differ only in their seeds.
     """
 
     pairs: Sequence[StudyPair]
     settings: Sequence[Settings]
     rows: Sequence[Row]
+    baseline: int = 0
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = [setting.label for setting in self.settings]
-        return [label if labels.count(label) == 1 else f"{label} ({index + 1})" for index, label in enumerate(labels)]
+        return distinct([setting.label for setting in self.settings])
+
+    @cached_property
+    def pooled(self) -> dict[str, list[Row]]:
+        """The rows of each setting with all its seeds, by their label."""
+        rows = ([row for index in group for row in self.by_setting[index]] for group in seed_groups(self.settings))
+        return dict(zip(group_labels(self.settings), rows, strict=True))
 
     @cached_property
     def by_setting(self) -> list[list[Row]]:
@@ -74,8 +72,7 @@ class Study:
         return max(range(len(self.settings)), key=merit)
 
     def errors(self, setting: int, name: str) -> Array:
-        values = np.array([getattr(row.errors, name) for row in self.by_setting[setting] if row.errors])
-        return np.asarray(values[~np.isnan(values)])
+        return _errors(self.by_setting[setting], name)
 
     def doubtful_first(self, setting: int) -> list[Row]:
         def doubt(row: Row) -> tuple[int, bool, float]:
@@ -86,80 +83,72 @@ class Study:
     def table(self) -> Table:
         """A line for each setting: verdicts, and with ground truth the columns of the paper's tables."""
         accuracy = ("Aligned", "Mean T (px)", "Mean R (°)", "Median T (px)", "Median R (°)", "Regerr (px)", "AUC")
+        counts = "Reliable", "Check", "Failed", "Not run"
         lines: Table = [
-            ("Setting", "Pairs", *accuracy * self.has_truth, "Reliable", "Check", "Failed", "Not run", "Time (s)")
+            ("Setting", "Pairs", *accuracy * self.has_truth, *counts, "Time (s)", *["With truth"] * self.has_truth)
         ]
-        for index, rows in enumerate(self.by_setting):
-            t, r, corners = (self.errors(index, name) for name in ("translation", "rotation", "corners"))
+        for label, rows in self.pooled.items():
+            t, r, corners = (_errors(rows, name) for name in ("translation", "rotation", "corners"))
+            pairs, verdicts = len({row.pair for row in rows}), Counter(row.verdict for row in rows)
+            seeds = len({row.setting for row in rows})
             figures = (
-                sum(bool(row.aligned) for row in rows),
+                _per_seed(sum(bool(row.aligned) for row in rows), seeds),
                 *(round(value, 2) for value in (_mean(t), _mean(r), _median(t), _median(r), _mean(corners))),
-                round(fire_auc(self.errors(index, "landmark_mean")), 3),
+                round(fire_auc(_errors(rows, "landmark_mean")), 3),
             )
-            verdicts = Counter(row.verdict for row in rows)
             seconds = round(_mean(np.array([row.seconds for row in rows])), 2)
-            lines.append(
-                (
-                    self.labels[index],
-                    len(rows),
-                    *figures * self.has_truth,
-                    *(verdicts[v] for v in DOUBT_ORDER[::-1]),
-                    seconds,
-                )
-            )
+            with_truth = [len({row.pair for row in rows if row.errors})] * self.has_truth
+            shares = (_per_seed(verdicts[each], seeds) for each in DOUBT_ORDER[::-1])
+            lines.append((label, pairs, *figures * self.has_truth, *shares, seconds, *with_truth))
         return lines
 
     def differences(self) -> Table:
-        """Each setting against the best, on the same pairs, with 95% bootstrap intervals."""
-        baseline = self.best_setting
-        base = {row.pair: row for row in self.by_setting[baseline] if row.errors}
-        lines: Table = [
-            (
-                "Setting",
-                "Against",
-                "Pairs",
-                "More error (px)",
-                "Error, low",
-                "Error, high",
-                "More aligned (%)",
-                "Aligned, low",
-                "Aligned, high",
-            )
-        ]
-        for index, rows in enumerate(self.by_setting):
-            shared = [(row, base[row.pair]) for row in rows if row.pair in base]
-            gaps = np.array(
-                [a.errors.landmark_mean - b.errors.landmark_mean for a, b in shared if a.errors and b.errors]
-            )
-            if index != baseline and np.isfinite(gaps).any():
-                wins = np.array([100.0 * (bool(a.aligned) - bool(b.aligned)) for a, b in shared])
-                values = [
-                    value
-                    for sample in (gaps[np.isfinite(gaps)], wins)
-                    for value in (_mean(sample), *bootstrap_interval(sample))
-                ]
-                lines.append(
-                    (self.labels[index], self.labels[baseline], len(shared), *(round(value, 2) for value in values))
-                )
-        return lines
+        """Each setting minus the baseline on the same pairs, with exact tests by eye."""
+
+        def by_pair(value: Callable[[Row], float]) -> list[dict[int, float]]:
+            found = []
+            for rows in self.pooled.values():
+                values: dict[int, list[float]] = {}
+                for row in (each for each in rows if each.errors):
+                    values.setdefault(row.pair, []).append(value(row))
+                found.append({pair: sum(each) / len(each) for pair, each in values.items()})
+            return found
+
+        quantities = {
+            ("More error (px)", "Error"): by_pair(lambda row: row.errors.landmark_mean if row.errors else math.nan),
+            ("More aligned (%)", "Aligned"): by_pair(lambda row: 100.0 * bool(row.aligned)),
+        }
+        baseline = next((at for at, group in enumerate(seed_groups(self.settings)) if self.baseline in group), 0)
+        return differences_table(list(self.pooled), baseline, eye_numbers(self.pairs), quantities)
 
     def box_plot(self) -> Figure:
-        samples = {label: self.errors(index, "corners") for index, label in enumerate(self.labels)}
+        samples = {label: _errors(rows, "corners") for label, rows in self.pooled.items()}
         return Figure("Registration error at the SLO's corners", (Boxes("", "Regerr (px)", samples),))
 
     def success_curves(self) -> Figure:
         thresholds, series = np.linspace(0, _FIRE_THRESHOLDS[-1], 101), []
-        for index, label in enumerate(self.labels):
-            errors = self.errors(index, "landmark_mean")
-            if len(errors):
+        for label, rows in self.pooled.items():
+            if len(errors := _errors(rows, "landmark_mean")):
                 shares = 100 * np.mean(errors[:, None] < thresholds, axis=0)
                 series.append(Series(f"{label} (AUC {fire_auc(errors):.3f})", thresholds, shares, "steps"))
         panel = Curves("", "Mean landmark error below (px)", "Pairs (%)", tuple(series))
         return Figure("Success curves", (panel,))
 
+    def _repr_html_(self) -> str:
+        return table_html(self.table())
+
     @property
     def not_run(self) -> int:
         return sum(row.verdict == ERROR for row in self.rows)
+
+
+def _errors(rows: Sequence[Row], name: str) -> Array:
+    values = np.array([getattr(row.errors, name) for row in rows if row.errors])
+    return np.asarray(values[~np.isnan(values)])
+
+
+def _per_seed(count: int, seeds: int) -> float:
+    return count if seeds < 2 else round(count / seeds, 1)
 
 
 def _mean(values: Array) -> float:

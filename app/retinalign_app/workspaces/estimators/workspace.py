@@ -22,7 +22,7 @@ from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
 from retinalign.display.figures import Figure
 from retinalign.display.layers import ColourScale, colour_table
 from retinalign.errors import SettingsError
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign.registration.settings import PRESETS, Settings
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
@@ -69,9 +69,11 @@ class EstimatorsWorkspace(Workspace):
         self._shown_figure: PaperFigure | None = None
         self.comparer, self.drawer = Worker(self, context.complain), Worker(self, context.complain)
         context.watch("Working out the figure…", self.drawer)
-        self.lists = {name: combo(name.capitalize(), CHOICES[name]) for name in ("preset", "optimizer", "measure")}
+        self.lists = {
+            name: combo(name.capitalize(), all_choices()[name]) for name in ("preset", "optimizer", "measure")
+        }
         choose(self.lists["preset"], "legg")
-        self.estimators = TickList("Estimators", CHOICES["estimator"])
+        self.estimators = TickList("Estimators", all_choices()["estimator"])
         self.estimators.tick(_FIRST_TICKS)
         self.noise = slider("Noise", 0, 100, 0, "Gaussian noise on the SLO; its variance is on a 0-1 scale")
         self.blur = slider("Blur", 0, 60, 0, "Gaussian blur of the SLO, after the noise")

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QStackedWidget
 from retinalign.geometry.landmarks import SPLINE, Landmark
 from retinalign.geometry.mapping import Mapping
 from retinalign.model.annotation import Annotation
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign_app.jobs.pair_images import SIDE_NAMES, SIDES
 from retinalign_app.widgets.controls import (
     action,
@@ -82,7 +82,9 @@ class GroundTruthWorkspace(Workspace):
         self.table = DataTable("Landmarks", "Each pair of points is listed here with its residual.")
         self.table.setSortingEnabled(False)
         self.model = combo(
-            "Model", [_AUTO_MODEL, *CHOICES["model"][1:], _SPLINE_MODEL], "The transform to fit through the landmarks"
+            "Model",
+            [_AUTO_MODEL, *all_choices()["model"][1:], _SPLINE_MODEL],
+            "The transform to fit through the landmarks",
         )
         self.hint, self.fit_text = label(wrap=True), label(role="muted", wrap=True)
         self._make_actions()

@@ -5,13 +5,12 @@ from typing import Any, get_args
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLabel, QToolButton, QWidget
 
-from retinalign.density.table import ESTIMATOR_GROUPS
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import Channel
 from retinalign.images.region import Region
 from retinalign.optimizers.table import OPTIMIZERS
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices, estimator_groups
 from retinalign.registration.settings import RANGE_LIMITS, Settings
 from retinalign_app.theme import icon
 from retinalign_app.widgets.controls import check_box, column, combo, frame, label, named, number, row
@@ -71,9 +70,9 @@ class SettingsForm(QWidget):
         self.lists = {
             name: combo(
                 title,
-                CHOICES[name],
+                all_choices()[name],
                 f"{title}: see the line below",
-                GroupedCombo(ESTIMATOR_GROUPS) if name == "estimator" else None,
+                GroupedCombo(estimator_groups()) if name == "estimator" else None,
             )
             for name, title in _TITLES.items()
         }
@@ -224,4 +223,4 @@ def _select(box: QComboBox, value: object) -> None:
 
 def _explain(summary: QLabel, setting: str, value: str) -> None:
     otherwise = "A pose from a click on the surface, or from Ground truth." if value == _GIVEN else ""
-    summary.setText(next((choice.summary for choice in CHOICES[setting] if choice.name == value), otherwise))
+    summary.setText(next((choice.summary for choice in all_choices()[setting] if choice.name == value), otherwise))

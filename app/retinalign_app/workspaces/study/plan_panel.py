@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from retinalign.density.table import LEGG_ESTIMATORS
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign.registration.settings import Settings
 from retinalign.study.grid import cross
 from retinalign_app.widgets.controls import action, check_box, column, label, row, tool_button
@@ -38,7 +38,7 @@ class PlanPanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lists = {name: TickList(title, CHOICES.get(name, _PYRAMID)) for name, title in _TITLES.items()}
+        self.lists = {name: TickList(title, all_choices().get(name, _PYRAMID)) for name, title in _TITLES.items()}
         self.save_images = check_box(
             "Write the registered images", "Into the images folder of the study, except for failures"
         )

@@ -7,9 +7,10 @@ from pathlib import Path
 from PySide6.QtCore import QModelIndex, Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
+from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair
 from retinalign.study.rows import Row
-from retinalign.study.summary import Study, Table
+from retinalign.study.summary import Study
 from retinalign_app.widgets.controls import column, combo, frame, label, row
 from retinalign_app.widgets.figure_view import FigureView
 from retinalign_app.widgets.tables import DataTable

@@ -13,11 +13,12 @@ from retinalign.errors import SettingsError
 from retinalign.model.project import Project
 from retinalign.registration.settings import Settings
 from retinalign.study.adoption import adopted
+from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
 from retinalign.study.record import is_study_folder, read_study
 from retinalign.study.runner import StudyProgress, run_study
 from retinalign.study.store import open_store
-from retinalign.study.summary import Study, Table
+from retinalign.study.summary import Study
 from retinalign.study.upgrading import written_table
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
