@@ -70,13 +70,17 @@ def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
     sys.excepthook = report
     window.show()
     QApplication.processEvents()  # the first paint, before any job competes with it
-    window.projects.recover()
+    has_recovered = window.projects.recover()
     if sample or (paths and paths[0].suffix.lower() != PROJECT_SUFFIX):  # and not where recovered work was left
         window.show_workspace("Register")
     if sample:
         window.context.open_sample()
     else:
         window.open_paths(paths)
+    if has_recovered and paths and paths[0].suffix.lower() != PROJECT_SUFFIX:
+        window.context.notice.tell(
+            "Your unsaved work from last time has been recovered, and is in this project too.", mark="info"
+        )
     _warm_up(window)
     return window
 

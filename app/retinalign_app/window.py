@@ -125,7 +125,7 @@ class MainWindow(QMainWindow):
             context.document.history.createRedoAction(self, "&Redo"),
         )
         undo.setShortcuts(keys.Undo)
-        redo.setShortcuts(keys.Redo)
+        redo.setShortcuts([QKeySequence(each) for each in ("Ctrl+Shift+Z", "Ctrl+Y")])
         context.document.history.indexChanged.connect(self.statusBar().clearMessage)
         self._switches = [
             action(self, workspace.name, partial(self.show_workspace, workspace.name), f"Ctrl+{number}")

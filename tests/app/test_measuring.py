@@ -174,6 +174,7 @@ def test_from_three_clicks_to_a_referral_a_table_an_animation_and_a_copy(
     keys(window, "Ctrl+L")
     QTest.keyClicks((form := window.findChild(ReferralForm)).comment, "Please see.")
     choose_file(tmp_path / "letter.pdf")
+    press(form, "The B-scan")
     press(form, "Save as PDF…")
     press(hiding_dialog(window), "Export…")
     settle(window)
@@ -181,7 +182,7 @@ def test_from_three_clicks_to_a_referral_a_table_an_animation_and_a_copy(
     assert (f"{rate} a year" in page.extract_text(), "Please see." in page.extract_text(), len(page.images)) == (
         True,
         True,
-        7,
+        6,
     )
 
     monkeypatch.setattr(Dialogs, "ask", lambda *_: "By number")

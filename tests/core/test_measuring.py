@@ -8,6 +8,7 @@ import pypdf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from skimage import draw
 
 import retinalign as ra
@@ -134,6 +135,57 @@ def test_a_copy_a_cut_outline_and_a_missing_date_give_no_rate(chart):
     images = (both.eye.images[0], dataclasses.replace(both.eye.images[1], date=None), both.eye.images[2])
     (undated,) = growths(both.updated(dataclasses.replace(both.eye, images=images)))
     assert undated.summary == "+3.00 mm² since the first. No rate: a visit has no date."
+
+
+def test_marks_of_two_joined_eyes_stay_apart_and_outlive_their_pair(chart):
+    first, second = (marked(chart, index, "outline", square((200, 200), 50)).eye for index in (0, 1))
+    eyes = (
+        dataclasses.replace(first, images=first.images[:1]),
+        dataclasses.replace(second, id="b", images=second.images[1:], pairs=()),
+    )
+    (joined,) = Project(eyes).with_eyes_joined(eyes[1], eyes[0]).eyes
+    assert (len(chart.updated(joined).marks), growths(chart.updated(joined))) == (2, [])
+    pair = next(each for each in first.pairs if first.images[0].link in each.links)
+    alone = Project(
+        (dataclasses.replace(first, images=tuple(map(Project((first,)).image, pair.links)), pairs=(pair,)),)
+    )
+    for changed in (
+        alone.without_pair(pair.id),
+        alone.with_pair(dataclasses.replace(pair, reference=None, floating=None)),
+    ):
+        assert changed.image(first.images[0].link).marks == first.images[0].marks
+
+
+def test_different_kinds_of_image_give_no_rate_and_a_scale_beyond_its_image_only_an_estimate(scaled):
+    chart = Chart(eye_of(NAMES, scaled.runs, modalities=("Colour", "Infrared", "")), scaled)
+    chart = marked(marked(chart, 0, "outline", square((200, 200), 90)), 1, "outline", square((160, 230), 90))
+    assert growths(chart)[0].summary.endswith("No rate: the outlines are on different kinds of image.")
+    line = chart.between(0, 1)([(300, 150), (410, 150)])
+    assert str(measurements(marked(chart, 1, "ruler", line))[-1].size) == "2.20 mm (estimate)"
+    with pytest.raises(InputError, match="No scale is known to hold"):
+        scaled.length_mm(line, image=1)
+
+
+def test_a_map_keeps_rare_values_and_drops_codes_for_missing(tmp_path):
+    values = np.zeros((200, 200))
+    values[:3, :3], values[100:] = 400, -9999
+    np.save(tmp_path / "map.npy", values)
+    layer = load_layer(LayerLink("map", str(tmp_path / "map.npy")), ra.Image(values))
+    assert layer.values_at(np.array([(1, 1), (50, 50), (50, 150)])) == pytest.approx([400, 0, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize("kind", ["numbered", "resized", "transparent"])
+def test_a_mask_as_programs_save_it_has_one_region_with_its_area(tmp_path, kind):
+    spots = np.kron(np.arange(1, 65).reshape(8, 8), np.pad(np.ones((12, 12)), 6)).astype(np.uint8)
+    soft = np.rint(ndimage.shift(255.0 * (spots > 0), (0.3, 0.3), order=1)).astype(np.uint8)
+    files = {
+        "numbered": spots,
+        "resized": soft,
+        "transparent": np.dstack([0 * spots] * 3 + [np.uint8(255) * (spots > 0)]),
+    }
+    iio.imwrite(tmp_path / "mask.png", files[kind])
+    ((area, _),) = load_layer(LayerLink("mask", str(tmp_path / "mask.png")), ra.Image(spots)).regions.values()
+    assert area == pytest.approx(64 * 144, rel=0.01)
 
 
 def test_a_click_on_nothing_grows_nothing_and_more_grows_further(visits):

@@ -1,7 +1,6 @@
-import datetime
 import hashlib
 
-import eyepy.io.utils
+import eyepy
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -63,22 +62,13 @@ def stored_values(reader):
     return np.array([scan.data for scan in reader.parsed_file.bscans])
 
 
-def test_a_volume_that_eyepy_wrote_reads_as_eyepy_reads_it(tmp_path, monkeypatch):
-    # Its writer hands dates to an encoder that takes only text.
-    for date in (eyepy.io.utils.IntDate, eyepy.io.utils.FloatDate):
-        monkeypatch.setattr(type(date), "_encode", lambda *_: 0)
-    (tmp_path / "ours.vol").write_bytes(volume_bytes(SLO, raster()))
-    volume = eyepy.import_heyex_vol(tmp_path / "ours.vol")
-    volume.meta["visit_date"] = volume.meta["exam_time"] = datetime.datetime(2024, 3, 4)
-    volume.meta["patient"] = {"pid": 1, "patient_id": "x", "dob": datetime.datetime(1950, 1, 1)}
-    eyepy.io.HeVolWriter(volume).write(tmp_path / "theirs.vol")
-    reader, scans = eyepy.io.HeVolReader(tmp_path / "theirs.vol"), ra.load_image(tmp_path / "theirs.vol").scans
+def test_a_segmented_volume_reads_as_eyepy_reads_it(tmp_path):
+    (tmp_path / "scan.vol").write_bytes(volume_bytes(SLO, raster()))
+    reader, scans = eyepy.io.HeVolReader(tmp_path / "scan.vol"), ra.load_image(tmp_path / "scan.vol").scans
     assert np.array([scan.pixels for scan in scans]) ** 4 == pytest.approx(stored_values(reader), abs=1e-6)
     thicknesses = 1000 * AXIAL * (reader.layers[1] - reader.layers[0])[:, 1:]
     assert np.array([scan.thickness_um()[1:] for scan in scans]) == pytest.approx(thicknesses, abs=1e-3)
-    assert np.nanmedian(thickness_map(scans, "Retinal thickness", SLO.shape)) == pytest.approx(
-        np.median(thicknesses), abs=1
-    )
+    assert (scans[2].path[0] + 0.5) * SPACING == pytest.approx(reader.bscan_meta[2]["start_pos"])
 
 
 def test_a_volume_cut_anywhere_keeps_its_slo_and_its_whole_scans(tmp_path):

@@ -7,7 +7,7 @@ from retinalign.errors import InputError
 from retinalign.eyes.cache import ImageCache
 from retinalign.images.loading import OCT_SUFFIXES
 from retinalign.measuring.chart import LayerKey
-from retinalign.measuring.scan_lines import ScanLines
+from retinalign.measuring.scan_lines import ScanLines, ScanPlace
 from retinalign.model.eye import Eye
 from retinalign.model.image import ImageLink, LayerLink
 from retinalign.storage.layer_files import load_layer
@@ -26,6 +26,8 @@ class Attachments(QObject):
         self.loader, self.adder = Worker(self, complain), Worker(self, complain)
         self.layers: dict[LayerKey, Layer] = {}
         self.scans: dict[ImageLink, ScanLines] = {}
+        # Where the user left each image's scans, the latest last.
+        self.kept: dict[ImageLink, ScanPlace] = {}
         self._wanted: object = None
 
     def follow(self, eye: Eye) -> None:

@@ -18,6 +18,8 @@ from retinalign_app.widgets.painting import draw_placeholder, to_image
 
 _LINE_STYLES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine, Qt.PenStyle.DashDotLine)
 
+_SYMBOLS = {"o": ("o", 7), ".": ("o", 4), "x": ("x", 8), "s": ("s", 7), "^": ("t1", 11), "*": ("star", 15)}
+
 
 def series_pen(index: int, width: int = 1) -> QPen:
     turn, place = divmod(index, len(SERIES_COLOURS))
@@ -95,6 +97,14 @@ class _Plot(QWidget):
             self._labels = (panel.x_label, panel.y_label)
             self.axes.setLabels(bottom=panel.x_label, left=panel.y_label)
 
+    def _pool(self, items: list[Any], count: int, make: Callable[[], Any]) -> list[Any]:
+        while len(items) < count:
+            items.append(make())
+            self.axes.addItem(items[-1])
+        for index, item in enumerate(items):
+            item.setVisible(index < count)
+        return items
+
 
 class CurvePlot(_Plot):
     def __init__(self, name: str, placeholder: str = "") -> None:
@@ -134,14 +144,6 @@ class CurvePlot(_Plot):
             line.label.setFont(self.axes.getAxis("left").label.font())
             line.setZValue(1)
 
-    def _pool(self, items: list[Any], count: int, make: Callable[[], Any]) -> list[Any]:
-        while len(items) < count:
-            items.append(make())
-            self.axes.addItem(items[-1])
-        for index, item in enumerate(items):
-            item.setVisible(index < count)
-        return items
-
 
 class SurfaceMap(_Plot):
     """A contoured heat map."""
@@ -156,6 +158,7 @@ class SurfaceMap(_Plot):
         self._truth = pg.ScatterPlotItem(symbol="x", size=11, pen=pg.mkPen(0, 0, 0, 120), brush=TRUTH_COLOUR)
         for item in (self.image, self._contours, self._trail, self.result, self._truth):
             self.axes.addItem(item)
+        self.markers: list[Any] = []
         self.canvas.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
 
     def show_panel(self, panel: HeatMap | None) -> None:
@@ -174,6 +177,13 @@ class SurfaceMap(_Plot):
         self._trail.setData(*(([], []) if panel.trail is None else panel.trail.T))
         for item, place in ((self.result, panel.result), (self._truth, panel.truth)):
             item.setData(pos=[place] if place else [])
+        self.axes.setAspectLocked(panel.is_square)
+        for item, marker in zip(
+            self._pool(self.markers, len(panel.markers), pg.ScatterPlotItem), panel.markers, strict=False
+        ):
+            symbol, size = _SYMBOLS[marker.symbol]
+            outline = pg.mkPen(*(255, 255, 255, 110) if marker.symbol == "." else (0, 0, 0, 200))
+            item.setData(pos=marker.points, symbol=symbol, size=size, brush=marker.colour, pen=outline)
 
 
 class JointPicture:

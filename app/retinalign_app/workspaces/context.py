@@ -27,6 +27,7 @@ from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.activity import Activity
 from retinalign_app.widgets.controls import label, switch
 from retinalign_app.widgets.dialogs import IMAGE_FILTER, Destination, Dialogs
+from retinalign_app.widgets.figure_width import FigureWidthMenu
 from retinalign_app.widgets.notice import Notice
 from retinalign_app.workspaces.sharing import Sharing
 
@@ -70,6 +71,7 @@ class Context(QObject):
         self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.hint.setIndent(8)
         window.statusBar().addWidget(self.hint, 1)
+        self.figure_width = FigureWidthMenu(window, self.preferences)
         self.workspace_name = ""
 
     def note_result_seen(self) -> None:
@@ -169,8 +171,9 @@ class Context(QObject):
         if figure is None:
             self.say("There is no plot to export yet.")
         else:
+            width = self.figure_width.millimetres
             self.export(
-                "Export the plot", stem, _FIGURE_FILTERS, lambda target: figure_bytes(figure, target.path.suffix)
+                "Export the plot", stem, _FIGURE_FILTERS, lambda target: figure_bytes(figure, target.path.suffix, width)
             )
 
     def export_pictures(self, stem: str, figure: Callable[[], Figure | None]) -> None:

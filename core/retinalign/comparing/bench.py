@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.comparing.capturing import automatic_truth, capture_of
 from retinalign.display.canvas import Canvas
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Photo, Rule, Series, value_range
 from retinalign.display.layers import heat_pixels
@@ -27,12 +29,14 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import apply_matrix, centre_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import degraded
+from retinalign.registration.capture import Capture
+from retinalign.registration.capture_trial import CaptureTrial
 from retinalign.registration.locating import Located
 from retinalign.registration.objectives import make_objective
-from retinalign.registration.pipeline import find_start, register, run_from
+from retinalign.registration.pipeline import find_start, run_from
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
-from retinalign.registration.trace import Recorder
+from retinalign.registration.trace import Recorder, Steps
 from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid, count_local_optima, surface
 
@@ -40,9 +44,20 @@ _CELLS, _CUT_POINTS = 17, 81
 _SURFACE_REACH, _CUT_REACH = 24, 80
 
 
+class Pictures(NamedTuple):
+    """`fundus` and `slo` are as the bins render them, and `overlay` is where the run ended."""
+
+    fundus: Array
+    slo: Array
+    joint: Array
+    overlay: Array
+    fundus_histogram: Array
+    slo_histogram: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Card:
-    """`pictures` are the fundus and the SLO as these bins render them, the joint, the overlay, and the histograms."""
+    """One estimator's single run from the preset's own start. `origin` names the pose that all but the overlay show."""
 
     label: str
     conditions: str
@@ -50,7 +65,8 @@ class Card:
     errors: Errors | None
     joint: Joint
     caption: str
-    pictures: tuple[Array, ...]
+    pictures: Pictures
+    origin: str
     surface: HeatMap
     cut: Series
     local_optima: int
@@ -69,8 +85,9 @@ class Bench:
     ) -> None:
         self.reference, self.truth, self._clean = reference, truth, floating
         self.floating = floating.varied(colour=degraded(floating.colour, noise, blur)) if noise or blur else floating
-        harms = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
-        self.damage = f"\nThe SLO has {' and '.join(harms)} added" if harms else ""
+        added = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
+        self.degradation = f"\nThe SLO has {' and '.join(added)} added" if added else ""
+        self._noise, self._blur = noise, blur
         self.centre = centre_of(floating.image.shape)
         self._canvases = [Canvas(each, full_detail=False, shared=True) for each in (reference, self.floating)]
         self._starts: dict[Settings, Located] = {}
@@ -87,7 +104,17 @@ class Bench:
     def origin(self) -> Mapping:
         """The middle of every surface: the ground truth, or else the automatic result on the clean pair."""
         known = None if self.truth is None else self.truth.transform
-        return known or register(self.reference, self._clean).transform
+        return known or automatic_truth(self.reference, self._clean)
+
+    def capture(self, settings: Settings, starts: int, seed: int, report: Callable[[Capture], object]) -> Capture:
+        found = capture_of(self.reference, self.floating, settings, self.origin, starts, seed, report)
+        return dataclasses.replace(found, noise=self._noise, blur=self._blur)
+
+    def replay(self, capture: Capture, index: int) -> Steps:
+        """Every step of one of its attempts."""
+        trial = CaptureTrial(self.reference, self.floating, capture.settings.runnable(), capture.truth)
+        trial.attempt(capture.attempts[index].start, index, recorder := Recorder())
+        return recorder.trace().steps
 
     def start(self, settings: Settings) -> Located:
         shared = dataclasses.replace(settings, estimator="scott")
@@ -136,19 +163,22 @@ class Bench:
         grid = PoseGrid(self.origin, self.centre, {"dx": shifts, "dy": shifts})
         scores, label = surface(objective, grid), objective.estimator.label
         truth = self.origin if self.has_truth else None
+        fundus, slo = self.binned(objective, joint)
         return Card(
             label,
-            f"{settings.protocol.label} preset, {settings.optimizer}{self.damage}",
+            f"{settings.protocol.label} preset, {settings.optimizer}{self.degradation}",
             run,
             None if self.truth is None else self.truth.errors(run.transform, run.floating.shape),
             joint,
             joint_caption(joint),
-            (
-                *self.binned(objective, joint),
+            Pictures(
+                fundus,
+                slo,
                 heat_pixels(joint_panel(joint))[::-1],
                 self.overlay(run.transform, 560),
                 *marginal_pictures(joint),
             ),
+            self.origin_label.lower(),
             surface_panel(grid, scores, objective.measure, result=run.transform, truth=truth, title=label),
             self.cut(objective),
             count_local_optima(scores, objective.measure.maximised),
@@ -173,9 +203,14 @@ def cuts_figure(cards: Sequence[Card]) -> Figure:
 
 
 def card_figure(card: Card) -> Figure:
-    fundus, slo, _, overlay, *_ = card.pictures
-    pictures = {"Fundus, binned": fundus, "SLO, binned": slo, f"Its overlay: {card.run.assessment.verdict}": overlay}
-    plots = joint_panel(card.joint), dataclasses.replace(card.surface, title="Surface"), cuts_panel([card])
+    own, verdict = card.pictures, card.run.assessment.verdict
+    pictures = {
+        f"Fundus, binned, at the {card.origin}": own.fundus,
+        "SLO, binned": own.slo,
+        f"Where its run ended: {verdict}": own.overlay,
+    }
+    joint = joint_panel(card.joint, f"At the {card.origin}: {card.caption}")
+    plots = joint, dataclasses.replace(card.surface, title="Surface"), cuts_panel([card])
     return Figure(f"{card.label}. {card.conditions}", (*map(Photo, pictures, pictures.values()), *plots), 3)
 
 

@@ -102,6 +102,19 @@ def ranking(captures: Sequence[Capture]) -> Table:
     return [(*header, "Search failed", "Measure misled"), *((rank, *line) for rank, (_, line) in enumerate(lines, 1))]
 
 
+def readable_ranking(table: Table) -> Table:
+    """For the screen: each value with its interval in one cell, and the failures in one."""
+
+    def joined(value: object, low: object, high: object) -> str:
+        return "–" if value != value else f"{value:g}  ({low:g}–{high:g})"
+
+    lines = (
+        (line[1], *(joined(*line[at : at + 3]) for at in range(2, 14, 3)), f"{line[-2]}, {line[-1]}")
+        for line in table[1:]
+    )
+    return [(table[0][1], *table[0][2:14:3], "Search, measure"), *lines]
+
+
 def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:
     """What it is ranked by, and its line of the table."""
     distances, reached, errors = 100 * np.hypot(*each.starts.T) / each.width, each.reached, final_errors(each)

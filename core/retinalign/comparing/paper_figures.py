@@ -127,7 +127,7 @@ class PaperFigure:
 
     def draw(self, bench: Bench, settings: Settings) -> Figure:
         figure = self.make(bench, settings)
-        return dataclasses.replace(figure, title=figure.title + bench.damage)
+        return dataclasses.replace(figure, title=figure.title + bench.degradation)
 
 
 PAPER_FIGURES = (

@@ -1,14 +1,17 @@
 """The plots of capture maps."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.figures import Curves, Figure, HeatMap, Marker, Series
+from retinalign.display.panels import START_MARKER, TRIAL_MARKER, improvements
 from retinalign.errors import SettingsError
 from retinalign.registration.capture import FARTHEST_SHARE, REACHED_SHARE, Capture, Outcome
+from retinalign.registration.trace import Steps
 from retinalign.scoring.measures import find_measure
 from retinalign.scoring.surface import AXES
 
@@ -44,6 +47,26 @@ def capture_map(capture: Capture) -> HeatMap:
     title = f"{capture.settings.estimator_label}: {capture.success:.0%}"
     axes = AXES["dx"], AXES["dy"], value_label, capture.axis, capture.axis
     return HeatMap(title, *axes, capture.surface, truth=(0, 0), contours=False, markers=markers, is_square=True)
+
+
+def describe_attempt(capture: Capture, index: int) -> str:
+    attempt = capture.attempts[index]
+    start, end = math.hypot(*attempt.start), math.hypot(*attempt.end)
+    endings = {
+        "reached": f"it reached the truth, to within {end:.1f} px",
+        "search": f"it stopped {end:.0f} px away, although the truth scores better: the search failed",
+        "measure": f"it ended {end:.0f} px away, where the score is better than at the truth: the measure misleads",
+    }
+    return f"Start {index + 1}, {start:.0f} px from the truth: {endings[attempt.outcome]}."
+
+
+def attempt_map(capture: Capture, index: int, steps: Steps) -> HeatMap:
+    """One start's run so far, on the capture's surface."""
+    start, places = np.array([capture.attempts[index].start]), steps.places(np.zeros((1, 2)))[:, 0]
+    shifts = places - places[0] + start
+    markers = dataclasses.replace(TRIAL_MARKER, points=shifts), dataclasses.replace(START_MARKER, points=start)
+    trail = shifts[improvements(steps, find_measure(capture.settings.measure))]
+    return dataclasses.replace(capture_map(capture), markers=markers, trail=trail, contours=True)
 
 
 def success_by_distance(captures: Sequence[Capture]) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
-from retinalign.display.figures import HeatMap
+from retinalign.display.figures import HeatMap, value_range
 from retinalign.display.picture import Picture
 from retinalign.display.sketch import Dot, Sketch, Stroke, Tag, joined
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
@@ -17,7 +17,8 @@ from retinalign.images.image import usual_range
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
 MOST_LABELS = 32
 _LABEL_COLOURS = ("#ff8fd0", "#7dffb0", "#ffb060", "#b0a0ff", "#f0f070", "#70e0ff")
-_MASK_ALPHA = 90
+_MASK_ALPHA, _RARE_PERCENT = 90, 0.02
+_MISSING_CODES, _HUGE = (-99999, -32768, -9999, -999, 9999, 32767, 65535, 99999), 1e20
 # An outline with more points, as of a whole vessel tree, would slow the window. Such a mask is only tinted.
 _MOST_OUTLINE_POINTS = 12_000
 _MOST_LABELLED_POINTS, _SAMPLES_PER_REGION = 300, 400
@@ -76,14 +77,22 @@ def heat_pixels(panel: HeatMap) -> Array:
 
 def map_layer(values: Array, shape: tuple[int, int], colour_map: str = "viridis", unit: str = "") -> Layer:
     """NaN is missing. A picture in colour is shown as it is, and has no values."""
-    limits = usual_range(values)
     if values.ndim == 3:
-        colours = (np.clip(np.nan_to_num(values) / limits[1], 0, 1) * 255).round().astype(np.uint8)
+        colours = (np.clip(np.nan_to_num(values) / usual_range(values)[1], 0, 1) * 255).round().astype(np.uint8)
         return Layer(shape, Picture(rgba(colours, np.isfinite(values[..., 0]) * np.uint8(255)), shape))
-    # What lies outside the usual range is a code for "missing", and would spoil every mean.
-    values = np.where((values >= limits[0]) & (values <= limits[1]), values, np.nan)
+    values = _without_codes(values)
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known, (_RARE_PERCENT, 100 - _RARE_PERCENT)).tolist() if known.size else (0.0, 0.0)
+    limits = (low, high) if low < high else value_range(known)
     scale = ColourScale(colour_table(colour_map), limits, unit)
     return Layer(shape, Picture(scale.colour_of(values), shape), scale, values=values)
+
+
+def _without_codes(values: Array) -> Array:
+    """With NaN for the usual codes for "missing", if they lie far from all other values."""
+    is_code = np.isin(values, _MISSING_CODES) | (np.abs(values) > _HUGE)
+    low, high = value_range(values[~is_code])
+    return np.where(is_code & ((values < 2 * low - high) | (values > 2 * high - low)), np.nan, values)
 
 
 def mask_layer(labels: Array, shape: tuple[int, int]) -> Layer:

@@ -1,15 +1,17 @@
 """The plots of one run: its surface, cuts, convergence and joint distribution."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
-from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Rule, Series
+from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Marker, Rule, Series
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import centre_of
-from retinalign.registration.trace import Steps
+from retinalign.registration.result import Run
+from retinalign.registration.trace import Stage, Steps
 from retinalign.scoring.measures import Measure
 from retinalign.scoring.objective import Joint, Objective
 from retinalign.scoring.surface import AXES, PoseGrid
@@ -18,6 +20,9 @@ _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
 _MOST_DOTS = 400
 _SHORT_SIZES = {4: "¼ size", 2: "½ size", 1: "full size"}
+TRIAL_MARKER = Marker("Trial poses", np.empty((0, 2)), ".", "#101010")
+START_MARKER = Marker("Start", np.empty((0, 2)), "^", "#ffffff")
+AUTOMATIC_MARKER = Marker("Automatic result", np.empty((0, 2)), "*", "#5ee6ff")
 _BAR_COLOUR = (130, 139, 157, 255)
 
 
@@ -28,11 +33,15 @@ def surface_grid(
     axes: Sequence[str] = ("dx", "dy"),
     *,
     whole: bool = False,
+    reach: float = 0,
 ) -> PoseGrid:
-    """The neighbourhood of a pose, or all of the reference. `shapes` are the reference's and the floating image's."""
+    """The neighbourhood of a pose, or all of the reference. `shapes` are the reference's and the floating image's.
+
+    The neighbourhood takes in shifts of up to `reach`.
+    """
     cells = _WHOLE_CELLS if whole else _NEAR_CELLS
     centre, steps = centre_of(shapes[1]), np.linspace(-1, 1, cells)
-    near = _NEAR_PIXELS * objective.reference.pixel_size
+    near = max(_NEAR_PIXELS * objective.reference.pixel_size, reach)
     turn = near / (np.linalg.norm(centre) * origin.scale_at(centre) * 0.6)
     values = {
         "dx": near * steps,
@@ -58,13 +67,25 @@ def surface_panel(
     result: Mapping | None = None,
     truth: Mapping | None = None,
     title: str = "",
+    automatic: Mapping | None = None,
+    with_trials: bool = False,
 ) -> HeatMap:
+    """`with_trials` marks every pose that the latest stage has tried."""
     (x_name, x), (y_name, y) = grid.axes.items()
 
     def place(pose: Mapping | None) -> tuple[float, float] | None:
         return None if pose is None else tuple(grid.coordinates(pose(grid.probes)[None])[0].tolist())
 
-    trail = None if steps is None else grid.coordinates(steps.places(grid.probes)[improvements(steps, measure)])
+    trail, markers = None, []
+    if steps is not None and len(best := improvements(steps, measure)):
+        places, stage = steps.places(grid.probes), steps.stages[-1]
+        trail = grid.coordinates(places[best])
+        if with_trials and stage.kind == "global":
+            tried = places[stage.first :: 1 + (len(steps) - stage.first) // _MOST_DOTS]
+            markers.append(dataclasses.replace(TRIAL_MARKER, points=grid.coordinates(tried)))
+        markers.append(dataclasses.replace(START_MARKER, points=trail[:1]))
+    if automatic is not None:
+        markers.append(dataclasses.replace(AUTOMATIC_MARKER, points=np.array([place(automatic)])))
     return HeatMap(
         title,
         AXES[x_name],
@@ -77,7 +98,16 @@ def surface_panel(
         result=place(result),
         truth=place(truth),
         y_up=y_name not in ("dx", "dy"),
+        markers=tuple(markers),
     )
+
+
+def trail_reach(steps: Steps, stage: Stage, run: Run) -> float:
+    """A little more than the shift, from the run's result, that holds nearly all of a stage's poses."""
+    centre, after = centre_of(run.floating.shape), (each.first for each in steps.stages if each.first > stage.first)
+    places = steps.places(centre[None])[stage.first : next(after, len(steps)), 0]
+    distances = np.abs(places - run.transform(centre)).max(axis=1)
+    return 1.15 * float(max(distances[0], np.percentile(distances, 90)))
 
 
 def cut_crossing(surface: HeatMap) -> tuple[float, float]:

@@ -40,7 +40,7 @@ _COMMON = {
 # For the scripts that matplotlib's own font lacks.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Arial Unicode MS")
 _JOURNAL = {"font.size": 7, "axes.titlesize": 7.5, "legend.fontsize": 7, "figure.titlesize": 7.5}
-_NARROWEST_MM, _WIDEST_MM = 60, 400
+FIGURE_WIDTHS_MM = (60, 400)
 _INCHES_PER_LETTER = 0.06
 _DARK = {
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), _DARK_SURFACE),
@@ -104,8 +104,9 @@ def plotted(
 ) -> Iterator[Any]:
     """On paper, several panels get letters. `width_mm` is a journal's, for which the text is smaller."""
     if width_mm is not None:
-        if not _NARROWEST_MM <= width_mm <= _WIDEST_MM:
-            raise SettingsError(f"A figure can be {_NARROWEST_MM} to {_WIDEST_MM} mm wide, not {width_mm:g}.")
+        narrowest, widest = FIGURE_WIDTHS_MM
+        if not narrowest <= width_mm <= widest:
+            raise SettingsError(f"A figure can be {narrowest} to {widest} mm wide, not {width_mm:g}.")
         figure, inches = figure.fitted_to(width_mm / 25.4)
     with sheet(inches or figure.inches, _DARK if dark else _JOURNAL if width_mm else None, kind) as drawn:
         if figure.title:

@@ -148,7 +148,8 @@ class AlignedEye:
         self._require_image(image)
         if given.ndim != 2 or len(given) < fewest or not np.isfinite(given).all():
             raise InputError(f"{'An area' if closed else 'A length'} needs {fewest} or more finite points, as (N, 2).")
-        if (gauge := self._stated_scales.gauge(subdivided(given, closed=closed), image)) is None:
+        gauge = self._stated_scales.gauge(subdivided(given, closed=closed), image)
+        if gauge is None or gauge.is_estimate:
             raise InputError(
                 f"No scale is known to hold at those points of image {image}: they lie outside the images that state "
                 "one, far from the centre of a wide field, or where the alignment is in doubt."

@@ -71,7 +71,7 @@ def group_files(paths: Sequence[Path], outside: Path | None = None) -> tuple[lis
 def describe(link: ImageLink, prepared: PreparedImage) -> EyeImage:
     """A single image that has been loaded."""
     path = Path(link.path)
-    image = _described(path, (path.stem,), read_header(path)).image
+    image = _described(path, (path.stem,), read_header(path, link.frame)).image
     return dataclasses.replace(image, link=link, modality=image.modality or modality_of(prepared))
 
 

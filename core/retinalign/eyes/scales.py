@@ -18,8 +18,9 @@ from retinalign.registration.verdict import Verdict
 TYPICAL_DISC_MM = 1.8
 # Within this radius, the scale of a wide field changes by 2%.
 _CENTRAL_RADIUS_MM = 3.5
-# A scale is trusted this share of its image's width beyond the image's edge.
-_REACH = 0.2
+# Beyond its image's edge, a scale rests on a mapping that no vessel holds. Up to these shares of the image's width
+# it still holds, and still gives an estimate.
+_SURE_REACH, _ESTIMATE_REACH = 0.02, 0.12
 _CONFIRMED_SHARE = 0.9
 _TESTED_POINTS = 24
 
@@ -32,11 +33,11 @@ class Scale:
     spacing_mm: tuple[float, float]
     at: Point | None = None
 
-    def holds_at(self, points: Array, facts: ImageFacts) -> bool:
+    def holds_at(self, points: Array, facts: ImageFacts, reach: float) -> bool:
         middle = centre_of(facts.shape)
         if facts.is_wide_at(self.spacing_mm):
             return bool((np.hypot(*((points - (self.at or middle)) * self.spacing_mm).T) <= _CENTRAL_RADIUS_MM).all())
-        return bool((np.abs(points - middle) <= (0.5 + _REACH) * np.array(facts.shape[::-1])).all())
+        return bool((np.abs(points - middle) <= (0.5 + reach) * np.array(facts.shape[::-1])).all())
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,7 @@ class Gauge:
 
     to_mm: Mapping
     scale: Scale
-
-    @property
-    def is_estimate(self) -> bool:
-        return self.scale.at is not None
+    is_estimate: bool
 
 
 class Scales:
@@ -72,13 +70,17 @@ class Scales:
         """None where no scale is known to hold at all the points."""
         extremes = [*points.argmin(axis=0), *points.argmax(axis=0)]
         some = points[[*extremes, *range(0, len(points), 1 + len(points) // _TESTED_POINTS)]]
+        estimates = []
         for scale in self._candidates(image):
-            mapping = self._between(image, scale.image)
+            mapping, facts = self._between(image, scale.image), self._facts(scale.image)
             places = mapping(some)
             is_carried = scale.image == image or (self._is_sure(image, some) and self._is_sure(scale.image, places))
-            if is_carried and scale.holds_at(places, self._facts(scale.image)):
-                return Gauge(mapping.then(Transform.from_matrix(np.diag([*scale.spacing_mm, 1]))), scale)
-        return None
+            if is_carried and scale.holds_at(places, facts, _ESTIMATE_REACH):
+                to_mm = mapping.then(Transform.from_matrix(np.diag([*scale.spacing_mm, 1])))
+                if scale.at is None and scale.holds_at(places, facts, _SURE_REACH):
+                    return Gauge(to_mm, scale, False)
+                estimates.append(Gauge(to_mm, scale, True))
+        return next(iter(estimates), None)
 
     def has_any(self, image: int) -> bool:
         return any(self._candidates(image))

@@ -30,7 +30,7 @@ class Header:
     parts: tuple[Path, ...] = ()
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path, frame: int | None = None) -> Header:
     """A file that is plainly no image is refused. Other damage shows when it is decoded."""
     try:
         with path.open("rb") as file:
@@ -43,7 +43,7 @@ def read_header(path: Path) -> Header:
             if decoder is decode_vol:
                 return Header(*vol_identity(start), plausible_date(vol_day(start)), "Infrared")
             if decoder is decode_xml:
-                return _xml_header(Export(path, identifying_bytes(path)))
+                return _xml_header(Export(path, identifying_bytes(path)), frame or 0)
             return _picture_header(path.name, file) if decoder is decode_picture else Header()
     except RetinalignError:
         raise
@@ -73,9 +73,11 @@ def _dicom_header(name: str, file: BinaryIO) -> Header:
     return Header(*identity_of(dataset), date, modality_named(said))
 
 
-def _xml_header(export: Export) -> Header:
-    modality = modality_named(words_of(export.light_source))
-    return Header(export.patient, export.laterality(), plausible_date(export.day), modality, tuple(export.files))
+def _xml_header(export: Export, series: int) -> Header:
+    modality = modality_named(words_of(export.light_source(series)))
+    return Header(
+        export.patient, export.laterality(series), plausible_date(export.day(series)), modality, tuple(export.files)
+    )
 
 
 def _picture_header(name: str, file: BinaryIO) -> Header:

@@ -42,18 +42,19 @@ class Export:
         names = (self._root.findtext(f"BODY/Patient/{tag}", "") for tag in ("LastName", "FirstNames"))
         return Patient.of(self._root.findtext("BODY/Patient/PatientID", ""), " ".join(names))
 
-    def laterality(self, index: int = 0) -> Laterality | None:
+    def laterality(self, index: int) -> Laterality | None:
         return laterality_of(self._series[index].findtext("Laterality", ""))
 
-    @property
-    def day(self) -> str:
-        """Of the first study, in eight digits."""
-        parts = (self._root.findtext(f".//StudyDate/Date/{tag}", "") for tag in ("Year", "Month", "Day"))
-        return "".join(part.strip().zfill(2) for part in parts)
+    def day(self, index: int) -> str:
+        """Of a series' own study, in eight digits."""
+        studies = (each for each in self._root.iter("Study") if self._series[index] in each.iter("Series"))
+        study = next(studies, self._root)
+        return "".join(
+            study.findtext(f".//StudyDate/Date/{tag}", "").strip().zfill(2) for tag in ("Year", "Month", "Day")
+        )
 
-    @property
-    def light_source(self) -> str:
-        return self._series[0].findtext("Image/ImageType/LightSource", "")
+    def light_source(self, index: int) -> str:
+        return self._series[index].findtext("Image/ImageType/LightSource", "")
 
     @property
     def files(self) -> list[Path]:
@@ -82,8 +83,9 @@ class Export:
         return replace(decoded, scans=scans, scan_problem=self._missing(listed))
 
     def _file(self, image: Element) -> Path:
-        """Its address is a path on the computer that exported it."""
-        return self._path.parent / PureWindowsPath(unquote(image.findtext("ImageData/ExamURL", ""))).name
+        """Its address is a path on the computer that exported it, whose folders may name the patient."""
+        address = PureWindowsPath(unquote(image.findtext("ImageData/ExamURL", "")))
+        return self._path.parent / (address.name if address.suffix else "(unnamed)")
 
     def _missing(self, images: list[Element]) -> str:
         if not (names := [file.name for file in map(self._file, images) if not file.is_file()]):

@@ -24,6 +24,8 @@ MAX_ELONGATION = 50
 _AS_GOOD_AS_SQUARE = 0.002
 # About 60°. A wider image cannot show the curved retina at one scale.
 _WIDEST_AT_ONE_SCALE_MM = 18.0
+# A camera's frame is up to this many times as wide as the round field in it.
+_WIDEST_FRAME = 1.5
 _RANGE_SAMPLES, _RARE_PERCENT = 512, 0.1
 # A value that stands for "missing" lies this many times the span of all the others away from them.
 _SENTINEL_GAP = 10
@@ -76,7 +78,8 @@ class ImageFacts:
         return None if self.spacing_mm is None else float(np.sqrt(abs(np.prod(self.spacing_mm))))
 
     def is_wide_at(self, spacing_mm: tuple[float, float]) -> bool:
-        return min(self.width * spacing_mm[0], self.height * spacing_mm[1]) > _WIDEST_AT_ONE_SCALE_MM
+        shorter, longer = sorted((self.width * spacing_mm[0], self.height * spacing_mm[1]))
+        return max(shorter, longer / _WIDEST_FRAME) > _WIDEST_AT_ONE_SCALE_MM
 
 
 @dataclass(frozen=True, eq=False)

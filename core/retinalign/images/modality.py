@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from retinalign.images.prepared import PreparedImage
 
 COLOUR, GREY = "Colour", "Greyscale"
+# These do not say how an image was taken.
+UNTOLD_MODALITIES = ("", GREY, "SLO")
 MODALITY_WORDS = {
     COLOUR: {"cf", "cfp", "fp", "colour", "color", "photo", "fundus"},
     "Infrared": {"ir", "nir", "infrared", "irr"},

@@ -1,5 +1,6 @@
 """A chart's marks and layers as they appear in a picture of any of the eye's images."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,7 @@ def is_superseded(chart: Chart, placed: PlacedMark, shown: Shown) -> bool:
     (image, mark), eye = placed, chart.eye
     if mark.kind != "outline" or image in shown:
         return False
-    rivals = [at for at in range(len(eye.images)) if has_lesion(eye, at, mark.number) and chart.to_view(at, shown)]
+    rivals = [at for at in range(len(eye.images)) if has_lesion(eye, at, mark) and chart.to_view(at, shown)]
     return image != max(
         rivals or [image], key=lambda at: (at in shown, not is_other_visit(eye, at, shown[0]), at < shown[0], at)
     )
@@ -39,7 +40,7 @@ def lines_of(chart: Chart, placed: PlacedMark) -> list[Array]:
 
 
 def _mark_sketch(chart: Chart, placed: PlacedMark, shown: Shown, *, is_selected: bool = False) -> Sketch:
-    """An outline of another visit is dashed."""
+    """An outline is dashed on another visit, and gives its area only on the image on which it was drawn."""
     (image, mark), mapping = placed, chart.to_view(placed.image, shown)
     if mapping is None:
         return ()
@@ -58,12 +59,14 @@ def _mark_sketch(chart: Chart, placed: PlacedMark, shown: Shown, *, is_selected:
         return moved((Stroke(lines[0], colour, 2, ends="arrow"), *tags), mapping)
     size = chart.size(placed)
     if mark.kind == "ruler":
-        tag = Tag(np.mean(mark.rings[0], axis=0)[None], ": ".join(filter(None, (mark.text, str(size)))), colour)
+        rightmost = np.array([mark.rings[0][mapping(mark.rings[0])[:, 0].argmax()]])
+        tag = Tag(rightmost, ": ".join(filter(None, (mark.text, str(size)))), colour, "right")
         return moved((Stroke(lines[0], colour, ends="ticks"), tag), mapping)
     is_foreign = image not in shown and is_other_visit(chart.eye, image, shown[0])
-    elsewhere = " at another visit" if chart.eye.images[image].date else " on another image"
-    text = "a copy, to correct" if mark.is_draft else f"{size}{elsewhere * is_foreign}"
+    text = "a copy, to correct" if mark.is_draft else str(size)
     (stroke,) = moved((Stroke(joined(lines), colour, dashed=is_foreign or mark.is_draft),), mapping)
+    if image not in shown:
+        return (stroke,)
     top = stroke.points[np.nan_to_num(stroke.points[:, 1], nan=np.inf).argmin()]
     return stroke, Tag(top[None], f"{mark.text or mark.number}: {text}", colour)
 
@@ -88,6 +91,12 @@ def _sector_tags(chart: Chart, shown: Shown) -> Iterator[Stroke | Dot | Tag]:
         yield from moved(tags, mapping)
 
 
+def without_drafts(chart: Chart) -> Chart:
+    """For an export: nobody has yet looked at them."""
+    images = (dataclasses.replace(i, marks=tuple(m for m in i.marks if not m.is_draft)) for i in chart.eye.images)
+    return chart.updated(dataclasses.replace(chart.eye, images=tuple(images)))
+
+
 def whole_sketch(chart: Chart, shown: Shown, *, with_layers: bool, selected: str | None = None) -> Sketch:
     """`selected` is the id of a mark."""
 
@@ -96,7 +105,6 @@ def whole_sketch(chart: Chart, shown: Shown, *, with_layers: bool, selected: str
         key = (
             placed,
             *shown,
-            chart.eye.images[placed.image].date,
             is_selected,
             surroundings,
             is_other_visit(chart.eye, placed.image, shown[0]),

@@ -24,10 +24,13 @@ def with_mark(eye: Eye, placed: PlacedMark) -> Eye:
     new, images = placed.mark, []
     for index, image in enumerate(eye.images):
         marks = {mark.id: mark for mark in image.marks} | ({new.id: new} if index == placed.image else {})
-        rivals = new.kind == "grid" or index == placed.image
-        kept = (each for each in marks.values() if each is new or not (rivals and each.name == new.name))
+        kept = (each for each in marks.values() if each is new or not _is_replaced(each, new, index == placed.image))
         images.append(dataclasses.replace(image, marks=tuple(kept)))
     return dataclasses.replace(eye, images=tuple(images))
+
+
+def _is_replaced(old: Mark, new: Mark, is_on_same_image: bool) -> bool:
+    return old.kind == new.kind == "grid" or (is_on_same_image and old.subject == new.subject)
 
 
 def without_mark(eye: Eye, mark_id: str) -> Eye:
@@ -39,7 +42,7 @@ def with_text(eye: Eye, named: Mark, text: str) -> Eye:
     """A lesion has one name at all its visits."""
 
     def renamed(marks: Iterable[Mark]) -> tuple[Mark, ...]:
-        return tuple(dataclasses.replace(each, text=text) if each.name == named.name else each for each in marks)
+        return tuple(dataclasses.replace(each, text=text) if each.subject == named.subject else each for each in marks)
 
     return dataclasses.replace(eye, images=tuple(dataclasses.replace(i, marks=renamed(i.marks)) for i in eye.images))
 
@@ -48,7 +51,9 @@ def new_mark(chart: Chart, image: int, kind: MarkKind, rings: Rings) -> PlacedMa
     """An outline joins the lesion that it overlaps at another visit."""
     same = _same_lesion(chart, image, rings) if kind == "outline" else None
     number = 1 + max((each.mark.number for each in chart.marks if each.mark.kind == kind), default=0)
-    return PlacedMark(image, Mark(new_id(), kind, same.number if same else number, rings, same.text if same else ""))
+    if same is not None:
+        return PlacedMark(image, Mark(new_id(), kind, same.number, rings, same.text, lesion=same.subject))
+    return PlacedMark(image, Mark(new_id(), kind, number, rings))
 
 
 def outline_through(points: Array) -> Rings:
@@ -70,7 +75,9 @@ def combined(placed: PlacedMark, rings: Rings, *, subtract: bool) -> PlacedMark:
 
 def copied(chart: Chart, placed: PlacedMark, target: int) -> PlacedMark:
     rings = rings_of(_region_under(chart.aligned.mapping(placed.image, target), placed.mark.rings), 4 * _TOLERANCE)
-    return PlacedMark(target, dataclasses.replace(placed.mark, id=new_id(), rings=rings, is_draft=True))
+    return PlacedMark(
+        target, dataclasses.replace(placed.mark, id=new_id(), rings=rings, is_draft=True, lesion=placed.mark.subject)
+    )
 
 
 def is_other_visit(eye: Eye, first: int, second: int) -> bool:
@@ -79,8 +86,8 @@ def is_other_visit(eye: Eye, first: int, second: int) -> bool:
     return first != second and (one.date != other.date if one.date and other.date else one.modality == other.modality)
 
 
-def has_lesion(eye: Eye, image: int, number: int) -> bool:
-    return any(mark.kind == "outline" and mark.number == number for mark in eye.images[image].marks)
+def has_lesion(eye: Eye, image: int, mark: Mark) -> bool:
+    return any(each.subject == mark.subject for each in eye.images[image].marks)
 
 
 def next_visit(chart: Chart, placed: PlacedMark) -> int | None:
@@ -89,9 +96,7 @@ def next_visit(chart: Chart, placed: PlacedMark) -> int | None:
     later = [
         index
         for index in range(own + 1, len(eye.images))
-        if is_other_visit(eye, own, index)
-        and chart.between(own, index)
-        and not has_lesion(eye, index, placed.mark.number)
+        if is_other_visit(eye, own, index) and chart.between(own, index) and not has_lesion(eye, index, placed.mark)
     ]
     return min(later, key=lambda index: eye.images[index].modality != eye.images[own].modality, default=None)
 
@@ -101,10 +106,10 @@ def _region_under(mapping: Mapping, rings: Rings) -> Any:
 
 
 def _same_lesion(chart: Chart, image: int, rings: Rings) -> Mark | None:
-    taken = {mark.number for mark in chart.eye.images[image].marks if mark.kind == "outline" and not mark.is_draft}
+    taken = {mark.subject for mark in chart.eye.images[image].marks if mark.kind == "outline" and not mark.is_draft}
     region, best, found = region_of(rings), 0.0, None
     for source, mark in chart.marks:
-        if mark.kind == "outline" and mark.number not in taken and (mapping := chart.between(source, image)):
+        if mark.kind == "outline" and mark.subject not in taken and (mapping := chart.between(source, image)):
             other = _region_under(mapping, mark.rings)
             shared = (region & other).area
             if shared > _LEAST_SHARED * min(region.area, other.area) and (fit := shared / (region | other).area) > best:

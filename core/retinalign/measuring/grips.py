@@ -75,8 +75,10 @@ def editable(chart: Chart, placed: PlacedMark, shown: Shown) -> tuple[PlacedMark
     return (placed, mapping) if (mapping := chart.to_view(placed.image, shown)) else None
 
 
-def mark_at(chart: Chart, shown: Shown, point: Point, pixel: float, *, inside: bool = False) -> PlacedMark | None:
-    """The one whose line is nearest, if any is near. With `inside`, else the smallest outline around the point."""
+def mark_at(
+    chart: Chart, shown: Shown, point: Point, pixel: float, *, inside: bool = False, favoured: PlacedMark | None = None
+) -> PlacedMark | None:
+    """The one whose line is nearest, if any is near. With `inside`, else the favoured or the smallest around it."""
     near, around = [], []
     for placed in chart.marks:
         if (mapping := chart.to_view(placed.image, shown)) is None or is_superseded(chart, placed, shown):
@@ -86,7 +88,7 @@ def mark_at(chart: Chart, shown: Shown, point: Point, pixel: float, *, inside: b
         distance = min(nearest_on(line, point)[2] for line in (*lines, *centre))
         near += [(placed.image not in shown, distance, placed)] * (distance <= _NEAR * pixel)
         if inside and placed.mark.kind == "outline" and encloses(lines, point):
-            around.append((True, area_of(lines), placed))
+            around.append((placed != favoured, area_of(lines), placed))
     return min(near or around, key=lambda each: each[:2])[2] if near or around else None
 
 

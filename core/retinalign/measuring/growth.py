@@ -8,6 +8,7 @@ import numpy as np
 from retinalign.display.figures import Curves, Figure, Series
 from retinalign.eyes.cards import MOST_PANES
 from retinalign.eyes.scales import size_under
+from retinalign.images.modality import UNTOLD_MODALITIES
 from retinalign.measuring.chart import Chart, PlacedMark, Size, rounded
 
 DAYS_PER_YEAR = 365.25
@@ -21,6 +22,17 @@ class Growth:
     outlines: tuple[PlacedMark, ...]
     sizes: tuple[Size, ...]
     years: tuple[float, ...] | None
+    is_of_one_kind: bool
+
+    @property
+    def obstacle(self) -> str:
+        """Why it has no rate, if it has none."""
+        causes = {
+            "an outline reaches the edge of its image": any(size.is_cut for size in self.sizes),
+            "the outlines are on different kinds of image": not self.is_of_one_kind,
+            "a visit has no date": self.years is None,
+        }
+        return next((text for text, applies in causes.items() if applies), "")
 
     @property
     def unit(self) -> str:
@@ -28,8 +40,8 @@ class Growth:
 
     @property
     def rates(self) -> tuple[float, float] | None:
-        """A year, of the area and of its square root, by least squares. An outline that is cut off gives none."""
-        if self.years is None or any(size.is_cut for size in self.sizes):
+        """A year, of the area and of its square root, by least squares."""
+        if self.years is None or self.obstacle:
             return None
         areas = np.array([size.value for size in self.sizes])
         area, root = np.polyfit(self.years, np.column_stack([areas, np.sqrt(areas)]), 1)[0].tolist()
@@ -43,20 +55,18 @@ class Growth:
     @property
     def summary(self) -> str:
         if (rates := self.rate_texts) is None:
-            if any(size.is_cut for size in self.sizes):
-                return "No rate: an outline reaches the edge of its image."
             change = rounded(self.sizes[-1].value - self.sizes[0].value, "+")
-            return f"{change} {self.unit} since the first. No rate: a visit has no date."
+            return f"{change} {self.unit} since the first. No rate: {self.obstacle}."
         return f"{rates[0]} a year; √area {rates[1]} a year{' (estimate)' * any(s.is_estimate for s in self.sizes)}"
 
 
 def growths(chart: Chart) -> list[Growth]:
     """Of the lesions that are outlined at two visits or more."""
-    lesions: dict[int, list[PlacedMark]] = {}
-    for each in chart.marks:
+    lesions: dict[str, list[PlacedMark]] = {}
+    for each in sorted(chart.marks, key=lambda each: each.mark.number):
         if each.mark.kind == "outline" and not each.mark.is_draft and each.image in chart.aligned.to_frame:
-            lesions.setdefault(each.mark.number, []).append(each)
-    visits = (_one_for_each_day(chart, lesions[number]) for number in sorted(lesions))
+            lesions.setdefault(each.mark.subject, []).append(each)
+    visits = (_one_for_each_day(chart, outlines) for outlines in lesions.values())
     return [_growth(chart, outlines) for outlines in visits if len(outlines) > 1]
 
 
@@ -85,7 +95,8 @@ def _growth(chart: Chart, outlines: list[PlacedMark]) -> Growth:
         sizes = [Size(area, True, None, size.is_cut) for area, size in zip(areas, sizes, strict=True)]
     dates = [date for each in outlines if (date := chart.eye.images[each.image].date)]
     years = tuple((date - dates[0]).days / DAYS_PER_YEAR for date in dates) if len(dates) == len(outlines) else None
-    return Growth(outlines[0].mark.title, tuple(outlines), tuple(sizes), years)
+    kinds = {chart.eye.images[each.image].modality for each in outlines} - set(UNTOLD_MODALITIES)
+    return Growth(outlines[0].mark.title, tuple(outlines), tuple(sizes), years, len(kinds) < 2)
 
 
 def growth_curves(found: list[Growth]) -> Curves:

@@ -155,6 +155,10 @@ class EyeImage:
         return cls(link, label, modality_named(words_of(label)))
 
     @property
+    def has_work(self) -> bool:
+        return bool(self.marks or self.layers)
+
+    @property
     def day(self) -> str:
         return f"{self.date.day} {self.date:%b %Y}" if self.date else ""
 

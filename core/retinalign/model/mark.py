@@ -18,8 +18,9 @@ _POINT_COUNTS = {"pin": 1, "grid": 1, "arrow": 2, "ruler": 2}
 class Mark:
     """`rings` are in the pixels of the image that has the mark. Only an outline has several; an arrow ends at its tip.
 
-    Outlines with one `number` follow one lesion through the visits. One that `is_draft` was copied from another visit,
-    and measures nothing until a person has corrected or confirmed it. A ruler with `known_mm` gives the eye a scale.
+    Outlines with one `lesion` follow it through the visits; `number` is only shown. One that `is_draft` was copied
+    from another visit, and measures nothing until a person has corrected or confirmed it.
+    A ruler with `known_mm` gives the eye a scale.
     """
 
     id: str
@@ -29,6 +30,7 @@ class Mark:
     text: str = ""
     is_draft: bool = False
     known_mm: float | None = None
+    lesion: str = ""
 
     def __post_init__(self) -> None:
         sizes = [len(ring) for ring in self.rings]
@@ -36,6 +38,11 @@ class Mark:
         has_length = self.known_mm is None or (self.kind == "ruler" and self.known_mm > 0)
         if not (is_whole and has_length and all(math.isfinite(x + y) for ring in self.rings for x, y in ring)):
             raise InputError(f"{self.name} has points that do not make one.")
+
+    @property
+    def subject(self) -> str:
+        """The same for all the outlines of a lesion, and else for this mark alone."""
+        return self.lesion or self.id
 
     @property
     def name(self) -> str:

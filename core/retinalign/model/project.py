@@ -9,6 +9,7 @@ from pathlib import Path
 from retinalign.errors import InputError
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage, ImageLink
+from retinalign.registration.capture import Capture
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,18 @@ class Project:
             return self.with_new_pairs([pair])
         if old.images != pair.images:
             is_all_of_it = len(eye.pairs) == 1 and all(image.link.key in old.images for image in eye.images)
-            eye = dataclasses.replace(eye, images=() if is_all_of_it else eye.images)
+            eye = dataclasses.replace(
+                eye, images=tuple(each for each in eye.images if each.has_work or not is_all_of_it)
+            )
             eye = eye.with_images(map(self.image, pair.links))
         return self.with_eyes(eye.with_pair(pair))
+
+    def with_captures(self, of: Pair, captures: tuple[Capture, ...]) -> "Project":
+        """Unless that pair has gone, or has other images by now."""
+        pair = self.find(of.id)
+        return (
+            self.with_pair(dataclasses.replace(pair, captures=captures)) if pair and pair.images == of.images else self
+        )
 
     def with_new_pairs(self, pairs: Iterable[Pair]) -> "Project":
         """Each joins the eye that has its reference, or else its floating image, or else is an eye of its own."""
@@ -110,12 +120,12 @@ class Project:
         return self.with_eyes(*eyes.values())
 
     def without_pair(self, pair_id: str) -> "Project":
-        """An eye that was only this pair goes with it."""
+        """An eye that was only this pair goes with it, unless something is marked on its images."""
         eye, pair = self.eye_of(pair_id), self.find(pair_id)
         if eye is None or pair is None:
             return self
         rest = tuple(each for each in eye.pairs if each is not pair)
-        if not rest and all(image.link.key in pair.images for image in eye.images):
+        if not rest and all(image.link.key in pair.images and not image.has_work for image in eye.images):
             return self.without_eye(eye.id)
         return self.with_eyes(dataclasses.replace(eye, pairs=rest))
 

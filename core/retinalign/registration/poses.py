@@ -6,7 +6,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
-from retinalign.geometry.matrices import apply_matrix, matrix_about
+from retinalign.geometry.matrices import apply_matrix, centre_of, matrix_about
 from retinalign.geometry.models import Fitter, Model, as_complex
 from retinalign.geometry.transform import Transform, packed
 from retinalign.registration.comparison import Overlap
@@ -17,6 +17,8 @@ _WIDE_ANGLE = (-25.0, 25.0)
 _WIDE_SCALE = (2**-0.5, 2**0.5)
 _WIDE_SHEAR = (-2.0, 2.0)
 _WIDE_SHIFT_IN_RADII = 0.3
+# Of the SLO's width.
+_DISPLACEMENTS = {"raw": 0.08, "flattened": 0.022}
 _PARAMETERS = {"translation": 2, "rigid": 3, "similarity": 4, "affine": 6}
 
 
@@ -30,6 +32,18 @@ def conform(overlap: Overlap, model: Model, scale: float | None = None) -> Trans
     fitter = Fitter(model, points, scale=scale or overlap.scale, mirrored=pose.is_mirrored)
     fitted = fitter.transform(fitter.solve(as_complex(targets), np.ones(len(points))))
     return fitted.between(floating.to_square, reference.from_square)
+
+
+def displaced_start(settings: Settings, pose: Mapping, floating_shape: tuple[int, int], turn: int) -> Settings:
+    """For a run that is worth watching: from a shift of a good pose, in another direction at each turn.
+
+    Flattened values have a narrow peak, so their start is nearer.
+    """
+    width = floating_shape[1] * pose.scale_at(centre_of(floating_shape))
+    shift = _DISPLACEMENTS[settings.values] * width * np.exp(1j * (0.6 + 2.4 * turn))
+    start = pose.displaced((0, 0), float(shift.real), float(shift.imag))
+    model = settings.model if settings.protocol.sweeps_angles else "translation"
+    return settings.changed(start=start, model=model, keep_shape=True, match_vessels=False, local=False, pyramid=True)
 
 
 class LinearSpace:

@@ -29,8 +29,8 @@ _SIDES = {"R": "Right eye (OD)", "L": "Left eye (OS)", None: "Side not recorded"
 _VERDICT_COLOURS = {"reliable": "#1b7a45", "check": "#9a6200", "failed": "#c62828"}
 _DOTS_PER_INCH, _SCREEN_PIXELS_PER_INCH = 300, 118
 # In inches.
-_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.15, 0.65
-_TABLE_BESIDE_PLOT, _B_SCAN_WIDTH = 4.05, 4.5
+_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.4, 0.65
+_TABLE_BESIDE_PLOT, _B_SCAN_WIDTH, _TWO_PAGE_PICTURE = 4.05, 4.5, 2.6
 # At 8 points.
 _LETTERS_PER_INCH = 15.5
 
@@ -58,7 +58,7 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
     found, listed, sectors = growths(chart), measurements(chart), all_sector_means(chart)
     shots, rows = [shot for view in views for shot in view], []
     for view in filter(None, views):
-        columns = 2 if len(view) == 4 else min(len(view), 3)
+        columns = (4 if sum(map(bool, views)) + bool(scan) > 1 else 2) if len(view) == 4 else min(len(view), 3)
         draw = partial(_figure, chart, letter, scan, min(WIDTH / columns, _TALLEST_PICTURE * 1.2))
         drawn = spread(draw, view)
         rows += [drawn[at : at + columns] for at in range(0, len(drawn), columns)]
@@ -69,11 +69,14 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
     notes = _notes(chart, shots, listed, found, any(each.has_hidden for each in figures))
     shown = {each: None for shot in shots for each, _ in chart.layers_in(shot.card.captioned) if each.layer.scale}
     scales = [(each.link.anonymous_name, each.layer.scale) for each in shown if each.layer.scale]
+    texts = (f"{mark.name}: {mark.text}" for _, mark in chart.marks if mark.kind in ("pin", "arrow") and mark.text)
+    pointed = "\n".join(texts)
     with sheet(A4) as first:
         pages = Pages(first)
         _header(pages, chart, letter, found)
         rest = 0.3 * len(scales) + _SIGNATURE + 0.15 + 0.8 * LINE * len(wrapped(notes, WIDTH, 8))
         rest += bool(listed) * (0.42 + max(ROW * (len(listed) + 1), _PLOT_HEIGHT * bool(found)))
+        rest += 0.1 + LINE * len(wrapped(pointed, WIDTH, 9))
         rest += bool(sectors) * (0.42 + ROW * (len(sectors) + 2))
         rest += bool(letter.comment.strip()) * (0.42 + LINE * len(wrapped(letter.comment, WIDTH, 10)))
         _pictures(pages, rows, pages.room - rest)
@@ -81,6 +84,9 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
             _colour_bar(pages, name, scale)
         _measurements(pages, chart, letter, listed, found)
         _sectors(pages, sectors)
+        if pointed:
+            pages.y += 0.1
+            pages.paragraph(pointed)
         if letter.comment.strip():
             pages.heading("Comment", LINE)
             pages.paragraph(letter.comment, 10)
@@ -129,7 +135,7 @@ def _header(pages: Pages, chart: Chart, letter: Letter, found: list[Growth]) -> 
     pages.text(0, pages.y, _TITLE, size=17, weight="bold")
     pages.text(WIDTH, pages.y + 0.06, _SIDES[chart.eye.laterality], size=12, weight="bold", ha="right")
     pages.y += 0.38
-    pages.paragraph(f"Patient: {letter.patient}" * bool(letter.patient.strip()), 10)
+    pages.paragraph(f"Patient: {letter.patient.strip() or '_' * 46}", 10)
     pages.rule(pages.y + 0.03, colour="black", width=1)
     pages.y += 0.15
     for growth in found:
@@ -148,7 +154,7 @@ def _pictures(pages: Pages, rows: list[list[_Figure]], room: float) -> None:
     aspects = [max(each.pixels.shape[1] / each.pixels.shape[0] for each in row) for row in rows]
     widest = np.array([(WIDTH + _GAP) / len(row) - _GAP for row in rows]) / aspects
     limits = np.linspace(_TALLEST_PICTURE, _LEAST_PICTURE, 30)
-    tallest = next((each for each in limits if (np.minimum(widest, each) + _CAPTION).sum() <= room), _TALLEST_PICTURE)
+    tallest = next((each for each in limits if (np.minimum(widest, each) + _CAPTION).sum() <= room), _TWO_PAGE_PICTURE)
     for row, aspect, height in zip(rows, aspects, np.minimum(widest, tallest).tolist(), strict=True):
         pages.need(height + _CAPTION)
         cell, y = (WIDTH + _GAP) / len(row), pages.y + height
@@ -187,7 +193,7 @@ def _measurements(pages: Pages, chart: Chart, letter: Letter, listed: list[Measu
         axes.tick_params(labelsize=8)
         axes.grid(axis="y", linewidth=0.4, color="#dddddd")
         if len(curves.series) > 1:
-            axes.legend(fontsize=7)
+            axes.legend(axes.lines, [each.label for each in curves.series], fontsize=7)
     rows = [
         (
             each.text or each.name,
@@ -232,7 +238,9 @@ def _notes(
         f"Millimetres rest on the scale that the device states for image {', '.join(map(str, stating))}.": bool(
             stating
         ),
-        "* An estimate: its scale comes from a length that was given by hand.": any(each.is_estimate for each in sizes),
+        "* An estimate: the scale was given by hand, or is from just beyond its image.": any(
+            each.is_estimate for each in sizes
+        ),
         "Sizes in px have no known scale, and are in their own image's pixels.": any(not size.gauge for size in sizes),
         "≥ marks an outline that reaches the edge of its image.": any(size.is_cut for size in sizes),
         "Rates are straight lines fitted through the outlined visits.": any(growth.rates for growth in found),

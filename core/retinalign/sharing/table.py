@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from retinalign.errors import InputError
 from retinalign.eyes.updating import Loader, in_one_frame
 from retinalign.measuring.chart import Chart, Size
 from retinalign.measuring.growth import growths
@@ -19,7 +20,7 @@ _Line = tuple[int | None, tuple[object, ...]]
 
 
 def has_measurements(eye: Eye) -> bool:
-    return any(image.marks or image.layers for image in eye.images)
+    return any(image.has_work for image in eye.images)
 
 
 def measurement_table(project: Project, load: Loader, *, with_names: bool = False) -> list[tuple[object, ...]]:
@@ -27,13 +28,16 @@ def measurement_table(project: Project, load: Loader, *, with_names: bool = Fals
     rows: list[tuple[object, ...]] = [(*_IMAGE_COLUMNS, *_VALUE_COLUMNS, *_NAMING_COLUMNS * with_names)]
     for number, eye in ((number, eye) for number, eye in enumerate(project.eyes, 1) if has_measurements(eye)):
         checkpoint()
-        layers = {
-            (image.link.key, link.content): load_layer(link, load(image.link).prepared.image)
-            for image in eye.images
-            for link in image.layers
-        }
+        layers, lost = {}, list[_Line]()
+        for at, link in ((at, link) for at, each in enumerate(eye.images) for link in each.layers):
+            try:
+                layers[eye.images[at].link.key, link.content] = load_layer(
+                    link, load(eye.images[at].link).prepared.image
+                )
+            except InputError as error:
+                lost.append((at, (link.anonymous_name, *[""] * 5, str(error) if with_names else "could not be read")))
         chart = Chart(eye, in_one_frame(eye, load), layers)
-        for index, values in _lines(chart):
+        for index, values in (*_lines(chart), *lost):
             image = None if index is None else eye.images[index]
             side = SIDE_LABELS[(image and image.laterality) or eye.laterality]
             where = ("",) * 4
@@ -51,6 +55,8 @@ def _lines(chart: Chart) -> Iterator[_Line]:
             image,
             (name, text, "area" if size.is_area else "length", _value(size.value), _unit(size), _scale(size), remark),
         )
+    for image, mark in (each for each in chart.marks if each.mark.is_draft):
+        yield image, (mark.name, mark.text, "area", "", "", "", "a copy that nobody has corrected or confirmed")
     for growth in growths(chart):
         mark, size = growth.outlines[0].mark, growth.sizes[0]
         quantities = ("growth of area", _unit(size)), ("growth of square root of area", _unit(size)[:-1])

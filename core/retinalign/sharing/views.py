@@ -16,7 +16,7 @@ from retinalign.eyes.cards import Card
 from retinalign.eyes.change import CHANGE_KEY
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.measuring.chart import Chart, Shown
-from retinalign.measuring.drawing import whole_sketch
+from retinalign.measuring.drawing import whole_sketch, without_drafts
 from retinalign.measuring.scan_lines import ShownScan, b_scan_bars, b_scan_sketch, scan_bytes
 from retinalign.work import spread
 
@@ -62,7 +62,7 @@ def close_ups(chart: Chart, cards: Sequence[Card], style: Style) -> list[Shot]:
 def overlays_on(scene: Scene, chart: Chart, shown: Shown, style: Style, scan: ShownScan | None) -> Scene:
     """With the layers, marks and scan lines that the window draws."""
     layers = tuple((each.layer, mapping) for each, mapping in chart.layers_in(shown))
-    sketch = whole_sketch(chart, shown, with_layers=style.shows_layers)
+    sketch = whole_sketch(without_drafts(chart), shown, with_layers=style.shows_layers)
     return dataclasses.replace(scene, layers=layers, sketch=(*(scan.on_view(chart, shown) if scan else ()), *sketch))
 
 

@@ -23,6 +23,7 @@ _VALUE_HEADINGS = ("value", "sensitivity", "threshold", "db")
 _NOT_SEEN = "<0"
 # The share of a mask's pixels that its compression or its soft edges may have left between dark and bright.
 _MOST_IN_BETWEEN = 0.1
+_LEAST_FILLING = 0.8
 
 
 def load_layer(link: LayerLink, image: Image) -> Layer:
@@ -52,20 +53,25 @@ def read_layer_grid(link: LayerLink, image: Image) -> Image:
 
 
 def _labels_of(grid: Image) -> Array:
-    pixels = np.nan_to_num(grid.pixels if grid.opaque is None else np.atleast_3d(grid.pixels) * grid.opaque[..., None])
-    channels = np.atleast_3d(pixels).astype(np.float32)
+    """Soft or compressed edges are cut at half. More labels than can be told apart count as one."""
+    from scipy import ndimage
+
+    channels = np.atleast_3d(np.nan_to_num(grid.pixels)).astype(np.float32)
+    if grid.opaque is not None:
+        channels = (channels if channels[grid.opaque].any() else 1) * grid.opaque[..., None].astype(np.float32)
     is_grey = not np.ptp(channels, axis=2).any()
     codes = channels[..., 0] if is_grey else channels @ np.array([65536.0, 256, 1])
-    brightness = channels.max(axis=2)
-    distinct, shares = np.unique(codes), brightness / (brightness.max() or 1)
-    if not distinct.any():
+    if not (distinct := np.unique(codes[codes != 0])).size:
         raise InputError(f"{grid.name} marks nothing: every pixel of it is 0.")
-    if len(distinct) <= MOST_LABELS:
-        is_numbered = is_grey and np.array_equal(distinct, distinct.round()) and len(distinct) > 2
-        numbers = codes if is_numbered else np.searchsorted(distinct[distinct != 0], codes) + 1
+    is_numbered = is_grey and np.array_equal(distinct, distinct.round()) and distinct.max() <= MOST_LABELS
+    # A label fills an area somewhere. A value from a soft edge only ever lies on a line.
+    filling = np.unique(codes[ndimage.maximum_filter(codes, 3) == ndimage.minimum_filter(codes, 3)])
+    if is_numbered or len(distinct) <= 2 or np.isin(distinct, filling).mean() >= _LEAST_FILLING:
+        numbers = codes if is_numbered else np.searchsorted(distinct, codes) + 1 if len(distinct) <= MOST_LABELS else 1
         return np.where(codes != 0, numbers, 0).astype(int)
-    if np.mean((shares > 0.2) & (shares < 0.8)) > _MOST_IN_BETWEEN:
-        raise InputError(f"{grid.name} has over {MOST_LABELS} different values, so it is no mask: add it as a map.")
+    shares = channels.max(axis=2) / (channels.max() or 1)
+    if np.mean((shares > 0.2) & (shares < 0.8)) > min(_MOST_IN_BETWEEN, np.mean(shares >= 0.8)):
+        raise InputError(f"{grid.name} has shades and no clear regions, so it is no mask: add it as a map.")
     return np.asarray(shares > 0.5, int)
 
 

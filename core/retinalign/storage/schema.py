@@ -287,6 +287,7 @@ class Mark:
     text: str
     is_draft: bool
     known_mm: float | None
+    lesion: str
 
 
 @dataclass

@@ -109,4 +109,5 @@ def _tile(row: Row, name: str | None, thumbnail: bytes) -> str:
     reason = "It could not be run: results.csv says why." if row.verdict == ERROR and name is None else row.reason
     error = f" Landmark error {row.errors.landmark_mean:.1f} px." if row.errors and row.verdict != ERROR else ""
     caption = f"<b>{escape(label)}: {VERDICT_MARKS[row.verdict]} {row.verdict}.</b> {escape(reason)}{error}"
-    return f"<figure>{image_html('jpeg', thumbnail, label) if thumbnail else ''}<figcaption>{caption}</figcaption></figure>"
+    picture = image_html("jpeg", thumbnail, label) if thumbnail else ""
+    return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"

@@ -15,7 +15,7 @@ from retinalign_app.widgets.controls import tooltip
 from retinalign_app.widgets.painting import draw_cross, draw_fitted, draw_placeholder, pen, to_image
 
 _CARD_WIDTH, _CARD_HEIGHT, _GAP = 320, 292, 10
-_CAPTIONS = ("Fundus, binned", "SLO, binned", "Their histograms", "Joint", "Surface", "Its overlay")
+_CAPTIONS = ("Fundus, binned", "SLO, binned", "Their histograms", "Joint", "Surface", "Where its run ended")
 
 
 class CardView(QAbstractButton):
@@ -26,7 +26,7 @@ class CardView(QAbstractButton):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.title, self.waiting = title, "Waiting…"
         self.card: Card | None = None
-        self._pictures: list[QImage] = []
+        self._pictures: dict[str, QImage] = {}
         self._surface = QImage()
         self._limits: tuple[float, float] | None = None
 
@@ -34,7 +34,7 @@ class CardView(QAbstractButton):
         if card is self.card and limits == self._limits:
             return
         if card is not self.card:
-            self._pictures = [to_image(pixels) for pixels in card.pictures]
+            self._pictures = {name: to_image(pixels) for name, pixels in card.pictures._asdict().items()}
             self.setToolTip(tooltip(f"{card.caption}. {card.run.assessment.reason}"))
             self.setAccessibleDescription(f"{card.caption}; {card.run.assessment.verdict}")
         self.card, self._limits = card, limits
@@ -68,20 +68,20 @@ class CardView(QAbstractButton):
         icon(verdict).paint(painter, left - 20, 10, 15, 15)
         painter.drawText(QPointF(left, 22), outcome)
         painter.setPen(colour("muted"))
-        painter.drawText(QPointF(_GAP, 39), card.caption)
+        painter.drawText(QPointF(_GAP, 39), f"At the {card.origin}: {card.caption}")
         width, height = (self.width() - 4 * _GAP) / 3, (self.height() - 50) / 2
         cells = [QRectF(_GAP + i % 3 * (width + _GAP), 47 + i // 3 * height, width, height - 20) for i in range(6)]
         for cell, caption in zip(cells, _CAPTIONS, strict=True):
             painter.drawText(QRectF(cell.left(), cell.bottom(), width, 17), Qt.AlignmentFlag.AlignCenter, caption)
-        for index, picture in ((0, 0), (1, 1), (5, 3)):
+        for index, picture in ((0, "fundus"), (1, "slo"), (5, "overlay")):
             draw_fitted(painter, cells[index], self._pictures[picture])
         self._paint_surface(painter, card, draw_fitted(painter, cells[4], self._surface))
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, False)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.fillRect(cells[3], colour("black"))
-        painter.drawImage(cells[3], self._pictures[2])
+        painter.drawImage(cells[3], self._pictures["joint"])
         half = cells[2].height() / 2
-        for index, bars in enumerate(self._pictures[4:]):
+        for index, bars in enumerate(self._pictures[name] for name in ("fundus_histogram", "slo_histogram")):
             painter.drawImage(QRectF(cells[2].left(), cells[2].top() + index * half + 3, width, half - 3), bars)
 
     def _paint_surface(self, painter: QPainter, card: Card, area: QRectF) -> None:

@@ -1,10 +1,11 @@
 """The Estimators workspace."""
 
+import dataclasses
 from functools import partial
 
 from PySide6.QtCore import QTimer
-from PySide6.QtGui import QPixmap
-from PySide6.QtWidgets import QFormLayout, QGridLayout, QSizePolicy, QTabWidget, QWidget
+from PySide6.QtGui import QPixmap, QShowEvent
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QTabWidget, QWidget
 
 from retinalign.comparing.bench import (
     Bench,
@@ -16,21 +17,19 @@ from retinalign.comparing.bench import (
     shared_limits,
     surfaces_figure,
 )
+from retinalign.comparing.capturing import Table, ranking
 from retinalign.comparing.paper_figures import PAPER_FIGURES, PaperFigure
-from retinalign.density.rules import RULES
-from retinalign.density.table import ESTIMATORS, LEGG_ESTIMATORS
+from retinalign.display.capture_figures import conditions_of, curves_figure, maps_figure
 from retinalign.display.figures import Figure
 from retinalign.display.layers import ColourScale, colour_table
 from retinalign.errors import SettingsError
-from retinalign.registration.choices import all_choices
+from retinalign.registration.capture import Capture
 from retinalign.registration.settings import PRESETS, Settings
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
     check_box,
-    choose,
     column,
-    combo,
     frame,
     label,
     menu,
@@ -39,20 +38,20 @@ from retinalign_app.widgets.controls import (
     row,
     run_button,
     scrolling,
-    slider,
     splitter,
     tool_button,
 )
 from retinalign_app.widgets.figure_view import FigureView
 from retinalign_app.widgets.painting import ColourBar
 from retinalign_app.widgets.plots import CurvePlot, series_swatch
-from retinalign_app.widgets.tables import DataTable, TickList
+from retinalign_app.widgets.tables import DataTable
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
+from retinalign_app.workspaces.estimators.capture_page import CapturePage
 from retinalign_app.workspaces.estimators.cards import CardGrid
+from retinalign_app.workspaces.estimators.replay_page import ReplayPage
+from retinalign_app.workspaces.estimators.setup import Setup
 
-_SETS = {"Rules": list(RULES), "Legg's 22": list(LEGG_ESTIMATORS), "None": []}
 _ERROR_COLUMN = 2
-_FIRST_TICKS = ("scott", "freedman-diaconis", "sturges", "fixed:256", "fixed:32", "fixed:8")
 _EXPECTATIONS = {
     "automatic": "the vessels give the start, so estimators hardly differ",
     "legg": "each starts from the centre on raw values, so estimators differ widely and often fail, as in the paper",
@@ -69,15 +68,17 @@ class EstimatorsWorkspace(Workspace):
         self._shown_figure: PaperFigure | None = None
         self.comparer, self.drawer = Worker(self, context.complain), Worker(self, context.complain)
         context.watch("Working out the figure…", self.drawer)
-        self.lists = {
-            name: combo(name.capitalize(), all_choices()[name]) for name in ("preset", "optimizer", "measure")
-        }
-        choose(self.lists["preset"], "legg")
-        self.estimators = TickList("Estimators", all_choices()["estimator"])
-        self.estimators.tick(_FIRST_TICKS)
-        self.noise = slider("Noise", 0, 100, 0, "Gaussian noise on the SLO; its variance is on a 0-1 scale")
-        self.blur = slider("Blur", 0, 60, 0, "Gaussian blur of the SLO, after the noise")
-        self._amounts = label(role="muted"), label(role="muted")
+        self.start_action = action(
+            self, "&Compare", self.start, "Ctrl+R", "play", "Run each ticked estimator on the open pair"
+        )
+        self.cancel_action = action(self, "C&ancel", self._cancel, "Esc", "stop")
+        self.setup = Setup(run_button(self.start_action, self.cancel_action))
+        self.capturer, self.capture_page, self.replay_page = (
+            Worker(self, context.complain),
+            CapturePage(),
+            ReplayPage(context),
+        )
+        self._stored: tuple[Capture, ...] = ()
         self.shared = check_box("One colour scale", "Give all surfaces the same colour scale, or each its own", True)
         self.heading, self._scale, self.bar = (
             label(role="heading", wrap=True),
@@ -91,16 +92,27 @@ class EstimatorsWorkspace(Workspace):
             "Figure", "Choose one of the papers' figures above to see it for this pair.", context.complain
         )
         self.card_view = FigureView("Enlarged card", "Click a card to see it enlarged here.", context.complain)
-        self.start_action = action(
-            self, "&Compare", self.start, "Ctrl+R", "play", "Run each ticked estimator on the open pair"
-        )
-        self.cancel_action = action(self, "C&ancel", self.comparer.cancel, "Esc", "stop")
         self.figure_actions = [
             action(self, f"{each.label}: {each.summary}", partial(self.show_figure, each)) for each in PAPER_FIGURES
         ]
         self._figure_menu = menu(self, "The papers' &figures", self.figure_actions)
+        page = self.capture_page
+        self._capture_exports = [
+            action(
+                self,
+                "Capture &maps…",
+                lambda: context.export_figure("capture-maps", maps_figure(page.captures)),
+                "Ctrl+E",
+            ),
+            action(
+                self,
+                "Success against &distance…",
+                lambda: context.export_figure("success", curves_figure(page.captures)),
+            ),
+            action(self, "&Ranking…", self._export_ranking),
+        ]
         self._exports = [
-            action(self, "All &cuts…", lambda: context.export_figure("cuts", cuts_figure(self.cards)), "Ctrl+E"),
+            action(self, "All &cuts…", lambda: context.export_figure("cuts", cuts_figure(self.cards))),
             action(
                 self,
                 "All &surfaces…",
@@ -115,20 +127,17 @@ class EstimatorsWorkspace(Workspace):
         self._lay_out()
         self._settle = QTimer(self, singleShot=True, interval=300)
         self._settle.timeout.connect(self._rerun)
-        self.lists["preset"].currentIndexChanged.connect(self._apply_preset)
-        for signal in (
-            *(box.currentIndexChanged for box in self.lists.values()),
-            self.noise.valueChanged,
-            self.blur.valueChanged,
-        ):
-            signal.connect(self._conditions_changed)
+        self.setup.changed.connect(self._conditions_changed)
+        page.chosen.connect(self._replay)
+        self.tabs.currentChanged.connect(self._make_cards)
+        self.capturer.busy_changed.connect(self._refresh)
         self.shared.toggled.connect(self._show_cards)
         self.grid.opened.connect(self._enlarge)
         self.table.model().modelReset.connect(
             lambda: self.grid.put_first([str(line[0]) for line in self.table.lines[1:]])
         )
         self.comparer.busy_changed.connect(self._refresh)
-        self.estimators.itemChanged.connect(self._refresh)
+        self.setup.estimators.itemChanged.connect(self._refresh)
         self.pair_images.changed.connect(self._forget)
         self.document.changed.connect(self._follow_document)
         self._truth: object = None
@@ -136,28 +145,6 @@ class EstimatorsWorkspace(Workspace):
         self._forget()
 
     def _lay_out(self) -> None:
-        form = QFormLayout()
-        for box in self.lists.values():
-            form.addRow(box.accessibleName(), box)
-        damage = QGridLayout()
-        for line, (control, amount) in enumerate(zip((self.noise, self.blur), self._amounts, strict=True)):
-            amount.setFixedWidth(62)
-            for place, widget in enumerate((label(control.accessibleName()), control, amount)):
-                damage.addWidget(widget, line, place)
-        sets = [
-            tool_button(action(self, name, partial(self.estimators.tick, names), tip=f"Tick: {name}"), flat=False)
-            for name, names in _SETS.items()
-        ]
-        side = column(
-            row(label("Tick"), None, *sets, spacing=4),
-            (self.estimators, 1),
-            run_button(self.start_action, self.cancel_action),
-            margin=10,
-        )
-        side.insertLayout(0, form)
-        side.insertLayout(3, damage)
-        left = frame(side, "panel")
-        left.setMinimumWidth(270)
         top = splitter(
             "compare-top",
             (frame(column(self.plot, margin=6), "panel"), 300, 1),
@@ -181,15 +168,21 @@ class EstimatorsWorkspace(Workspace):
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.setAccessibleName("Compare views")
         self.tabs.tabBar().setDrawBase(False)
-        self.tabs.addTab(frame(column(banner, self.bar, (body, 1), spacing=0)), "Estimators")
-        self.tabs.addTab(frame(column(chooser, (self.figure_view, 1), spacing=0)), "The papers' figures")
-        self.tabs.addTab(self.card_view, "Enlarged card")
+        self._cards_page = frame(column(banner, self.bar, (body, 1), spacing=0))
+        self._figures_page = frame(column(chooser, (self.figure_view, 1), spacing=0))
+        pages = self.capture_page, self.replay_page, self._cards_page, self.card_view, self._figures_page
+        for page, title in zip(
+            pages, ("Capture maps", "Replay", "Cards", "Enlarged card", "The papers' figures"), strict=True
+        ):
+            self.tabs.addTab(page, title)
         self.tabs.setCornerWidget(
-            frame(row(menu_button(menu(self, "Export", self._exports), "export", "Plots and the table"), margin=3))
+            frame(
+                row(menu_button(menu(self, "Export", self.export_entries), "export", "Plots and the table"), margin=3)
+            )
         )
         for entry in self.figure_actions:
             entry.setCheckable(True)
-        self.setLayout(column(splitter("compare", (left, 280, 0), (self.tabs, 1080, 1))))
+        self.setLayout(column(splitter("compare", (self.setup, 280, 0), (self.tabs, 1080, 1))))
 
     @property
     def tool_entries(self) -> MenuEntries:
@@ -197,16 +190,11 @@ class EstimatorsWorkspace(Workspace):
 
     @property
     def export_entries(self) -> MenuEntries:
-        return self._exports
-
-    @property
-    def _damage(self) -> tuple[float, float]:
-        """The noise's variance, which grows slowly at first, and the blur's σ."""
-        return 0.8 * (self.noise.value() / 100) ** 3, self.blur.value() / 10
+        return [*self._capture_exports, None, *self._exports, None, self.context.figure_width]
 
     def _settings(self) -> Settings | None:
         try:
-            return Settings.of(**{name: box.currentData() for name, box in self.lists.items()})
+            return self.setup.settings()
         except SettingsError as error:
             self.context.complain(error)
             return None
@@ -214,23 +202,86 @@ class EstimatorsWorkspace(Workspace):
     def _bench_maker(self) -> "partial[Bench] | None":
         loaded = zip(self.pair_images.canvases or (), filter(None, self.document.sides), strict=False)
         images = [canvas.prepared.corrected(image.corrections) for canvas, image in loaded]
-        return partial(Bench, images[0], images[1], self.pair_images.truth, *self._damage) if images else None
+        return partial(Bench, images[0], images[1], self.pair_images.truth, *self.setup.degradation) if images else None
 
     def start(self) -> None:
-        settings, make_bench, names = self._settings(), self._bench_maker(), self.estimators.ticked
-        if settings is None or make_bench is None or not names:
+        settings, make_bench, names = self._settings(), self._bench_maker(), self.setup.estimators.ticked
+        if settings is None or make_bench is None or (pair := self.document.pair) is None or not names:
             return
-        self.cards = []
-        self.grid.expect([ESTIMATORS[name].label for name in names])
-        self.bar.setRange(0, len(names))
-        self._show_cards()
+        each_one = [dataclasses.replace(settings, estimator=name) for name in names]
+        starts, seed = int(self.setup.starts.value()), int(self.setup.seed.value())
 
-        def compare(post: Post) -> None:
-            make_bench().compare(settings, names, post)
+        def compare(post: Post) -> tuple[Capture, ...]:
+            bench, found = make_bench(), list[Capture]()
+            for each in each_one:
+                post(capture := bench.capture(each, starts, seed, post))
+                found.append(capture)
+                post(ranking(found))
+            return tuple(found)
 
-        self.comparer.start(compare, news=self._add_cards)
-        if self.sender() is not self._settle:
-            self.tabs.setCurrentIndex(0)
+        def keep(found: tuple[Capture, ...]) -> None:
+            self._stored = found
+            self.document.absorb(lambda project: project.with_captures(pair, found))
+            self._make_cards()
+
+        self._clear()
+        self.capture_page.expect({each.estimator: each.estimator_label for each in each_one})
+        self.capturer.start(compare, keep, self._follow_captures)
+        if self.sender() is not self._settle and self.tabs.currentWidget() is not self._cards_page:
+            self.tabs.setCurrentWidget(self.capture_page)
+
+    def _cancel(self) -> None:
+        self.capturer.cancel()
+        self.comparer.cancel()
+
+    def _follow_captures(self, news: list[Capture | Table]) -> None:
+        self.context.note_result_seen()
+        self.capture_page.show_captures([each for each in news if isinstance(each, Capture)])
+        if tables := [each for each in news if isinstance(each, list)]:
+            self._show_ranking(tables[-1])
+
+    def _show_ranking(self, table: Table) -> None:
+        first, truth = self.capture_page.captures[0], self.pair_images.truth
+        is_true = truth is not None and truth.transform == first.truth
+        middle = f"the ground truth of {self.pair_images.truth_credit}" if is_true else "the automatic result"
+        self.capture_page.show_ranking(table, f"{conditions_of(first)}. Around {middle}. Click a start to replay it.")
+        self._refresh()
+
+    def _restore(self) -> None:
+        """The pair's stored comparison, unless its ground truth has changed since."""
+        captures, truth = self.document.pair.captures if self.document.pair else (), self.pair_images.truth
+        is_current = captures and (truth is None or truth.transform in (None, captures[0].truth))
+        if is_current and self.isVisible() and not self.capture_page.maps and self.pair_images.canvases:
+            self._stored = captures
+            self.setup.show_conditions(captures)
+            self.capture_page.expect({each.settings.estimator: each.settings.estimator_label for each in captures})
+            self._follow_captures([*captures])
+            self.capturer.start(lambda _: ranking(captures), self._show_ranking)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._restore()
+
+    def _replay(self, capture: Capture, index: int) -> None:
+        if make_bench := self._bench_maker():
+            self.tabs.setCurrentWidget(self.replay_page)
+            self.replay_page.show_attempt(make_bench, capture, index)
+
+    def _make_cards(self) -> None:
+        """Only once they are looked at."""
+        make_bench, names = self._bench_maker(), [each.settings.estimator for each in self._stored]
+        is_due = self.tabs.currentWidget() is self._cards_page and not (self.cards or self.comparer.busy)
+        if is_due and make_bench and names:
+            settings = self._stored[0].settings
+            self.grid.expect([each.settings.estimator_label for each in self._stored])
+            self.bar.setRange(0, len(names))
+            self.comparer.start(
+                lambda post: make_bench().compare(settings.runnable(), names, post), news=self._add_cards
+            )
+            self._show_cards()
+
+    def _export_ranking(self) -> None:
+        (header, *lines), conditions = self.capture_page.ranking, conditions_of(self.capture_page.captures[0])
+        self.context.export_table("ranking", [(*header, "Conditions"), *((*line, conditions) for line in lines)])
 
     def show_figure(self, chosen: PaperFigure) -> None:
         settings, make_bench = self._settings(), self._bench_maker()
@@ -238,7 +289,7 @@ class EstimatorsWorkspace(Workspace):
         for entry, each in zip(self.figure_actions, PAPER_FIGURES, strict=True):
             entry.setChecked(each is chosen)
         if settings is not None and make_bench is not None:
-            self.tabs.setCurrentIndex(1)
+            self.tabs.setCurrentWidget(self._figures_page)
             self.figure_view.show_figure(None, f"{chosen.summary}…")
             self.drawer.start(lambda _: chosen.draw(make_bench(), settings), self._show_paper_figure)
 
@@ -281,26 +332,26 @@ class EstimatorsWorkspace(Workspace):
         self._key.setText(_key(cards, self.pair_images.truth_credit) if cards else "")
         self._refresh()
 
-    def _apply_preset(self) -> None:
-        usual = Settings.of(self.lists["preset"].currentData())
-        choose(self.lists["optimizer"], usual.optimizer)
-        choose(self.lists["measure"], usual.measure)
+    def _clear(self) -> None:
+        self._cancel()
+        self.cards, self._stored = [], ()
+        self.grid.expect([])
+        self.replay_page.clear()
+        self.card_view.show_figure(None)
+        self._show_cards()
 
     def _conditions_changed(self) -> None:
         """What is shown no longer fits the controls, so it is cleared, and worked out again once they rest."""
-        self.comparer.cancel()
         self.drawer.cancel()
-        self.cards = []
-        self.grid.expect(list(self.grid.views))
         self.figure_view.show_figure(None)
-        self.card_view.show_figure(None)
-        self._show_cards()
+        self.capture_page.expect({name: each.title for name, each in self.capture_page.maps.items()})
         self._settle.start()
+        self._clear()
 
     def _rerun(self) -> None:
-        if self.grid.views:
+        if self.capture_page.maps:
             self.start()
-        if self._shown_figure is not None and self.tabs.currentIndex() == 1:
+        if self._shown_figure is not None and self.tabs.currentWidget() is self._figures_page:
             self.show_figure(self._shown_figure)
 
     def _follow_document(self) -> None:
@@ -309,36 +360,49 @@ class EstimatorsWorkspace(Workspace):
             self._truth = truth
             self._forget()
         if (hidden := [each.corrections.regions for each in filter(None, self.document.sides)]) != self._hidden:
-            self._hidden = hidden
-            self._conditions_changed()
+            self._hidden, self.cards = hidden, []
+            self.comparer.cancel()
+            self.drawer.cancel()
+            for view in (self.card_view, self.figure_view):
+                view.show_figure(None)
+            self._make_cards()
+            if self._shown_figure is not None and self.tabs.currentWidget() is self._figures_page:
+                self.show_figure(self._shown_figure)
 
     def _forget(self) -> None:
-        self.grid.expect([])
+        self.capture_page.expect({})
         self._shown_figure = None
         for entry in self.figure_actions:
             entry.setChecked(False)
         self._conditions_changed()
+        self._settle.stop()
+        self._restore()
 
     def _refresh(self) -> None:
         ready, busy, preset = (
             self.pair_images.canvases is not None,
-            self.comparer.busy,
-            self.lists["preset"].currentData(),
+            self.comparer.busy or self.capturer.busy,
+            self.setup.lists["preset"].currentData(),
         )
-        self.start_action.setEnabled(ready and bool(self.estimators.ticked))
+        self.start_action.setEnabled(ready and bool(self.setup.estimators.ticked))
         self.cancel_action.setEnabled(busy)
         self.bar.setVisible(busy)
+        waiting = "Waiting…" if busy or self._settle.isActive() else "Not run"
         for view in self.grid.views.values():
-            view.waiting = "Waiting…" if busy or self._settle.isActive() else "Not run"
-        self.grid.update()
+            view.waiting = waiting
+        for each in self.capture_page.maps.values():
+            each.waiting = waiting
+        self.tabs.currentWidget().update()
+        for entry in self._capture_exports:
+            entry.setEnabled(len(self.capture_page.ranking) > 1 and not self.capturer.busy)
         for entry in self.figure_actions:
             entry.setEnabled(ready)
         figures = [view.figure is not None for view in (self.figure_view, self.card_view)]
         for entry, enabled in zip(self._exports, [bool(self.cards)] * 3 + figures, strict=True):
             entry.setEnabled(enabled)
-        self._amounts[0].setText(f"σ² {self._damage[0]:.2g}" if self._damage[0] >= 1e-4 else "σ² 0")
-        self._amounts[1].setText(f"σ {self._damage[1]:.1f} px")
-        expectation = f"{PRESETS[preset].label} preset: {_EXPECTATIONS.get(preset, PRESETS[preset].summary)}."
+        expectation = (
+            f"One run each. {PRESETS[preset].label} preset: {_EXPECTATIONS.get(preset, PRESETS[preset].summary)}."
+        )
         self.heading.setText(expectation if ready else "Open two images first: drop them on the window.")
 
 

@@ -1,5 +1,7 @@
 """What can be done with an annotation: reading and writing it, approving it, and making it a result."""
 
+from functools import partial
+
 from PySide6.QtCore import QObject, Signal
 
 from retinalign.geometry.landmarks import Landmark
@@ -10,6 +12,7 @@ from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.controls import action
 from retinalign_app.widgets.dialogs import TABLE_PATTERNS
 from retinalign_app.workspaces.context import Context
+from retinalign_app.workspaces.ground_truth.agreement import AgreementDialog, export_annotations
 from retinalign_app.workspaces.ground_truth.editor import Editor
 
 
@@ -31,6 +34,8 @@ class Commands(QObject):
             self, "&Import landmarks…", self._import, "Ctrl+I", tip="From our CSV, a workbook, BigWarp or FIRE"
         )
         self.save = action(self, "&Landmarks…", self._export, "Ctrl+E", tip="Export as our CSV, or for BigWarp or FIRE")
+        self.save_all = action(self, "&All annotations of the project…", partial(export_annotations, context))
+        self.agreement = action(self, "Annotators' a&greement over the project…", self._show_agreement)
         self.refine = action(
             self, "&Refine automatically", self._refine, "Ctrl+R", tip="Start a registration from this alignment"
         )
@@ -43,6 +48,9 @@ class Commands(QObject):
     def _images(self) -> Images | None:
         canvases = self._pair_images.canvases
         return canvases and (canvases[0].prepared.image, canvases[1].prepared.image)
+
+    def _show_agreement(self) -> None:
+        AgreementDialog(self._context, self._context.notice.window()).open()
 
     def _import(self) -> None:
         path = self._context.dialogs.file(

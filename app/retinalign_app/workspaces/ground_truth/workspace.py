@@ -205,11 +205,11 @@ class GroundTruthWorkspace(Workspace):
     def tool_entries(self) -> MenuEntries:
         edits = [self.toggle, self.delete, self.clear, self.commands.load, self.from_automatic, self._use_landmarks]
         ends = [self.commands.refine, self.commands.use, self.commands.approve_next]
-        return [self.by_landmarks, self.by_dragging, None, *edits, None, *ends]
+        return [self.by_landmarks, self.by_dragging, None, *edits, None, *ends, None, self.commands.agreement]
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [self.commands.save]
+        return [self.commands.save, self.commands.save_all]
 
     def begin_rescue(self) -> None:
         """Until the user leaves this pair or this workspace, the one way on is to use the alignment."""

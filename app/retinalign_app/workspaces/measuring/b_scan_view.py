@@ -68,7 +68,7 @@ class BScanView(QWidget):
         self.update()
 
     def _take(self, loaded: _Loaded) -> None:
-        wanted = self._wanted
+        wanted, self.message = self._wanted, ""
         self.loaded = loaded._replace(shown=wanted) if wanted and wanted.scan is loaded.shown.scan else loaded
         self.scan_shown.emit(self.loaded.shown.caption, bool(loaded.shown.scan.layers))
         self.update()

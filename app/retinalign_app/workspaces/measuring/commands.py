@@ -79,8 +79,12 @@ class MarkCommands(QObject):
         if (size := chart.size(placed)) and size.gauge is None:
             return chart.why_in_pixels(placed.image)
         if placed.mark.kind == "outline":
-            return _CORRECTING + " ] and [ grow it more or less." * self.larger.isEnabled()
+            keys = " ] and [ grow it more or less." * self.larger.isEnabled()
+            return _CORRECTING + (keys or " Ctrl+J copies it to the next visit." * self.copy.isEnabled())
         return "Drag it, or move it with the arrow keys. Enter edits its text, and Delete removes it."
+
+    def confirm_or_edit(self) -> None:
+        (self.confirm if self.confirm.isEnabled() else self.text).trigger()
 
     def pop_up(self, view: QWidget, at: QPointF) -> None:
         own = [self.text, *self._of_outlines, *self._of_rulers, self.delete]
@@ -140,7 +144,7 @@ class MarkCommands(QObject):
 
     def _give_length(self, placed: PlacedMark, length: float) -> None:
         size = self._marks.chart and self._marks.chart.size(placed)
-        if length and size and size.gauge and not size.is_estimate:
+        if length and size and size.gauge and size.gauge.scale.at is None:
             self._context.notice.tell("An image of this eye states its scale there, so none is needed.", mark="info")
         else:
             self._marks.store(

@@ -83,7 +83,7 @@ class MeasuringKit(QObject):
     def _show_hint(self) -> None:
         hint, chart, selected = self.commands.hint, self.marks.chart, self.marks.selected
         if chart and selected and selected.mark.kind == "outline" and not selected.mark.is_draft:
-            own = [each for each in growths(chart) if each.outlines[0].mark.name == selected.mark.name]
+            own = [each for each in growths(chart) if each.outlines[0].mark.subject == selected.mark.subject]
             hint = f"{own[0].title}: {own[0].summary.rstrip('.')}.  {hint}" if own else hint
         if self._host.isVisible():
             self._context.show_hint(hint)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
-from PySide6.QtCore import QPointF, Qt
+import numpy as np
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QPainter
 
-from retinalign.display.sketch import Sketch, moved
+from retinalign.display.sketch import Dot, Sketch, Tag, moved
 from retinalign.geometry.mapping import Point
 from retinalign.geometry.shapes import Rings, as_ring
 from retinalign.measuring.chart import PlacedMark, Shown
@@ -14,7 +15,6 @@ from retinalign.measuring.drawing import SELECTED_COLOUR, draft_sketch, values_u
 from retinalign.measuring.editing import combined, outline_through
 from retinalign.measuring.grips import Grip, editable, grip_at, handle_points, handles_of, mark_at
 from retinalign_app.widgets.image_view import ARROWS, ImageView, Tool
-from retinalign_app.widgets.painting import pen
 from retinalign_app.widgets.sketch_painter import paint_sketch
 from retinalign_app.workspaces.measuring.commands import MarkCommands
 from retinalign_app.workspaces.measuring.marks import Marks, Seed
@@ -82,7 +82,7 @@ class MarkTool(Tool):
         elif not self._points and tool in ("select", "grow"):
             hit = mark_at(chart, self.shown, point, self._pixel)
             if hit is None and tool == "select" and selected and selected.image in self.shown:
-                hit = selected if mark_at(chart, self.shown, point, self._pixel, inside=True) == selected else None
+                hit = selected if self._around(point) == selected else None
             if hit is None or (found := editable(chart, hit, self.shown)) is None:
                 return False
             self._grip = grip_at(*found, point, self._pixel)
@@ -137,9 +137,13 @@ class MarkTool(Tool):
             self._scans.hold()
 
     def ask(self, point: Point) -> None:
-        if (chart := self._marks.chart) and self.shown:
-            self._marks.select(mark_at(chart, self.shown, point, self._pixel, inside=True))
+        if self.shown:
+            self._marks.select(self._around(point))
             self._commands.pop_up(self._view, self._view.to_view(point))
+
+    def _around(self, point: Point) -> PlacedMark | None:
+        chart, selected = self._marks.chart, self._marks.selected
+        return mark_at(chart, self.shown, point, self._pixel, inside=True, favoured=selected) if chart else None
 
     def _finish(self, points: list[Point]) -> None:
         chart, tool, self._points = self._marks.chart, self._marks.tool, []
@@ -184,7 +188,7 @@ class MarkTool(Tool):
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self._points:
             self._finish(self._points) if marks.tool == "outline" and len(self._points) > 2 else None
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and marks.selected:
-            (self._commands.confirm if marks.selected.mark.is_draft else self._commands.text).trigger()
+            self._commands.confirm_or_edit()
         elif key == Qt.Key.Key_V and marks.selected:
             self._handle = marks.selected.mark.id, 1 + self._handle[1] * (self._handle[0] == marks.selected.mark.id)
         elif key in ARROWS and grip and marks.tool == "select":
@@ -219,18 +223,20 @@ class MarkTool(Tool):
         points = [*self._points, *[self._view.pointer] * bool(self._points)]
         is_outline = self._marks.tool == "outline" or self._subtracts is not None
         draft = draft_sketch(chart, shown, [*filter(None, points)], "outline" if is_outline else self._marks.tool)
-        return *(scan.on_view(chart, shown) if scan else ()), *own, *draft
+        if self._points or self._grip:  # the labels would hide the edge that is being followed
+            own = tuple(each for each in own if not isinstance(each, Tag) or each.colour == SELECTED_COLOUR)
+        return *(scan.on_view(chart, shown) if scan else ()), *own, *draft, *self._handles
 
     def paint(self, painter: QPainter) -> None:
         view = self._view
         paint_sketch(painter, moved(self.sketch, view.to_pixels), view.pane, _CAPTION_HEIGHT)
         if self._marks.tool != "select" and view.hasFocus() and view.pointer is None and self.shown:
             view.paint_sights(painter, (view.centre.x(), view.centre.y()))
-        selected = self._marks.selected
-        if (grip := self._selection()) and selected and grip.placed.image == selected.image:
-            painter.setPen(pen("black", 1))
-            points = view.to_pixels(handle_points(grip.placed, grip.to_view)).tolist()
-            for handle, (x, y) in zip(handles_of(grip.placed), points, strict=True):
-                painter.setBrush(pen("white" if handle == grip.handle else SELECTED_COLOUR).color())
-                painter.drawEllipse(QPointF(x, y), *[5 if handle == grip.handle else 3] * 2)
-            painter.setBrush(Qt.BrushStyle.NoBrush)
+
+    @property
+    def _handles(self) -> Sketch:
+        grip, selected = self._selection(), self._marks.selected
+        if not (grip and selected and grip.placed.image == selected.image):
+            return ()
+        chosen = [Dot(np.array([grip.point]), "#ffffff", 5)] if grip.handle else []
+        return Dot(handle_points(grip.placed, grip.to_view), SELECTED_COLOUR, 3), *chosen

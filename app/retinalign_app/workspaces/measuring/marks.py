@@ -90,7 +90,10 @@ class Marks(QObject):
     def edit(self, text: str, change: Callable[[Eye], Eye], gesture: object = None) -> None:
         eye = self._document.eye
         if self.chart and eye and eye.id == self.chart.eye.id and eye.is_aligned_like(self.chart.eye):
-            self._document.edit(text, self._document.project.with_eyes(change(eye)), gesture=gesture)
+            project = self._document.project
+            for image in (each for each in change(eye).images if each not in eye.images):
+                project = project.with_image(image)  # another eye may have the same file
+            self._document.edit(text, project, gesture=gesture)
         self.follow()
 
     def add(self, image: int, kind: MarkKind, rings: Rings) -> PlacedMark | None:

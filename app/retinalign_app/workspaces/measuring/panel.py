@@ -1,14 +1,15 @@
 """The list of what has been measured, with each lesion's growth and the means in the grid."""
 
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtCore import QPointF, QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from retinalign.measuring.chart import Chart, PlacedMark, rounded
 from retinalign.measuring.growth import Growth, growth_curves, growths
 from retinalign.measuring.listing import all_sector_means
-from retinalign_app.widgets.controls import column, label, tooltip
+from retinalign_app.widgets.controls import action, column, label, tooltip
 from retinalign_app.widgets.plots import CurvePlot
+from retinalign_app.workspaces.measuring.commands import MarkCommands
 from retinalign_app.workspaces.measuring.marks import Marks
 
 _WIDTH, _PLOT_HEIGHT = 290, 190
@@ -17,7 +18,7 @@ _EMPTY = "Nothing is measured yet. Take a tool from the strip on the left, and d
 
 
 class MeasurementsPanel(QFrame):
-    def __init__(self, marks: Marks) -> None:
+    def __init__(self, marks: Marks, commands: MarkCommands) -> None:
         super().__init__()
         self.setObjectName("measurements")
         self.setFixedWidth(_WIDTH)
@@ -37,6 +38,11 @@ class MeasurementsPanel(QFrame):
         self._later = QTimer(self, singleShot=True, interval=0)
         self._later.timeout.connect(self._refresh)
         marks.changed.connect(self._later.start)
+        self.tree.activated.connect(lambda: commands.confirm_or_edit())
+        self.tree.addAction(delete := action(self, "Delete", commands.delete.trigger, "Del"))
+        delete.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.tree.customContextMenuRequested.connect(lambda at: commands.pop_up(self.tree, QPointF(at)))
         self.tree.currentItemChanged.connect(self._pick)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -69,9 +75,9 @@ class MeasurementsPanel(QFrame):
     def _list_marks(self, chart: Chart, found: list[Growth]) -> None:
         groups: dict[str, list[PlacedMark]] = {}
         for each in sorted(chart.marks, key=lambda each: (each.mark.kind, each.mark.number)):
-            groups.setdefault(each.mark.name, []).append(each)
-        for name, group in groups.items():
-            growth = next((each for each in found if each.outlines[0].mark.name == name), None)
+            groups.setdefault(each.mark.subject, []).append(each)
+        for subject, group in groups.items():
+            growth = next((each for each in found if each.outlines[0].mark.subject == subject), None)
             top = self._line(None, group[0].mark.title, "")
             for placed in group:
                 image, size = chart.eye.images[placed.image], chart.size(placed)
@@ -82,7 +88,7 @@ class MeasurementsPanel(QFrame):
                 if placed == self._marks.selected:
                     self.tree.setCurrentItem(item)
             if growth and (rates := growth.rate_texts):
-                for text, rate in zip(("Growth a year", "of √area"), rates, strict=True):
+                for text, rate in zip(("Growth a year", "√area a year"), rates, strict=True):
                     self._line(top, text, rate)
             elif growth:
                 self._line(top, growth.summary, "").setFirstColumnSpanned(True)

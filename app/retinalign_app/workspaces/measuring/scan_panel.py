@@ -3,6 +3,7 @@
 import dataclasses
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame
 
 from retinalign.geometry.mapping import Point
@@ -51,12 +52,35 @@ class ScanPanel(QFrame):
         shown = (self._pointed or self._held) if self.switch.isChecked() else None
         return shown and dataclasses.replace(shown, with_boundaries=self.boundaries.isChecked())
 
+    @property
+    def readable(self) -> ShownScan | None:
+        """For an export, which goes ahead without a scan whose file is missing."""
+        return None if self.view.message else self.current
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._held = self._kept() or self._held
+        self._refresh()
+
+    def _kept(self) -> ShownScan | None:
+        """The scan that was last held, in either workspace."""
+        images = {self._marks.chart.eye.images[at].link: at for at in self._sources} if self._marks.chart else {}
+        for link, place in reversed(self._context.attachments.kept.items()):
+            if link in images and place.scan < len(self._sources[images[link]].scans):
+                return ShownScan(images[link], self._sources[images[link]], place)
+        return None
+
+    def _keep(self, shown: ShownScan | None) -> None:
+        self._held, self._pointed, kept = shown, None, self._context.attachments.kept
+        if shown and self._marks.chart:
+            kept.pop(link := self._marks.chart.eye.images[shown.image].link, None)
+            kept[link] = shown.place
+        self._refresh()
+
     def prefer(self, shown: Shown) -> None:
         """Go to the scans of one of these images, if it has any."""
         own = [index for index in shown if index in self._sources and self._sources[index].scans]
         if own and not (self._held and self._held.image in own):
-            self._held, self._pointed = self._same_place(own[0]), None
-            self._refresh()
+            self._keep(self._same_place(own[0]))
 
     def point_at(self, point: Point | None, shown: Shown) -> None:
         chart, held, pointed = self._marks.chart, self._held, None
@@ -71,7 +95,7 @@ class ScanPanel(QFrame):
             self._refresh()
 
     def hold(self) -> None:
-        self._held = self._pointed or self._held
+        self._keep(self._pointed or self._held)
 
     def _same_place(self, image: int) -> ShownScan:
         """As the scan that is held, so that two visits can be compared."""
@@ -83,8 +107,7 @@ class ScanPanel(QFrame):
     def _step(self, scans: int, a_scans: int) -> None:
         if held := self._held:
             place: ScanPlace = held.lines.stepped(held.place, scans, a_scans)
-            self._held, self._pointed = dataclasses.replace(held, place=place), None
-            self._refresh()
+            self._keep(dataclasses.replace(held, place=place))
 
     def _follow(self) -> None:
         chart, known = self._marks.chart, self._context.attachments.scans
@@ -94,13 +117,15 @@ class ScanPanel(QFrame):
         }
         if sources == self._sources:
             return
-        self._sources, self._pointed, held = sources, None, self._held
-        kept = [dataclasses.replace(held, image=at) for at, lines in sources.items() if held and lines is held.lines]
+        self._sources, self._pointed = sources, None
         firsts = (ShownScan(index, lines, lines.middle) for index, lines in sources.items() if lines.scans)
-        self._held = kept[0] if kept else next(firsts, None)
+        self._held = self._kept() or next(firsts, None)
+        is_dated = chart and len({chart.eye.images[at].day for at in sources} - {""}) == len(sources)
         self.source.clear()
         for index in sources:
-            self.source.addItem(chart.eye.description(index) if chart else "", index)
+            self.source.addItem(
+                (chart.eye.images[index].day if is_dated else chart.eye.short_labels[index]) if chart else "", index
+            )
         self.source.setVisible(len(sources) > 1)
         self._follow_switch()
 

@@ -89,12 +89,12 @@ class Exports:
         style = dataclasses.replace(view.look, hatched=view.look.hatched and not result.run.failed)
         scene = Scene.of(result).with_looks(self._overlay.look_menu.looks)
         if (chart := kit.marks.chart) and shown:
-            scene = overlays_on(scene, chart, shown, style, kit.scans.current)
+            scene = overlays_on(scene, chart, shown, style, kit.scans.readable)
         return scene, style
 
     def _draw_for(self, outlet: Callable[[Drawing], None], as_on_screen: bool | None, result: Result) -> None:
         """With None, the whole unless the view is zoomed."""
-        view, (scene, style), scan = self._overlay.view, self._composed(result), self._measuring.kit.scans.current
+        view, (scene, style), scan = self._overlay.view, self._composed(result), self._measuring.kit.scans.readable
         viewport = view.viewport() if as_on_screen or (as_on_screen is None and not view.is_fitted) else None
 
         def draw() -> Array:

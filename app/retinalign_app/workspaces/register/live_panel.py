@@ -10,9 +10,10 @@ from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
 
 from retinalign.arrays import Array
-from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Figure, HeatMap
+from retinalign.display.figures import RESULT_COLOUR, TRAIL_COLOUR, TRUTH_COLOUR, Figure, HeatMap
 from retinalign.display.layers import ColourScale, colour_table
 from retinalign.display.panels import (
+    AUTOMATIC_MARKER,
     convergence_panel,
     cut_crossing,
     cut_panels,
@@ -22,6 +23,7 @@ from retinalign.display.panels import (
     surface_panel,
 )
 from retinalign.geometry.mapping import Mapping
+from retinalign.registration.maximising import LEVEL_NAMES
 from retinalign.registration.trace import Steps
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, coarse_to_fine
@@ -40,18 +42,31 @@ _VIEWS = {
     "3-D": "A shaded surface: drag to turn it",
     "Cuts": "Along each axis through the result",
 }
+_KEYS = {
+    "▲ start": TRAIL_COLOUR,
+    "— trail": TRAIL_COLOUR,
+    "○ result": RESULT_COLOUR,
+    "✕ truth": TRUTH_COLOUR,
+    "★ automatic": AUTOMATIC_MARKER.colour,
+}
 _LEAST_REST, _REST_PER_SECOND_OF_WORK = 0.5, 8
 _PLACEHOLDER = "The score of every nearby pose appears here during a run. Point at it to preview a pose."
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What the surface is of. `finished` once `origin` is the run's result."""
+    """What the surface is of. `finished` once `origin` is the run's result.
+
+    `reach` is the shift that it must take in, and `level` that of the pyramid, in a replay.
+    """
 
     objective: Objective
     origin: Mapping
     shapes: tuple[tuple[int, int], tuple[int, int]]
     finished: bool
+    reach: float = 0
+    automatic: Mapping | None = None
+    level: int | None = None
 
 
 class LivePanel(QFrame):
@@ -72,6 +87,8 @@ class LivePanel(QFrame):
         self._truth: Mapping | None = None
         self._steps: Steps | None = None
         self._surface: tuple[PoseGrid, Array] | None = None
+        self._finished: dict[tuple[Subject, int, bool], tuple[PoseGrid, Array]] = {}
+        self._shows_trials = self._is_forced_whole = self._was_whole = False
         self.surfacer = Worker(self, context.complain)
         self._binner = Worker(self, context.complain, finish_each=True)
         self.map, self.relief = SurfaceMap(_PLACEHOLDER), ReliefView(_PLACEHOLDER, context.complain)
@@ -114,10 +131,10 @@ class LivePanel(QFrame):
         self.whole.toggled.connect(self._recompute)
 
     def _lay_out(self) -> None:
-        self._key = {text: label(text, "muted") for text in ("— trail", "○ result", "✕ truth")}
-        for text, tone in (("○ result", RESULT_COLOUR), ("✕ truth", TRUTH_COLOUR)):
+        self._key = {text: label(text, "muted") for text in _KEYS}
+        for text, tone in _KEYS.items():
             self._key[text].setStyleSheet(f"color: {tone}")
-        self._key_row = frame(row(None, *self._key.values(), None, spacing=14))
+        self._key_row = frame(row(None, *self._key.values(), None, spacing=9))
         self._key_row.setFixedHeight(16)
         surface, convergence, joint = map(tool_button, self.exports)
         self.setLayout(
@@ -141,7 +158,7 @@ class LivePanel(QFrame):
         self.clear()
 
     def clear(self) -> None:
-        self.subject, self._steps, self._surface = None, None, None
+        self.subject, self._steps, self._surface, self._finished = None, None, None, {}
         self.surfacer.cancel()
         self._binner.cancel()
         self.convergence.show_panel(None)
@@ -149,18 +166,26 @@ class LivePanel(QFrame):
         self._draw_surface()
 
     def show_subject(self, subject: Subject) -> None:
-        self.subject = subject
-        self._title.setText(f"{subject.objective.measure.label} surface")
-        self._recompute()
+        if subject is not self.subject:
+            self.subject, measure = subject, subject.objective.measure.label
+            self._title.setText(f"{measure}, {LEVEL_NAMES[subject.level]}" if subject.level else f"{measure} surface")
+            self._recompute()
+
+    def open_on_whole(self, is_wanted: bool) -> None:
+        """For a failed run. The user's own choice comes back with the next one that has not failed."""
+        if is_wanted != self._is_forced_whole:
+            self._was_whole = self.whole.isChecked() if is_wanted else self._was_whole
+            self._is_forced_whole = is_wanted
+            self.whole.setChecked(is_wanted or self._was_whole)
 
     def show_truth(self, truth: Mapping | None) -> None:
         if truth != self._truth:
             self._truth = truth
             self._draw_surface()
 
-    def show_steps(self, steps: Steps) -> None:
+    def show_steps(self, steps: Steps, *, with_trials: bool = True) -> None:
         """The trail and the curve, up to a moment of the run."""
-        self._steps = steps
+        self._steps, self._shows_trials = steps, with_trials
         if self.subject is not None:
             self.convergence.show_panel(convergence_panel(steps, self.subject.objective.measure, thinned=True))
             self._draw_surface()
@@ -182,7 +207,15 @@ class LivePanel(QFrame):
         if (subject := self.subject) is None:
             return
         axes, whole = _AXIS_PAIRS[self.axes.currentIndex()], self.whole.isChecked()
-        grid = surface_grid(subject.objective, subject.origin, subject.shapes, axes, whole=whole)
+        grid = surface_grid(subject.objective, subject.origin, subject.shapes, axes, whole=whole, reach=subject.reach)
+        if known := self._finished.get(key := (subject, self.axes.currentIndex(), whole)):
+            self.surfacer.cancel()
+            self._show_surface([known])
+            return
+
+        def keep(_: None) -> None:
+            if subject.finished and self._surface:
+                self._finished[key] = self._surface
 
         def compute(post: Post) -> None:
             # While the run goes on, the surface takes one core, and that for only a small share of the time.
@@ -192,7 +225,7 @@ class LivePanel(QFrame):
                     if not subject.finished:
                         rest(_LEAST_REST + _REST_PER_SECOND_OF_WORK * time.thread_time())
 
-        self.surfacer.start(compute, news=self._show_surface)
+        self.surfacer.start(compute, keep, news=self._show_surface)
 
     def _show_surface(self, previews: list[tuple[PoseGrid, Array]]) -> None:
         self._surface = previews[-1]
@@ -204,7 +237,15 @@ class LivePanel(QFrame):
         if self.subject is not None and self._surface is not None:
             result = self.subject.origin if self.subject.finished else None
             measure = self.subject.objective.measure
-            self.panel = surface_panel(*self._surface, measure, steps=self._steps, result=result, truth=self._truth)
+            self.panel = surface_panel(
+                *self._surface,
+                measure,
+                steps=self._steps,
+                result=result,
+                truth=self._truth,
+                automatic=self.subject.automatic,
+                with_trials=self._shows_trials,
+            )
         panel, view = self.panel, self._views.currentIndex()
         self.map.show_panel(panel if view == 0 else None)
         self.relief.show_panel(panel if view == 1 else None)
@@ -214,7 +255,8 @@ class LivePanel(QFrame):
             ColourScale(colour_table(panel.colour_map), panel.levels, panel.value_label) if panel and view < 2 else None
         )
         for text, entry in self._key.items():
-            entry.setVisible(panel is not None and view < 2 and (self._truth is not None or "truth" not in text))
+            needs = {"✕ truth": self._truth, "★ automatic": self.subject and self.subject.automatic}
+            entry.setVisible(panel is not None and view < 2 and needs.get(text, True) is not None)
 
     def _point(self, signal: SignalInstance, cut_axis: int | None, place: tuple[float, float] | None) -> None:
         if place is None or self._surface is None or (panel := self.panel) is None:

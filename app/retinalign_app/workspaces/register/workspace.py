@@ -12,12 +12,12 @@ from retinalign.geometry.placement import Placement
 from retinalign.model.eye import Pair
 from retinalign.model.project import Project
 from retinalign.registration.pipeline import prepare_pair, register
+from retinalign.registration.poses import displaced_start
 from retinalign.registration.result import Result, Run, best_run
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Steps
 from retinalign.registration.verdict import Verdict
 from retinalign.scoring.measures import find_measure
-from retinalign.version import ALGORITHM_VERSION
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
@@ -34,9 +34,11 @@ from retinalign_app.widgets.controls import (
     tool_button,
 )
 from retinalign_app.widgets.overlay_view import OverlayView
+from retinalign_app.widgets.replay import Replay
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.register.exporting import Exports
-from retinalign_app.workspaces.register.footer import Replay, VerdictLine
+from retinalign_app.workspaces.register.footer import VerdictLine, staleness
+from retinalign_app.workspaces.register.levels import RunSubjects
 from retinalign_app.workspaces.register.live_panel import LivePanel, Subject
 from retinalign_app.workspaces.register.measuring import PairMeasuring
 from retinalign_app.workspaces.register.regions import RegionTool
@@ -57,6 +59,8 @@ class RegisterWorkspace(Workspace):
         self._showing: object = None
         self._last_shown: dict[str, Run] = {}
         self._moment: Mapping | None = None
+        self._subjects: RunSubjects | None = None
+        self._watched: Settings | None = None
         self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(self.document, context.complain), LivePanel(context)
@@ -69,6 +73,8 @@ class RegisterWorkspace(Workspace):
         self.start_action = action(
             self, "&Register", self.start, "Ctrl+R", "play", "Align the two images with these settings"
         )
+        tip = "Run these settings from a start beside the right answer, and replay the climb"
+        self.watch_action = action(self, "&Watch it climb", self._start_displaced, "Ctrl+Shift+R", tip=tip)
         self.cancel_action = action(self, "&Cancel", self.cancel, "Esc", "stop", "Stop the run")
         self._remove = action(self, "Re&move the selected run", self._remove_run, picture="delete")
         self._by_hand = action(self, "Align by &hand", context.rescue_wanted.emit, picture="landmarks")
@@ -110,7 +116,9 @@ class RegisterWorkspace(Workspace):
         self.form.more_toggled.connect(
             lambda: QTimer.singleShot(30, area, lambda: area.verticalScrollBar().setValue(self.form.more_button.y()))
         )
-        settings = column(self.slots, (area, 1), self.run_button, margin=10)
+        settings = column(
+            self.slots, (area, 1), row((self.run_button, 1), button(self.watch_action), spacing=6), margin=10
+        )
         runs = column(row(label("Runs", "heading"), None, tool_button(self._remove)), self.runs, margin=10, spacing=2)
         self._left = left = splitter(
             "register-left", (frame(settings, "panel"), 520, 3), (frame(runs, "panel"), 170, 1), vertical=True
@@ -143,12 +151,19 @@ class RegisterWorkspace(Workspace):
 
     @property
     def tool_entries(self) -> MenuEntries:
-        first = [self.start_action, self.cancel_action, self.replay.play, self._remove, self._by_hand]
+        first = [
+            self.start_action,
+            self.watch_action,
+            self.cancel_action,
+            self.replay.play,
+            self._remove,
+            self._by_hand,
+        ]
         return [*first, None, self.slots.swap, self.regions.menu, *self.kit.tool_entries]
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [*self._exports.entries, None, self.kit.table, *self.live.exports]
+        return [*self._exports.entries, None, self.kit.table, *self.live.exports, self.context.figure_width]
 
     def start(self, settings: Settings | None = None) -> None:
         settings, pair, canvases = settings or self.form.settings, self.document.pair, self.pair_images.canvases
@@ -168,6 +183,21 @@ class RegisterWorkspace(Workspace):
 
     def refine(self, pose: Mapping) -> None:
         self.start(dataclasses.replace(self.form.settings or Settings(), start=pose))
+
+    @property
+    def _automatic_pose(self) -> Mapping | None:
+        found = best_run([run for run in self._known_runs if run.settings.start == "search" and not run.failed])
+        return found.transform if found else None
+
+    @property
+    def _good_pose(self) -> Mapping | None:
+        return self._automatic_pose or (self.pair_images.truth.transform if self.pair_images.truth else None)
+
+    def _start_displaced(self) -> None:
+        settings, pose, floating = self.form.settings, self._good_pose, self.pair_images.floating
+        if settings and pose and floating:
+            self._watched = displaced_start(settings, pose, floating.shape, len(self._known_runs))
+            self.start(self._watched)
 
     def cancel(self) -> None:
         self.runner.cancel()
@@ -253,7 +283,7 @@ class RegisterWorkspace(Workspace):
 
     def _pick(self, run: Run | None) -> None:
         self.runner.cancel()
-        if run is not None and not run.manual:
+        if run is not None and not run.manual and not run.settings.keep_shape:
             self.form.show_settings(run.settings)
         self._select(run)
 
@@ -262,38 +292,40 @@ class RegisterWorkspace(Workspace):
             self.result if self.result is not None and self.result.run is run else None,
             self.pair_images.canvases,
         )
-        self.run, self.result, self._moment = run, known, None
+        self.run, self.result, self._moment, self._subjects = run, known, None, None
         if run is not None and self.document.pair is not None:
             self._last_shown[self.document.pair.id] = run
         self._reviver.cancel()
         if known is None or canvases is None:
             self.live.clear()
         if run is not None and canvases is not None and not self._images_differ():
+            automatic = self._automatic_pose
 
-            def revive(post: Post) -> Result:
+            def revive(post: Post) -> RunSubjects:
                 result = known or Result(run, *prepare_pair(canvases[0].prepared, canvases[1].prepared, run.settings))
-                _ = result.objective, run.trace.steps  # both are cached, and too slow for the window's thread
-                return result
+                return RunSubjects(result, automatic)
 
             self._reviver.start(revive, self._show_result)
         self.replay.show_steps(None)
         self._refresh()
         self._preview(None)
 
-    def _show_result(self, result: Result) -> None:
-        self.result, run = result, result.run
+    def _show_result(self, subjects: RunSubjects) -> None:
+        self._subjects, self.result, run = subjects, subjects.result, subjects.result.run
         self.replay.show_steps(run.trace.steps)
-        if self._show_live.isChecked():
-            self.live.show_subject(
-                Subject(result.objective, run.transform, (run.reference.shape, run.floating.shape), finished=True)
-            )
+        self.live.open_on_whole(run.failed)
         self._show_moment(None)
         self._refresh()
+        if run.settings is self._watched:
+            self._watched = None
+            self.replay.play.trigger()
 
     def _show_moment(self, steps: Steps | None) -> None:
         if self.run is not None:
             self._moment = None if steps is None else steps.best(find_measure(self.run.settings.measure).maximised)
-            self.live.show_steps(self.run.trace.steps if steps is None else steps)
+            if self._subjects and self._show_live.isChecked():
+                self.live.show_subject(self._subjects.at(steps))
+            self.live.show_steps(self.run.trace.steps if steps is None else steps, with_trials=steps is not None)
             self._preview(None)
 
     def _preview(self, pointed: Mapping | None) -> None:
@@ -328,6 +360,7 @@ class RegisterWorkspace(Workspace):
     def _refresh(self) -> None:
         busy, run, truth = self.runner.busy, self.run, self.pair_images.truth
         self.start_action.setEnabled(self.pair_images.canvases is not None and self.form.settings is not None)
+        self.watch_action.setEnabled(self.start_action.isEnabled() and not busy and self._good_pose is not None)
         self.cancel_action.setEnabled(busy)
         self._remove.setEnabled(run is not None and not busy)
         self._exports.enable(self.result is not None and not busy)
@@ -344,23 +377,7 @@ class RegisterWorkspace(Workspace):
         if run is None:
             self.verdict.show_message("Press Register to align the two images.")
             return
-        # A start from a click or from Ground truth is not a setting that the user changed.
-        same = self.form.settings and dataclasses.replace(
-            self.form.settings,
-            start=run.settings.start,
-            match_vessels=run.settings.match_vessels,
-            local=run.settings.local,
-        )
-        changed = not run.manual and run.settings != (
-            same if isinstance(run.settings.start, Mapping) else self.form.settings
-        )
-        causes = {
-            "Out of date: the images have changed": self._images_differ(),
-            "Made by another version: register again to check it as this one does": run.algorithm_version
-            != ALGORITHM_VERSION,
-            "The settings have changed since this run": changed,
-        }
-        stale = next((text for text, applies in causes.items() if applies), "")
+        stale = staleness(run, self.form.settings, self._images_differ())
         is_the_truth = truth is not None and truth.transform == run.transform
         errors = truth.errors(run.transform, run.floating.shape) if truth and not is_the_truth else None
         self.verdict.show_run(run, errors, self.pair_images.truth_credit, stale)
@@ -377,7 +394,7 @@ class RegisterWorkspace(Workspace):
     def _toggle_live(self) -> None:
         shown = self._show_live.isChecked()
         self.live.setVisible(shown)
-        if shown and self.result and (not self.runner.busy):
-            self._show_result(self.result)
+        if shown and self._subjects and not self.runner.busy:
+            self._show_result(self._subjects)
         else:
             self.live.clear()

@@ -77,7 +77,7 @@ class EyeExports:
             self._context.notice.tell("No image is aligned, so there is nothing to export.", mark="info")
 
     def _draw_for(self, outlet: Callable[[Drawing], None]) -> None:
-        shots, columns, scan = self._shots, self._stage.columns, self._kit.scans.current
+        shots, columns, scan = self._shots, self._stage.columns, self._kit.scans.readable
         indices = [index for shot in shots for index in shot.card.indices]
         self._when_checked(lambda chart, _: outlet(partial(view_picture, chart, shots, columns, scan)), indices)
 
@@ -101,13 +101,13 @@ class EyeExports:
             self._when_checked(export, chosen)
         else:
             self._context.notice.tell(
-                "Follow-up plays or flickers the visits, and Overlay flickers two images: choose one.", mark="info"
+                "A montage has nothing to animate. Panes and Follow-up play the images in turn.", mark="info"
             )
 
     def _ask_about_referral(self) -> None:
         if (chart := self._kit.marks.chart) is None:
             return
-        shots, visits, scan = self._shots, outlined_visits(chart), self._kit.scans.current
+        shots, visits, scan = self._shots, outlined_visits(chart), self._kit.scans.readable
         offered = [text for text, found in ((_THE_VIEW, shots), (_THE_VISITS, visits), (_THE_SCAN, scan)) if found]
         form = ReferralForm(self._stage, offered, self._context.preferences.text("referral/author"))
 

@@ -39,12 +39,18 @@ class ReferralForm(Form):
         self.lines.addRow(self.buttons)
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setText("Save as PDF…")
         self.comment.textChanged.connect(self._check)
+        self.patient.textEdited.connect(self._offer_dates)
         self._check()
         self.comment.setFocus()
 
     @property
     def letter(self) -> Letter:
         return Letter(self.patient.text(), self.author.text(), self.comment.toPlainText(), self.dates.isChecked())
+
+    def _offer_dates(self) -> None:
+        """Once: a page with a name on it is usually wanted with its dates."""
+        self.patient.textEdited.disconnect(self._offer_dates)
+        self.dates.setChecked(True)
 
     def _check(self) -> None:
         fits = len(self.comment.toPlainText()) <= _LONGEST_COMMENT

@@ -77,6 +77,7 @@ class View(QObject):
 
 class Panes(View):
     name, tip, most = "Panes", "Up to six images, with one zoom and one crosshair", MOST_PANES
+    is_animated = True
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -94,6 +95,13 @@ class Panes(View):
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: cards.panes(chosen)
+
+    def animator(self, eye: Eye, chosen: list[int], shown: Shot) -> Animator:
+        def frames(cards: Cards) -> list[Shot]:
+            aligned = [card for card in cards.panes(chosen) if card.in_frame] or [shown.card]
+            return [Shot(card, shown.style, shown.part if shown.card.in_frame else None) for card in aligned]
+
+        return frames, VISIT_SECONDS
 
 
 class Overlay(View):

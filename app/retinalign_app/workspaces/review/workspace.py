@@ -43,6 +43,7 @@ from retinalign_app.workspaces.review.exporting import EyeExports
 from retinalign_app.workspaces.review.stage import Content, Stage
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
+_ROOMY_WIDTH = 1500
 _MOVE_IT = "Right-click it in the list to move it."
 _NOT_CONFIRMED = "These two are placed through other images. They share too few matching vessels to confirm it."
 
@@ -69,10 +70,12 @@ class ReviewWorkspace(Workspace):
         self.view = self.views[0]
         self.look_menu = LookMenu(self, self.document, ["Image"], lambda: [self._adjusted])
         self.kit = kit = MeasuringKit(context, self, lambda: self._adjusted)
-        self.layer_bar, self.measurements = LayerBar(kit.marks), MeasurementsPanel(kit.marks)
+        self.layer_bar, self.measurements = LayerBar(kit.marks), MeasurementsPanel(kit.marks, kit.commands)
         self.exports = EyeExports(context, self.stage, kit, self._settled_cards, self._view_and_images)
         for pane in self.stage.panes:
             kit.attach(pane, partial(getattr, pane, "images"))
+        self._was_offered = False
+        kit.marks.changed.connect(self._offer_measurements)
         kit.commands.copied_to.connect(self._bring_into_view)
         context.attachments.changed.connect(self._show_cards)
         self.layer_bar.opacity.valueChanged.connect(self._show_cards)
@@ -215,6 +218,16 @@ class ReviewWorkspace(Workspace):
         if index not in self._view_and_images()[1]:
             self._tick(index)
         self.view.go_to(index, self._view_and_images()[1])
+        if self._subject:
+            self._eyes.select_image(self._subject[0].images[index])
+
+    def _offer_measurements(self) -> None:
+        """Once, and only where the images lose little by it."""
+        chart = self.kit.marks.chart
+        if chart and chart.marks and not self._was_offered and self.width() >= _ROOMY_WIDTH:
+            self._was_offered = True
+            self.show_measurements.setChecked(True)
+            self._fold()
 
     def _use(self, view: View) -> None:
         self.view.stop()

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QModelIndex, Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
+from retinalign.study.captures import CaptureStudy
 from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair
 from retinalign.study.rows import Row
@@ -30,6 +31,10 @@ _RESULT_HEADER = (
     "Reason",
 )
 _NO_PAIRS = "Choose the pairs on the left, or drop a folder or a manifest here. The pairing is shown before the run."
+_ABOUT_DIFFERENCES = (
+    "Means over the same pairs, with seeds pooled. Each p is from an exact test by eye, corrected for all the tests "
+    "here. Low and high bound intervals that hold together at 95%, and are blank where the eyes are too few."
+)
 _NEEDS_TRUTH = "This needs a finished study whose pairs have ground truth."
 
 
@@ -47,17 +52,18 @@ class ResultTabs(QTabWidget):
         self.rows: list[Row] = []
         self._pairs: Sequence[StudyPair] = ()
         self.study: Study | None = None
+        self.captures: CaptureStudy | None = None
         self._folder = Path()
         self.pair_table = DataTable("Pairs", _NO_PAIRS)
         self.results = DataTable("Results", "A line for each pair and setting appears here as it finishes.")
         self.summary = DataTable("Summary", "The paper's table appears here when the study ends or is paused.")
-        self.differences = DataTable("Paired differences", f"Each setting against the best. {_NEEDS_TRUTH}")
+        self.differences = DataTable("Paired differences", f"Each setting against the baseline. {_NEEDS_TRUTH}")
         self.box_plot = FigureView("Box plot", _NEEDS_TRUTH, context.complain)
         self.curves = FigureView("Success curves", _NEEDS_TRUTH, context.complain)
         self.sheet, self._sheet_setting = ContactSheet(), combo("Setting shown", [])
         self._sheet_setting.setMinimumWidth(380)
         self._unmatched = label(role="warning", wrap=True)
-        intervals = label("Means over the same pairs; low and high bound their 95% bootstrap intervals.", "muted")
+        intervals = label(_ABOUT_DIFFERENCES, "muted", wrap=True)
         sheet_bar = row(self._sheet_setting, label("Doubtful pairs first; a double click opens one.", "muted"), None)
         pages = {
             "Pairs": column(self.pair_table, row((self._unmatched, 1), annotate_button), margin=8),
@@ -121,8 +127,15 @@ class ResultTabs(QTabWidget):
         self._sheet_setting.setCurrentIndex(study.best_setting)
         self.setCurrentIndex(2)
 
+    def show_captures(self, study: CaptureStudy, table: Table, differences: Table) -> None:
+        self.captures = study
+        self.show_tables(list(study.results()), table)
+        self.differences.show_lines(differences)
+        self.box_plot.show_figure(study.box_plot())
+        self.curves.show_figure(study.success_curves())
+
     def show_tables(self, results: Table, summary: Table) -> None:
-        """Those of a folder of version 1, whose rows lead to no pair."""
+        """Those whose rows lead to no run."""
         self.results.show_lines(results)
         self.summary.show_lines(summary)
         self.setCurrentIndex(2)
@@ -144,7 +157,7 @@ class ResultTabs(QTabWidget):
         return self.currentWidget().findChild(DataTable) or self.currentWidget().findChild(FigureView)
 
     def _clear_results(self) -> None:
-        self.study, self.rows = None, []
+        self.study, self.captures, self.rows = None, None, []
         for table in (self.results, self.summary, self.differences):
             table.show_lines([])
         for view in (self.box_plot, self.curves):

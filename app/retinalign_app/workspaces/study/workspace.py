@@ -13,6 +13,7 @@ from retinalign.errors import SettingsError
 from retinalign.model.project import Project
 from retinalign.registration.settings import Settings
 from retinalign.study.adoption import adopted
+from retinalign.study.captures import CAPTURE_OUTPUTS, CaptureStudy, run_capture_study
 from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
 from retinalign.study.record import is_study_folder, read_study
@@ -40,6 +41,7 @@ from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.study.plan_panel import PlanPanel
 from retinalign_app.workspaces.study.result_tabs import ResultTabs
 
+_OF_CAPTURES = "These are a capture study's tables. For its plots, choose its pairs and settings and run it here."
 _FROM_VERSION_1 = "Version 1 did not record this study's pairs. To go on with it, choose them again and run it here."
 
 
@@ -51,10 +53,11 @@ class StudyWorkspace(Workspace):
         self.pairs: Sequence[StudyPair] = ()
         self.folder: Path | None = None
         self._paused = self._from_project = False
+        self._report_name = "report.html"
         self._settings: Sequence[Settings] = ()
         self.runner, self._finder, self._summariser = (Worker(self, context.complain) for _ in range(3))
         context.watch("Reading the pairs…", self._finder)
-        self.plan = PlanPanel()
+        self.plan = PlanPanel(lambda: context.dialogs.folder("The folder of the other tool's transforms", "studies"))
         self.status, self.bar = label(wrap=True), progress_bar("Progress of the study")
         self._make_actions()
         self.tabs = ResultTabs(context, button(self.ground_truth))
@@ -139,7 +142,7 @@ class StudyWorkspace(Workspace):
 
     @property
     def export_entries(self) -> MenuEntries:
-        return [self._export, self._report]
+        return [self._export, self._report, None, self.context.figure_width]
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         """What was dropped: an earlier study, or a source of pairs."""
@@ -164,19 +167,20 @@ class StudyWorkspace(Workspace):
             study = read_study(folder)
             if study.rows:
                 return study, study.table(), study.differences()
-            return study, written_table(folder / "results.csv"), written_table(folder / "summary.csv")
+            names = CAPTURE_OUTPUTS[:2] if (folder / CAPTURE_OUTPUTS[0]).exists() else ("results.csv", "summary.csv")
+            return study, written_table(folder / names[0]), written_table(folder / names[1])
 
         def show(outcome: tuple[Study, Table, Table]) -> None:
             study, first, second = outcome
             self.show_pairing(Pairing(tuple(study.pairs or self.pairs)))
-            self.folder = folder
+            self.folder, self._report_name = folder, "report.html"
             if study.settings:
-                self.plan.show_settings(study.settings)
+                self.plan.show_settings(study.settings, study.baseline)
             if study.rows:
                 self.tabs.show_study(study, first, second, folder)
             elif first:
                 self.tabs.show_tables(first, second)
-                self.context.notice.tell(_FROM_VERSION_1, mark="info")
+                self.context.notice.tell(_OF_CAPTURES if "success" in first[0] else _FROM_VERSION_1, mark="info")
             self._refresh()
 
         self._finder.start(read, show)
@@ -239,10 +243,14 @@ class StudyWorkspace(Workspace):
         pairs, folder = self.pairs, self.folder
         if folder is None or not pairs:
             return
+        baseline = self.plan.baseline.currentIndex()
+        if self.plan.is_capture:
+            self._start_captures(folder, settings, baseline)
+            return
         save_images, names = self.plan.save_images.isChecked(), self.plan.names.isChecked()
 
         def run(post: Post) -> tuple[Study, Table, Table]:
-            run_study(pairs, folder, settings, save_images=save_images, names=names, progress=post)
+            run_study(pairs, folder, settings, baseline=baseline, save_images=save_images, names=names, progress=post)
             study = read_study(folder)
             return study, study.table(), study.differences()
 
@@ -252,10 +260,26 @@ class StudyWorkspace(Workspace):
 
         self._summariser.cancel()
         self.tabs.expect_rows()
-        self._paused, self._settings = False, settings
+        self._paused, self._settings, self._report_name = False, settings, "report.html"
         self.runner.start(run, finish, partial(self._follow, [setting.label for setting in settings]))
         self.status.setText("Starting the workers…")
         self.bar.setValue(0)
+
+    def _start_captures(self, folder: Path, settings: Sequence[Settings], baseline: int) -> None:
+        pairs = self.pairs
+
+        def run(post: Post) -> tuple[CaptureStudy, Table, Table]:
+            study = run_capture_study(pairs, folder, settings, baseline=baseline, progress=lambda *news: post(news))
+            return study, study.table(), study.differences()
+
+        def finish(outcome: tuple[CaptureStudy, Table, Table]) -> None:
+            self.tabs.show_captures(*outcome)
+            self._refresh()
+
+        self.tabs.expect_rows()
+        self._paused, self._settings, self._report_name = False, (), CAPTURE_OUTPUTS[-1]
+        self.runner.start(run, finish, lambda news: self._show_progress(*news[-1]))
+        self._show_progress(0, len(pairs) * len(settings), None)
 
     def _pause(self) -> None:
         self._paused = True
@@ -265,12 +289,12 @@ class StudyWorkspace(Workspace):
 
     def _follow(self, labels: list[str], events: list[StudyProgress]) -> None:
         self.tabs.add_rows([event.row for event in events], self.pairs, labels)
-        last = events[-1]
-        left = "" if last.seconds_left is None else f", about {timedelta(seconds=round(last.seconds_left))} left"
-        self.status.setText(
-            "Writing the report…" if last.done == last.total else f"{last.done:,} of {last.total:,} runs{left}"
-        )
-        self.bar.setValue(1000 * last.done // last.total)
+        self._show_progress(events[-1].done, events[-1].total, events[-1].seconds_left)
+
+    def _show_progress(self, done: int, total: int, seconds_left: float | None) -> None:
+        left = "" if seconds_left is None else f", about {timedelta(seconds=round(seconds_left))} left"
+        self.status.setText("Writing the report…" if done == total else f"{done:,} of {total:,} runs{left}")
+        self.bar.setValue(1000 * done // total)
 
     def _refresh(self) -> None:
         busy = self.runner.busy
@@ -284,7 +308,7 @@ class StudyWorkspace(Workspace):
         self.source_button.setEnabled(not busy)
         self._choose_folder.setEnabled(not busy)
         self.ground_truth.setEnabled(bool(self.pairs))
-        self._report.setEnabled(self.tabs.study is not None)
+        self._report.setEnabled(bool(self.tabs.study or self.tabs.captures))
         self._export.setEnabled(self.tabs.can_export)
         if not busy:
             where = f"Results are in {self.folder}." if self.folder else "Run asks for a folder for the results."
@@ -292,6 +316,10 @@ class StudyWorkspace(Workspace):
 
     def _state(self) -> str:
         pairs, done = len(self.pairs), len(self.tabs.rows)
+        if self.tabs.captures:
+            return f"{len(self.tabs.captures.rows):,} capture maps are finished."
+        if self._paused and not self._settings:
+            return "Paused."
         if self._paused:
             return f"Paused after {done:,} of {pairs * len(self._settings):,} runs."
         if self.tabs.study is not None:
@@ -300,10 +328,10 @@ class StudyWorkspace(Workspace):
 
     def _open_report(self) -> None:
         if self.folder is not None and not QDesktopServices.openUrl(
-            QUrl.fromLocalFile(str(self.folder / "report.html"))
+            QUrl.fromLocalFile(str(self.folder / self._report_name))
         ):
             self.context.notice.tell(
-                f"No browser could be started. The report is {self.folder / 'report.html'}.", mark="info"
+                f"No browser could be started. The report is {self.folder / self._report_name}.", mark="info"
             )
 
     def _open(self, pairs: Sequence[StudyPair], workspace: str, key: str = "") -> None:
