@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import retinalign as ra
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign_app.cli import main
 from support import write_dicom
 
@@ -65,6 +65,6 @@ def test_every_method_is_defined():
     names = [
         choice.name.split(":")[0]
         for setting in ("preset", "estimator", "measure", "optimizer", "model")
-        for choice in CHOICES[setting]
+        for choice in all_choices()[setting]
     ]
     assert [name for name in names if f"`{name}" not in text] == []

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import retinalign as ra
-from retinalign.registration.choices import CHOICES
+from retinalign.registration.choices import all_choices
 from retinalign_app.cli import main
 from retinalign_app.commands import register, window
 from support import texture
@@ -105,7 +105,7 @@ window.shut_down(discard=True)
 def test_methods_explains_every_choice(capsys):
     assert run("methods") == 0
     listing = capsys.readouterr().out
-    assert all(choice.summary and choice.summary in listing for choices in CHOICES.values() for choice in choices)
+    assert all(choice.summary and choice.summary in listing for choices in all_choices().values() for choice in choices)
 
 
 def test_study_shows_the_pairing_before_it_runs(files, tmp_path, capsys):

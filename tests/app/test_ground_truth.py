@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from PySide6.QtTest import QTest
 import retinalign as ra
 from driving import click, drag, drop, keys, open_tab, pick, press, settle
 from retinalign.storage.landmark_files import LANDMARK_FORMATS
+from retinalign_app.workspaces.ground_truth.agreement import AgreementDialog
 from support import Wobble, miss, texture
 
 SHIFT = Qt.KeyboardModifier.ShiftModifier
@@ -250,3 +252,22 @@ def test_a_spline_through_clicked_landmarks_is_shown_and_becomes_a_result(space,
     settle(window)
     assert (window.register.run.model, window.register.run.manual) == ("spline", True)
     assert window.register.overlay.view.scene.pose(POINTS) == pytest.approx(bent(POINTS), abs=0.3)
+
+
+def test_agreement_is_listed_and_its_consensus_becomes_the_truth(window, choose_file, tmp_path):
+    open_tab(window.tabs, "Ground truth")
+    window.context.open_sample()
+    document = window.context.document
+    (first,) = document.pair.annotations
+    second = dataclasses.replace(first, annotator="Bea", dragged=first.dragged.displaced((0, 0), 6, 8))
+    document.edit_pair("add", dataclasses.replace(document.pair, annotations=(first, second)))
+    window.ground_truth.commands.agreement.trigger()
+    settle(window)
+    dialog = window.findChild(AgreementDialog)
+    assert dialog.table.lines[1][:4] == ("Bea", "Simulator", 1, 10)
+    press(dialog, "Use the consensus as truth")
+    assert document.pair.ground_truth.transform((9, 9)) - first.dragged((9, 9)) == pytest.approx((3, 4), abs=0.01)
+    choose_file(tmp_path / "all.csv")
+    window.ground_truth.commands.save_all.trigger()
+    settle(window)
+    assert (tmp_path / "all.csv").read_text().count("1,Bea,True") == 25

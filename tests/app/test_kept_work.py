@@ -110,9 +110,9 @@ def test_a_project_opens_where_it_was_left_and_runs_nothing(blind, new_window, s
 
 def test_a_look_at_compare_is_recorded_even_after_a_restart(blind, new_window, files, sample):
     open_tab(blind.tabs, "Estimators")
-    blind.estimators.estimators.tick(["scott"])
+    blind.estimators.setup.estimators.tick(["scott"])
     press(blind.estimators, "Compare")
-    wait_until(lambda: blind.estimators.cards)
+    wait_until(lambda: blind.estimators.capture_page.captures)
     later = new_window()
     open_tab(later.tabs, "Ground truth")
     drop(later, *files)

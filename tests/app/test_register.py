@@ -213,7 +213,7 @@ def test_a_run_can_be_scrubbed_and_replayed(registered):
     click(track, QPointF(track.width() / 2, track.height() / 2))
     assert track.value() == pytest.approx(track.maximum() / 2, abs=1.5)
     pick(space.replay.speed, 3.0)
-    keys(registered, "Ctrl+P")
+    keys(registered, "Ctrl+K")
     wait_until(lambda: space.replay.position.value() == space.replay.position.maximum())
     assert space.overlay.view.scene.pose == space.run.transform
 
@@ -374,3 +374,27 @@ def test_a_mask_of_the_same_name_is_not_replaced_unasked(registered, choose_file
     menu_entry(registered.register.export_entries, "SLO in").trigger()
     settle(registered)
     assert (questions, (tmp_path / "moved-mask.png").read_bytes()) == (["This replaces moved-mask.png."], b"mine")
+
+
+def test_a_watched_run_replays_each_level_and_a_failed_one_opens_on_the_whole(registered, sample):
+    space, live = registered.register, registered.register.live
+    press(space, "Watch it climb")
+    settle(registered)
+    assert (space.replay.position.value() < space.replay.position.maximum(), space.run.assessment.verdict) == (
+        True,
+        "reliable",
+    )
+    space.replay.play.trigger()
+    pixels = []
+    for stage in (each for each in space.run.trace.stages if each.kind == "global"):
+        space.replay.position.setValue(stage.first + 6)
+        settle(registered)
+        pixels.append(live.subject.objective.reference.pixel_size)
+        assert len(live.map.markers[0].data) == 6
+        assert live.joint.picture.joint.floating_bins == live.subject.objective.joint(sample.truth).floating_bins
+    assert pixels[0] > pixels[1] >= pixels[2]
+    space.start(ra.Settings.of("legg", estimator="fixed:4", start=sample.truth.displaced((0, 0), 600)))
+    settle(registered)
+    start, automatic = (marker.points[0] for marker in live.panel.markers)
+    assert (space.run.failed, live.whole.isChecked()) == (True, True)
+    assert (automatic, start - automatic) == (pytest.approx(sample.truth((191.5, 191.5)) - space.run.transform((191.5, 191.5)), abs=2), pytest.approx((600, 0), abs=30))

@@ -105,14 +105,19 @@ def ranking(captures: Sequence[Capture]) -> Table:
 def readable_ranking(table: Table) -> Table:
     """For the screen: each value with its interval in one cell, and the failures in one."""
 
-    def joined(value: object, low: object, high: object) -> str:
-        return "–" if value != value else f"{value:g}  ({low:g}–{high:g})"
+    def joined(values: Sequence[object], digits: int) -> str:
+        return "–" if values[0] != values[0] else "{:.{d}f}  ({:.{d}f}–{:.{d}f})".format(*values, d=digits)
 
+    places = ((2, 0), (5, 1), (8, 2), (11, 0))
     lines = (
-        (line[1], *(joined(*line[at : at + 3]) for at in range(2, 14, 3)), f"{line[-2]}, {line[-1]}")
+        (
+            line[1],
+            *(joined(line[at : at + 3], digits) for at, digits in places),
+            f"{line[-2]} search, {line[-1]} measure",
+        )
         for line in table[1:]
     )
-    return [(table[0][1], *table[0][2:14:3], "Search, measure"), *lines]
+    return [(table[0][1], *table[0][2:14:3], "Failures"), *lines]
 
 
 def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:

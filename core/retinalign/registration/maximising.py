@@ -100,7 +100,7 @@ class Maximiser:
             self._evaluations += len(poses)
             return [cost for _, cost in outcomes]
 
-        roams = index == 0 and self._settings.start == "centre"
+        roams = index == 0 and (self._settings.start == "centre" or self._settings.keep_shape)
         size = math.sqrt(objective.reference.values.size)
         settled = self._near and len(self._levels) == 1
         steps = np.full(space.dimensions, _NEAR_STEP if settled else _MATLAB_FIRST_STEP * size / 2 if roams else 1.0)

@@ -18,7 +18,7 @@ _WIDE_SCALE = (2**-0.5, 2**0.5)
 _WIDE_SHEAR = (-2.0, 2.0)
 _WIDE_SHIFT_IN_RADII = 0.3
 # Of the SLO's width.
-_DISPLACEMENTS = {"raw": 0.08, "flattened": 0.022}
+_DISPLACEMENT = 0.08
 _PARAMETERS = {"translation": 2, "rigid": 3, "similarity": 4, "affine": 6}
 
 
@@ -35,12 +35,9 @@ def conform(overlap: Overlap, model: Model, scale: float | None = None) -> Trans
 
 
 def displaced_start(settings: Settings, pose: Mapping, floating_shape: tuple[int, int], turn: int) -> Settings:
-    """For a run that is worth watching: from a shift of a good pose, in another direction at each turn.
-
-    Flattened values have a narrow peak, so their start is nearer.
-    """
+    """For a run that is worth watching: from a shift of a good pose, in another direction at each turn."""
     width = floating_shape[1] * pose.scale_at(centre_of(floating_shape))
-    shift = _DISPLACEMENTS[settings.values] * width * np.exp(1j * (0.6 + 2.4 * turn))
+    shift = _DISPLACEMENT * width * np.exp(1j * (0.6 + 2.4 * turn))
     start = pose.displaced((0, 0), float(shift.real), float(shift.imag))
     model = settings.model if settings.protocol.sweeps_angles else "translation"
     return settings.changed(start=start, model=model, keep_shape=True, match_vessels=False, local=False, pyramid=True)

@@ -39,8 +39,8 @@ class CapturePage(QWidget):
         self.plot = CurvePlot("Success against distance", "Success against the distance of the start appears here.")
         self.table = DataTable("Ranking", "The ranking appears here, with 95% intervals over the starts.")
         self._grid, holder = QGridLayout(), QWidget()
-        holder.setLayout(column((self._empty, 1), margin=8))
-        holder.layout().addItem(self._grid)  # type: ignore[union-attr]
+        holder.setLayout(layout := column((self._empty, 1), margin=8))
+        layout.addLayout(self._grid, 1)
         self._area = scrolling(holder)
         keys = {f"{_GLYPHS[each.symbol]} {each.label}": each.colour for each in OUTCOME_MARKERS.values()}
         key = [label(text, "muted") for text in (*keys, "○ The truth")]
@@ -70,6 +70,12 @@ class CapturePage(QWidget):
         self._empty.setVisible(not titles)
         self.show_ranking([], "")
         self._arrange()
+
+    def show_state(self, *, has_pair: bool, is_coming: bool) -> None:
+        self._empty.setText(_EMPTY if has_pair else "Open two images first: drop them on the window.")
+        for each in self.maps.values():
+            each.waiting = "Waiting…" if is_coming else "Not run"
+            each.update()
 
     def show_captures(self, captures: Sequence[Capture]) -> None:
         for name, each in {each.settings.estimator: each for each in captures}.items():

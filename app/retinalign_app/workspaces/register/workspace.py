@@ -316,7 +316,7 @@ class RegisterWorkspace(Workspace):
         self.live.open_on_whole(run.failed)
         self._show_moment(None)
         self._refresh()
-        if run.settings is self._watched:
+        if run.settings == self._watched:
             self._watched = None
             self.replay.play.trigger()
 

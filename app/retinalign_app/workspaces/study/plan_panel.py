@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from retinalign.density.table import LEGG_ESTIMATORS
 from retinalign.errors import SettingsError
@@ -76,7 +76,9 @@ class PlanPanel(QWidget):
             line_height = self.fontMetrics().height() + 4
             lines = ticks.count() if ticks.count() <= 4 else 4 if name == "measure" else _MOST_LINES
             ticks.setMinimumHeight(lines * line_height + 4)
-            if name != "estimator":
+            if name == "estimator":
+                ticks.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+            else:
                 ticks.setMaximumHeight(max(lines, 3) * line_height + 4)
             ticks.itemChanged.connect(self._edited)
             parts[name] = column(label(_TITLES[name], "muted"), ticks, spacing=2)
