@@ -139,11 +139,8 @@ def measure(window, name, paths, folder):
         note(f"{name}: exporting everything", timed(window, lambda: window.context.write_in_background(export)), "s")
         open_tab(window.tabs, "Estimators")
         press(window, "Rules")
-        for preset in ("legg", "automatic"):
-            pick(window.estimators.lists["preset"], preset)
-            spent = timed(window, window.estimators.start)
-            assert len(window.estimators.cards) == 8
-            check(f"{name}, {preset}: comparing all the binning rules", spent, "≤", 5, "s")
+        check(f"{name}: capture maps of all the binning rules", timed(window, window.estimators.start), "≤", 3, "s")
+        assert len(window.estimators.capture_page.captures) == 8
         if name != "Sample":  # which comes second, under the same peak
             check(f"{name}: peak memory through all of that", peak_memory(), "≤", 700, "MB")
         window.context.document.reset(type(window.context.document.project)())

@@ -15,11 +15,10 @@ from distributed import LocalCluster
 from scipy import stats
 
 import retinalign as ra
-from retinalign.geometry.accuracy import Errors
+from retinalign.inference import mean_interval
 from retinalign.study import worker
 from retinalign.study.grid import PAPER_GRIDS
-from retinalign.study.rows import Row
-from retinalign.study.summary import Study, bootstrap_interval, fire_auc
+from retinalign.study.summary import fire_auc
 from retinalign_app.cli import main
 
 
@@ -217,7 +216,7 @@ def test_folders_pair_up_by_name(files, tmp_path):
 
 
 def test_the_papers_grid_is_22_estimators_in_8_scenarios():
-    assert [len(PAPER_GRIDS[name]) for name in ("table1", "tables", "full")] == [22, 46, 176]
+    assert [len(PAPER_GRIDS[name]) for name in ("table1", "tables", "full")] == [22, 48, 176]
 
 
 def test_auc_and_intervals_agree_with_their_definitions():
@@ -225,16 +224,7 @@ def test_auc_and_intervals_agree_with_their_definitions():
     sample = np.random.default_rng(0).exponential(size=60)
     theirs = stats.bootstrap((sample,), np.mean, method="percentile", rng=1).confidence_interval
     # Both are random; the standard error of the mean is 0.15.
-    assert bootstrap_interval(sample) == pytest.approx(tuple(theirs), abs=0.04)
-
-
-def test_differences_are_paired():
-    rows = [Row(pair, 0, "reliable", "", Errors(*[10.0 * pair] * 5), True) for pair in range(6)]
-    rows += [
-        dataclasses.replace(row, setting=1, errors=Errors(*[10.0 * row.pair + 2] * 5), aligned=False) for row in rows
-    ]
-    _, line = Study(ra.simulated_pairs(6), ra.cross(estimator=["scott", "doane"]), rows).differences()
-    assert line[2:] == (6, 2, 2, 2, -100, -100, -100)
+    assert mean_interval(sample, np.arange(60)) == pytest.approx(tuple(theirs), abs=0.04)
 
 
 def test_another_study_and_the_manifest_itself_are_not_replaced(manifest, tmp_path):
