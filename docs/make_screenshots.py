@@ -8,11 +8,21 @@ from pathlib import Path
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from dataclasses import replace
+
 import PIL.Image
 from PySide6.QtWidgets import QApplication
 
 import retinalign as ra
-from driving import click, open_tab, press, settle, wait_until
+from driving import click, open_tab, press, settle
+from retinalign.comparing.bench import Bench
+from retinalign.display.capture_figures import capture_map
+from retinalign.display.figures import Figure
+from retinalign.display.panels import joint_panel
+from retinalign.display.plotting import draw_figure
+from retinalign.geometry.accuracy import truth_from_transform
+from retinalign.images.prepared import PreparedImage
+from retinalign.registration.objectives import make_objective
 from retinalign.study.pairs import Pairing
 from retinalign_app.theme import apply_theme
 from retinalign_app.window import MainWindow
@@ -26,6 +36,21 @@ def save(window, name):
     window.grab().save(str(FOLDER / f"{name}.png"))
     PIL.Image.open(FOLDER / f"{name}.png").convert("RGB").save(FOLDER / f"{name}.jpg", quality=88, subsampling=0)
     (FOLDER / f"{name}.png").unlink()
+
+
+def save_binning_figure():
+    """For the page on binning: a noisy SLO, whose surface shows what too few and too many bins do."""
+    pair = ra.sample_pair(3)
+    bench = Bench(
+        PreparedImage(pair.fundus), PreparedImage(pair.slo), truth_from_transform(pair.truth, pair.slo.shape), 0.01
+    )
+    joints, maps = [], []
+    for name in ("fixed:4", "scott", "fixed:256"):
+        settings = ra.Settings.of("legg", estimator=name)
+        objective = make_objective(bench.reference, bench.floating, settings, pair.truth, 4)
+        joints.append(replace(joint_panel(objective.joint(pair.truth)), has_colour_bar=False))
+        maps.append(replace(capture_map(bench.capture(settings, 64, 0, lambda _: None)), has_colour_bar=False))
+    (FOLDER / "binning.png").write_bytes(draw_figure(Figure("", (*joints, *maps), 3), dpi=100))
 
 
 def main(scratch):
@@ -47,7 +72,6 @@ def main(scratch):
 
     open_tab(window.tabs, "Estimators")
     press(window, "Compare")
-    wait_until(lambda: window.estimators.plot.panel and len(window.estimators.plot.panel.series) == 6)
     save(window, "estimators")
 
     open_tab(window.tabs, "Ground truth")
@@ -77,6 +101,19 @@ def main(scratch):
     settle(window)
     press(window, "Changes")
     save(window, "review")
+
+    press(window, "Changes")
+    review = window.review
+    review.kit.marks.use("grow")
+    for visit in range(3):
+        review.follow_up.time_line.setValue(visit)
+        settle(window)
+        pane = review.stage.panes[0]
+        click(pane, pane.to_view(tuple(review.kit.marks.chart.aligned.to_frame[0]((800, 760)))))
+        settle(window)
+    review.show_measurements.trigger()
+    save(window, "measuring")
+    save_binning_figure()
     window.shut_down(discard=True)
     application.quit()
 

@@ -84,7 +84,7 @@ def row_of(index: int, setting: int, key: str, run: Run, errors: Errors | None) 
         (*place.centre, place.angle, place.scale),
         run.mm_per_reference_pixel or math.nan,
         run.evaluations,
-        run.seconds,
+        math.nan if run.settings.tool else run.seconds,
     )
 
 
