@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from retinalign.errors import SettingsError
+from retinalign.fingerprints import fingerprint
 
 Kind = Literal["rule", "estimator", "measure"]
 
@@ -90,12 +91,8 @@ class Parcel:
             data = cloudpickle.dumps(listed)
         except Exception as error:
             raise listed[0].error(f"cannot be sent to the study's workers: {error}") from error
-        # A function that can be imported is sent by its name alone.
-        codes = [code for each in listed if (code := getattr(each.function, "__code__", None))]
-        bodies = [
-            (code.co_code, [each for each in code.co_consts if isinstance(each, int | float | str)]) for code in codes
-        ]
-        return cls(data, hashlib.sha256(data + repr(bodies).encode()).hexdigest())
+        described = [(each.name, each.maximised, fingerprint(each.function)) for each in listed]
+        return cls(data, hashlib.sha256(repr(described).encode()).hexdigest())
 
     def unpack(self) -> None:
         for each in pickle.loads(self.data) if self.data else ():

@@ -14,6 +14,8 @@ _MOST_UNITS = 200_000
 # Shares of up to 16 seeds, and of 32 or 64 starts, are whole multiples of its inverse.
 _COMMON_DENOMINATOR = 720_720 * 4
 _HALF_SAMPLES, _RESAMPLES = 20_000, 1000
+# Resampling fewer eyes gives far too narrow an interval.
+_FEWEST_RESAMPLED = 5
 
 
 def sign_flip_p(differences: Array) -> float:
@@ -66,7 +68,7 @@ class Paired:
     def interval(self, level: float = SIGNIFICANCE) -> tuple[float, float]:
         """The means that the test would not reject at this level: percentiles of random halves of the eyes.
 
-        NaN where the eyes are too few for any to be rejected.
+        NaN where the eyes, or the halves, are too few for any to be rejected.
         """
         sums, counts = self._by_eye if len(self.differences) else (np.empty(0), np.empty(0))
         if 2.0 ** (1 - len(sums)) > level:
@@ -79,8 +81,8 @@ class Paired:
             [part @ np.column_stack([sums, counts]) for part in np.array_split(halves, 20)]
         ).T
         means = np.sort(totals[sizes > 0] / sizes[sizes > 0])
-        beyond = max(math.floor(level / 2 * (len(means) + 1)) - 1, 0)
-        return float(means[beyond]), float(means[-1 - beyond])
+        beyond = math.floor(level / 2 * (len(means) + 1)) - 1
+        return (float(means[beyond]), float(means[-1 - beyond])) if beyond >= 0 else (math.nan, math.nan)
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
@@ -101,9 +103,9 @@ def bootstrap_interval(statistic: Callable[[Array], Array], count: int) -> tuple
 
 
 def mean_interval(values: Array, eyes: Array) -> tuple[float, float]:
-    """The 95% interval of a mean over pairs, from resampling their eyes. NaN for a single eye."""
+    """The 95% interval of a mean over pairs, from resampling their eyes. NaN where they are few, or all agree."""
     numbers = np.unique(eyes, return_inverse=True)[1]
     sums, counts = np.bincount(numbers, values), np.bincount(numbers)
-    return bootstrap_interval(
-        lambda rows: sums[rows].sum(axis=1) / counts[rows].sum(axis=1), len(sums) * (len(sums) > 1)
-    )
+    if len(sums) < _FEWEST_RESAMPLED or not np.ptp(sums / counts):
+        return math.nan, math.nan
+    return bootstrap_interval(lambda rows: sums[rows].sum(axis=1) / counts[rows].sum(axis=1), len(sums))

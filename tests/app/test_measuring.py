@@ -217,6 +217,16 @@ def test_from_three_clicks_to_a_referral_a_table_an_animation_and_a_copy(
     )
 
 
+def test_clicks_in_a_row_outline_a_lesion_once_though_the_alignment_is_withdrawn(window, review, visits):
+    pane, marks = review.stage.shown[1], review.kit.marks
+    keys(window, "W")
+    for _ in range(2):
+        click(pane, at(review, pane, visits.truths[0].inverse(LESION)))
+    marks.show_eye(None, None)
+    settle(window)
+    assert [len(image.marks) for image in window.context.document.eye.images] == [0, 1, 0]
+
+
 def test_the_b_scan_follows_the_pointer_both_ways(window, review):
     scans, later = review.kit.scans, review.stage.shown[2]
     lines = scans.current.lines.scans

@@ -13,7 +13,7 @@ from retinalign import additions
 from retinalign.comparing.bench import Bench
 from retinalign.comparing.capturing import capture_ranges, ranking
 from retinalign.display.capture_figures import attempt_map, maps_figure
-from retinalign.errors import SettingsError
+from retinalign.errors import InputError, SettingsError
 from retinalign.geometry.accuracy import truth_from_transform
 from retinalign.registration.choices import all_choices
 from retinalign.registration.poses import displaced_start
@@ -120,6 +120,7 @@ def test_own_methods_give_what_the_built_in_ones_do_and_are_listed(own_methods):
         (ra.add_rule, lambda values: 1 / 0, "Your rule own raised ZeroDivisionError"),
         (ra.add_rule, lambda values: "many", "must return a number of bins"),
         (ra.add_estimator, lambda a, b: np.ones((3, 4)), "must return a square array"),
+        (ra.add_estimator, np.histogram2d, "must return one array"),
         (ra.add_measure, lambda joint: np.nan, "must return a finite number"),
     ],
 )
@@ -143,6 +144,21 @@ def test_a_rule_of_a_script_runs_in_workers_and_its_study_opens_without_it(own_m
     )
     monkeypatch.setattr(additions, "_added", {})
     assert ra.read_study(tmp_path / "out").table()[1][:2] == ("Legg et al.: own, simplex", 2)
+
+
+def test_a_method_is_another_once_anything_that_it_computes_with_changes():
+    def digest(body="np.mean(values) * K if 'a' in {'a', 'b'} else 0", factor=2):
+        script = {"np": np, "K": factor, "__name__": "__main__"}
+        exec(f"def helper(values): return {body}\ndef rule(values): return helper(values)", script)
+        return additions.Parcel.of([additions.Addition("rule", "own", script["rule"], "", "")]).digest
+
+    assert digest() == digest()
+    assert len({digest(), digest(factor=3), digest("np.median(values) * K if 'a' in {'a', 'b'} else 0")}) == 3
+
+
+def test_a_truth_that_is_given_backwards_is_refused(sample):
+    with pytest.raises(InputError, match="only under the inverse"):
+        ra.capture(sample.slo, sample.slo.pixels[40:, 40:], truth=[[1, 0, -40], [0, 1, -40], [0, 0, 1]], starts=2)
 
 
 def test_an_entry_point_adds_a_rule_and_a_broken_one_stops_nothing(tmp_path):

@@ -17,12 +17,13 @@ from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import Style
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import AlignedEye
+from retinalign.eyes.cache import ImageCache
 from retinalign.eyes.cards import Cards
 from retinalign.geometry.shapes import area_of, circle, contours_of, subdivided
 from retinalign.images.lesions import grow_outline
 from retinalign.images.prepared import PreparedImage
 from retinalign.measuring.chart import Chart
-from retinalign.measuring.editing import copied, with_mark, with_text
+from retinalign.measuring.editing import combined, copied, with_mark, with_text
 from retinalign.measuring.growth import growths
 from retinalign.measuring.listing import all_sector_means, measurements
 from retinalign.model.image import LayerLink
@@ -164,6 +165,36 @@ def test_different_kinds_of_image_give_no_rate_and_a_scale_beyond_its_image_only
     assert str(measurements(marked(chart, 1, "ruler", line))[-1].size) == "2.20 mm (estimate)"
     with pytest.raises(InputError, match="No scale is known to hold"):
         scaled.length_mm(line, image=1)
+
+
+@pytest.mark.parametrize(
+    ("modalities", "visited"),
+    [(("Infrared", "", "Infrared"), [0, 1, 2]), (("Greyscale", "Colour", "Infrared"), [0, 2])],
+)
+def test_growth_takes_every_visit_that_may_be_of_one_kind(scaled, modalities, visited):
+    chart = Chart(eye_of(NAMES, scaled.runs, modalities=modalities), scaled)
+    for index in range(3):
+        chart = marked(chart, index, "outline", square(chart.between(0, index)((200, 200)), 50))
+    assert [each.image for each in growths(chart)[0].outlines] == visited
+
+
+def test_a_correction_that_changes_nothing_leaves_a_copy_unconfirmed(chart):
+    first = marked(chart, 0, "outline", square((200, 200), 50))
+    draft = copied(first, first.marks[0], 1)
+    assert combined(draft, (), subtract=False).mark.is_draft
+    assert not combined(draft, (tuple(map(tuple, square(draft.mark.rings[0][0], 20))),), subtract=False).mark.is_draft
+
+
+def test_a_mask_that_runs_off_its_image_is_a_lower_bound(chart, tmp_path):
+    np.save(tmp_path / "mask.npy", np.pad(np.ones((50, 50), np.uint8), ((0, 142), (70, 72))))
+    (found,) = measurements(with_layer(chart, 1, LayerLink("mask", str(tmp_path / "mask.npy"))))
+    assert str(found.size).startswith("≥ 4.0")
+
+
+def test_a_missing_image_costs_the_table_only_its_own_marks(chart):
+    eye = dataclasses.replace(marked(chart, 0, "ruler", [(9, 9), (50, 9)]).eye, pairs=())
+    _, line = measurement_table(Project((eye,)), ImageCache().load)
+    assert (line[6], line[-1]) == ("Ruler 1", "its image could not be read")
 
 
 def test_a_map_keeps_rare_values_and_drops_codes_for_missing(tmp_path):

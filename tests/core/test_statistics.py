@@ -11,7 +11,7 @@ import retinalign as ra
 from retinalign.errors import InputError
 from retinalign.geometry.accuracy import Errors
 from retinalign.geometry.shapes import as_ring
-from retinalign.inference import Paired, holm, share_interval, sign_flip_p
+from retinalign.inference import Paired, holm, mean_interval, share_interval, sign_flip_p
 from retinalign.model.annotation import Annotation
 from retinalign.model.eye import Pair
 from retinalign.model.image import ImageLink
@@ -72,8 +72,12 @@ def test_three_discordant_pairs_or_one_eye_show_no_difference_and_twelve_eyes_do
     )
     errors[:, 1] = 9
     (one,), (many,) = (differences(study_of(errors, settings, np.arange(24) % count)) for count in (1, 12))
-    assert (one["Eyes"], one["Differs"], np.isnan(one["Error, low"])) == (1, "not shown", True)
+    assert (one["Eyes"], one["Differs"], np.isnan(one["Error, low"])) == (1, "too few eyes", True)
     assert (many["Eyes"], many["Differs"], many["Error, p"]) == (12, "yes", pytest.approx(2 * 2**-11, rel=0.01))
+
+
+def test_a_mean_has_no_interval_from_few_eyes_or_from_eyes_that_all_agree():
+    assert np.isnan([mean_interval(np.arange(8.0), np.arange(8) // 2), mean_interval(np.ones(8), np.arange(8))]).all()
 
 
 def test_seeds_are_pooled_and_the_baseline_is_the_one_chosen():
@@ -101,8 +105,15 @@ def test_alike_settings_seldom_differ_though_an_eyes_pairs_go_together():
 
 
 def test_pairs_that_share_an_image_or_a_name_are_of_one_eye():
-    links = [("a", "b", ""), ("c", "d", ""), ("b", "e", ""), ("a", "f", "x"), ("g", "h", "x")]
-    assert eye_numbers([StudyPair("", ImageLink(a), ImageLink(b), eye=eye) for a, b, eye in links]) == [0, 1, 0, 2, 2]
+    links = [("a", "b", ""), ("c", "d", ""), ("b", "e", ""), ("a", "f", "x"), ("g", "h", "x"), ("g", "i", "y")]
+    assert eye_numbers([StudyPair("", ImageLink(a), ImageLink(b), eye=eye) for a, b, eye in links]) == [
+        0,
+        1,
+        0,
+        0,
+        0,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +146,10 @@ def test_another_tools_transform_means_what_that_tool_means(result, tmp_path, ki
         assert [itk.TransformPoint(each) for each in found(points).tolist()] == pytest.approx(points)
     else:
         assert distances(found, truth, points).max() < 0.01
+    if kind == "matrix":
+        np.savetxt(path, truth.matrix.T)
+        with pytest.raises(InputError, match="transpose it"):
+            read_transform(path, (run.reference, run.floating))
     if kind == "mapped":
         with pytest.raises(InputError, match="has 36 mapped points, and the pair has 5 landmarks"):
             read_transform(path, (run.reference, run.floating), points[:5])
@@ -144,12 +159,15 @@ def test_a_study_has_rows_for_no_registration_the_vessels_and_another_tool(tmp_p
     pairs = ra.simulated_pairs(2)
     (tmp_path / "theirs").mkdir()
     np.savetxt(tmp_path / "theirs" / "simulated-1.txt", pairs[0].annotation.dragged.displaced((0, 0), 3, 4).matrix)
+    np.savetxt(tmp_path / "theirs" / "simulated-2.txt", np.linalg.inv(pairs[1].annotation.dragged.matrix))
     settings = [*ra.cross(preset=["vessels", "none"], estimator=["scott", "doane"]), ra.other_tool(tmp_path / "theirs")]
     study = ra.run_study(pairs, tmp_path / "out", settings, baseline=1, workers=1)
     vessels, nothing, theirs = (study.errors(index, "translation") for index in range(3))
     centred = [np.hypot(*(pair.annotation.dragged((191.5, 191.5)) - 705)) for pair in pairs]
     assert (vessels.max() < 1, nothing, theirs) == (True, pytest.approx(centred), pytest.approx([5, np.inf]))
     assert {line["Against"] for line in differences(ra.read_study(tmp_path / "out"))} == {"No registration"}
+    assert [differences(study)[-1][column] for column in ("Pairs", "Error, pairs")] == [2, 1]
+    assert "only the other way round" in study.rows[-1].reason
     report = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert all(
         text in report for text in ("2 image pairs of 2 eyes", "2 had ground truth, from Simulator (2)", "<dt>AUC")
@@ -186,8 +204,8 @@ def test_annotators_agreement_consensus_and_export():
     agreement = ra.Agreement(
         project_of(*(Pair(str(i), ImageLink(f"f{i}"), ImageLink(f"s{i}"), annotations=n) for i, n in enumerate(notes)))
     )
-    assert agreement.table()[-1] == ("A", "B", 2, 4, 3, 5, 4, 5, 2)
+    assert agreement.table()[-1] == pytest.approx(("A", "B", 2, 4, np.nan, np.nan, 4, 5, 2), nan_ok=True)
     pairs = agreement.with_consensus().pairs
     assert [pair.ground_truth.transform((0, 0))[0] for pair in pairs] == pytest.approx([3, 2.5, 0], abs=1e-6)
-    assert ra.Agreement(agreement.with_consensus()).table()[-1] == agreement.table()[-1]
+    assert ra.Agreement(agreement.with_consensus()).table()[-1][:4] == agreement.table()[-1][:4]
     assert len(list(agreement.annotations())) == 1 + 7 * 9

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from retinalign.arrays import Table
 from retinalign.errors import SettingsError
 from retinalign.study.captures import CAPTURE_OUTPUTS, run_capture_study
-from retinalign.study.comparisons import Table
 from retinalign.study.grid import PAPER_GRIDS, baseline_named, cross, other_tool
 from retinalign.study.pairs import Pairing, find_pairs, simulated_pairs
 from retinalign.study.rows import ERROR

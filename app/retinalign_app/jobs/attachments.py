@@ -12,7 +12,7 @@ from retinalign.model.eye import Eye
 from retinalign.model.image import ImageLink, LayerLink
 from retinalign.storage.layer_files import load_layer
 from retinalign_app.document.document import Document
-from retinalign_app.jobs.worker import Complaint, Post, Worker
+from retinalign_app.jobs.worker import Complaint, Post, Turns, Worker
 
 
 class Attachments(QObject):
@@ -23,7 +23,7 @@ class Attachments(QObject):
     def __init__(self, document: Document, cache: ImageCache, complain: Complaint) -> None:
         super().__init__(document)
         self._document, self._cache, self._complain = document, cache, complain
-        self.loader, self.adder = Worker(self, complain), Worker(self, complain)
+        self.loader, self.adder = Worker(self, complain), Turns(self, complain)
         self.layers: dict[LayerKey, Layer] = {}
         self.scans: dict[ImageLink, ScanLines] = {}
         # Where the user left each image's scans, the latest last.
@@ -55,7 +55,7 @@ class Attachments(QObject):
                 self._document.edit_image("add a layer", image, layers=(*others, link))
                 self.changed.emit()
 
-        self.adder.start(lambda _: load_layer(link, self._cache.load(image).prepared.image), store)
+        self.adder.add(lambda _: load_layer(link, self._cache.load(image).prepared.image), store)
 
     def _load(self, layers: dict[LayerKey, tuple[ImageLink, LayerLink]], volumes: list[ImageLink], post: Post) -> None:
         for volume in volumes:

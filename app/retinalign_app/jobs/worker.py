@@ -157,3 +157,23 @@ class Worker(QObject):
                 job.done(job.value)
             else:
                 self._complain(job.error)
+
+
+class Turns(Worker):
+    """Jobs that wait their turn, so that none is lost to a later one."""
+
+    def __init__(self, parent: QObject, complain: Complaint) -> None:
+        super().__init__(parent, complain)
+        self._queued: deque[tuple[Callable[[Post], Any], Callable[[Any], object]]] = deque()
+
+    def add(self, work: Callable[[Post], T], done: Callable[[T], object]) -> None:
+        self._queued.append((work, done))
+        self._start_next()
+
+    def _start_next(self) -> None:
+        if self._queued and not self.busy:
+            self.start(*self._queued.popleft())
+
+    def _finish(self) -> None:
+        super()._finish()
+        self._start_next()

@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from retinalign.arrays import Table
+from retinalign.errors import InputError
 from retinalign.geometry.landmarks import Landmark
 from retinalign.geometry.shapes import as_ring
 from retinalign.geometry.thin_plate import MAX_LANDMARKS
@@ -17,8 +19,6 @@ from retinalign.model.eye import Pair
 from retinalign.model.image import ImageLink
 from retinalign.model.project import Project
 from retinalign.work import checkpoint
-
-Table = list[tuple[object, ...]]
 
 CONSENSUS = "Consensus"
 
@@ -33,6 +33,10 @@ class Agreement:
 
     project: Project
     shape_of: Callable[[ImageLink], tuple[int, int]] = _loaded_shape
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.project, Project):
+            raise InputError("Agreement takes a project: `project, _ = read_project(path)` gives one.")
 
     @cached_property
     def distances(self) -> list[tuple[int, str, str, float]]:

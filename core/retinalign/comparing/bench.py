@@ -108,7 +108,7 @@ class Bench:
 
     def capture(self, settings: Settings, starts: int, seed: int, report: Callable[[Capture], object]) -> Capture:
         found = capture_of(self.reference, self.floating, settings, self.origin, starts, seed, report)
-        return dataclasses.replace(found, noise=self._noise, blur=self._blur)
+        return dataclasses.replace(found, noise=self._noise, blur=self._blur, truth_is_automatic=not self.has_truth)
 
     def replay(self, capture: Capture, index: int) -> Steps:
         """Every step of one of its attempts."""

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, Table
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.images.prepared import PreparedImage
 from retinalign.inference import bootstrap_interval, share_interval
 from retinalign.registration.capture import Capture
 from retinalign.registration.capture_trial import CaptureTrial, seeded_starts
+from retinalign.registration.comparison import Overlap
 from retinalign.registration.pipeline import Source, prepare_pair, register
 from retinalign.registration.settings import Settings
-from retinalign.registration.verdict import Verdict
-
-Table = list[tuple[object, ...]]
+from retinalign.registration.verdict import Provenance, Verdict, judge
 
 # The capture range is the distance within which this share of the starts reach the truth.
 _RANGE_SUCCESS = 0.9
@@ -45,7 +44,16 @@ def capture(
     settings = Settings.of(**{"preset": "legg"} | options) if settings is None else settings.changed(**options)
     reference, floating = prepare_pair(fundus, slo, settings)
     pose = automatic_truth(reference, floating) if truth is None else as_mapping(truth)
-    return capture_of(reference, floating, settings, pose, starts, seed)
+    found = capture_of(reference, floating, settings, pose, starts, seed)
+    if not found.success and truth is not None:
+        given, inverse = (
+            judge(Overlap(reference, floating, each), Provenance.HAND) for each in (pose, pose.inverted())
+        )
+        if given.verdict == Verdict.FAILED and inverse.verdict != Verdict.FAILED:
+            raise InputError(
+                "The vessels line up only under the inverse of `truth`: it must map the SLO to the fundus."
+            )
+    return dataclasses.replace(found, truth_is_automatic=truth is None)
 
 
 def automatic_truth(reference: PreparedImage, floating: PreparedImage) -> Mapping:

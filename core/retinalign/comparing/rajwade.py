@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, Table
 from retinalign.density.table import find_estimator
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Rule, Series
 from retinalign.errors import InputError
@@ -22,8 +22,6 @@ from retinalign.scoring.measures import MEASURES
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import AXES, count_local_optima
 from retinalign.work import spread
-
-Table = list[tuple[object, ...]]
 
 NOISE_BLUR = 0.5
 _ESTIMATORS = {"Histogram": "fixed:128", "Isocontour": "isocontour:128"}

@@ -29,7 +29,9 @@ def _count(addition: Addition, sample: Sample) -> float:
 
 
 def _weights(addition: Addition, a: Array, b: Array) -> Array:
-    weights = np.asarray(addition.call(a, b))
+    if isinstance(returned := addition.call(a, b), tuple):
+        raise addition.error("must return one array: of np.histogram2d's three, the first")
+    weights = np.asarray(returned)
     is_square = weights.ndim == 2 and 2 <= len(weights) == weights.shape[1] <= MOST_BINS
     if not (is_square and weights.dtype.kind in "buif" and weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise addition.error(f"must return a square array of weights, 2 to {MOST_BINS} a side, none of them negative")

@@ -31,6 +31,7 @@ def conditions_of(capture: Capture) -> str:
     text = (
         f"{settings.protocol.label} preset, {settings.optimizer}, {len(capture.attempts)} starts, seed {capture.seed}"
     )
+    text += ", around the automatic result" * capture.truth_is_automatic
     return f"{text}. The SLO has {' and '.join(added)} added" if added else text
 
 
@@ -46,7 +47,10 @@ def capture_map(capture: Capture) -> HeatMap:
     )
     title = f"{capture.settings.estimator_label}: {capture.success:.0%}"
     axes = AXES["dx"], AXES["dy"], value_label, capture.axis, capture.axis
-    return HeatMap(title, *axes, capture.surface, truth=(0, 0), contours=False, markers=markers, is_square=True)
+    middle = "Automatic result" if capture.truth_is_automatic else "Ground truth"
+    return HeatMap(
+        title, *axes, capture.surface, truth=(0, 0), truth_label=middle, contours=False, markers=markers, is_square=True
+    )
 
 
 def describe_attempt(capture: Capture, index: int) -> str:
@@ -66,7 +70,9 @@ def attempt_map(capture: Capture, index: int, steps: Steps) -> HeatMap:
     shifts = places - places[0] + start
     markers = dataclasses.replace(TRIAL_MARKER, points=shifts), dataclasses.replace(START_MARKER, points=start)
     trail = shifts[improvements(steps, find_measure(capture.settings.measure))]
-    return dataclasses.replace(capture_map(capture), markers=markers, trail=trail, contours=True)
+    return dataclasses.replace(
+        capture_map(capture), markers=markers, trail=trail, result=tuple(trail[-1]), contours=True
+    )
 
 
 def success_by_distance(captures: Sequence[Capture]) -> tuple[Array, Array]:
@@ -91,7 +97,10 @@ def curves_of(captures: Sequence[Capture]) -> Curves:
 
 def maps_figure(captures: Sequence[Capture]) -> Figure:
     panels = tuple(dataclasses.replace(capture_map(each), has_colour_bar=False) for each in captures)
-    return Figure(conditions_of(captures[0]), panels, min(len(panels), 3 if len(panels) in (5, 6, 9) else 4))
+    title = (
+        f"{conditions_of(captures[0])}. Colour: {panels[0].value_label}, from each map's lowest (dark) to its highest"
+    )
+    return Figure(title, panels, min(len(panels), 3 if len(panels) in (5, 6, 9) else 4), shares_axes=True)
 
 
 def curves_figure(captures: Sequence[Capture]) -> Figure:

@@ -1,7 +1,7 @@
 """Plots as plain data, so that the screen, a PNG, an SVG and a CSV all show the same numbers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, final
 
 import numpy as np
@@ -86,6 +86,7 @@ class HeatMap:
     markers: tuple[Marker, ...] = ()
     is_square: bool = False
     has_colour_bar: bool = True
+    truth_label: str = "Ground truth"
 
     @property
     def levels(self) -> tuple[float, float]:
@@ -123,7 +124,7 @@ class HeatMap:
             yield self.title, self.value_label, self.x[column], self.y[row], value
         yield from ((self.title, "Trail", x, y, "") for x, y in ([] if self.trail is None else self.trail))
         yield from ((self.title, each.label, x, y, "") for each in self.markers for x, y in each.points)
-        for label, place in (("Result", self.result), ("Ground truth", self.truth)):
+        for label, place in (("Result", self.result), (self.truth_label, self.truth)):
             if place is not None:
                 yield self.title, label, *place, ""
 
@@ -154,9 +155,12 @@ Panel = Curves | HeatMap | Photo | Boxes
 
 @dataclass(frozen=True, eq=False)
 class Figure:
+    """With `shares_axes` its panels are square maps of one extent, and only the outer ones are labelled."""
+
     title: str
     panels: tuple[Panel, ...]
     columns: int = 1
+    shares_axes: bool = False
 
     @property
     def rows(self) -> int:
@@ -176,8 +180,11 @@ class Figure:
     def fitted_to(self, inches: float) -> tuple["Figure", tuple[float, float]]:
         """With no more columns than that width has room for, and its size then."""
         most = max(1, int(inches / _NARROWEST_PANEL))
+        if self.shares_axes:
+            fitted = replace(self, columns=min(most, self.columns))
+            return fitted, (inches, fitted.rows * ((inches - 0.6) / fitted.columns + 0.17) + 0.9 + 2.4 / inches)
         columns = next(each for each in range(min(most, self.columns), 0, -1) if self.columns % each == 0)
-        fitted = Figure(self.title, self.panels, columns)
+        fitted = replace(self, columns=columns)
         (width, height), least = fitted.inches, _LOWEST_PANEL * fitted.rows + 0.6
         is_list = (len(self.panels) == 1 and height > 4.6) or isinstance(self.panels[0], Boxes)
         return fitted, (inches, max(height * (0.85 if is_list else inches / width), least))

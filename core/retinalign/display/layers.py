@@ -40,7 +40,7 @@ class ColourScale:
 class Layer:
     """Over an image of this `shape`. A map has `values` on a grid of any size, and a mask has `labels`, with 0 for
     none. `regions` has for each label its area in the image's pixels, and points that sample it from the top down.
-    `spots` are x, y and a value.
+    `cut_labels` reach its edge. `spots` are x, y and a value.
     """
 
     shape: tuple[int, int]
@@ -50,6 +50,7 @@ class Layer:
     values: Array | None = None
     labels: Array | None = None
     regions: dict[int, tuple[float, Array]] = field(default_factory=dict)
+    cut_labels: frozenset[int] = frozenset()
     spots: Array | None = None
     spot_texts: tuple[str, ...] = field(default=(), repr=False)
 
@@ -108,9 +109,9 @@ def mask_layer(labels: Array, shape: tuple[int, int]) -> Layer:
         rings = [np.vstack([ring, ring[0]]) for ring in contours_of(inside.astype(np.float32), 0.5)]
         strokes.append(Stroke(apply_matrix(to_image, joined(rings)), colour, 1.2))
     is_light = sum(len(stroke.points) for stroke in strokes) <= _MOST_OUTLINE_POINTS
-    return Layer(
-        shape, Picture(tint, shape, smooth=False), sketch=tuple(strokes) * is_light, labels=labels, regions=regions
-    )
+    at_edge = frozenset(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]).tolist())
+    picture, sketch = Picture(tint, shape, smooth=False), tuple(strokes) * is_light
+    return Layer(shape, picture, sketch=sketch, labels=labels, regions=regions, cut_labels=at_edge)
 
 
 def label_colour(index: int) -> str:

@@ -1,5 +1,6 @@
 """Results as matplotlib figures, which a notebook shows without pyplot."""
 
+import dataclasses
 import io
 
 import matplotlib.figure
@@ -14,6 +15,8 @@ from retinalign.registration.result import Result
 from retinalign.scoring.surface import surface
 
 _PICTURE_SIZE = 700
+# Of the figure's width. More would make the text in a picture too small to read.
+_PIXELS_PER_MM = 4
 
 
 class Plot(matplotlib.figure.Figure):
@@ -42,12 +45,21 @@ def result_plot(result: Result, width_mm: float | None) -> Plot:
     run, scene, objective = result.run, Scene.of(result, full_detail=False), result.objective
     is_hidden = any(image.hiding.is_doubtful for image in (result.reference, result.floating))
     modes = {} if is_hidden else {"Checkerboard": "checkerboard", "Expected error": "error"}
+    longest = min(_PICTURE_SIZE, round(_PIXELS_PER_MM * width_mm)) if width_mm else _PICTURE_SIZE
     panels: list[Panel] = [
-        Photo(title, scene.export(run.assessment, Style(mode), longest=_PICTURE_SIZE)) for title, mode in modes.items()
+        Photo(title, scene.export(run.assessment, Style(mode), longest=longest)) for title, mode in modes.items()
     ]
     grid = surface_grid(objective, run.transform, (run.reference.shape, run.floating.shape))
     panels.append(
-        surface_panel(grid, surface(objective, grid), objective.measure, steps=run.trace.steps, result=run.transform)
+        surface_panel(
+            grid,
+            surface(objective, grid),
+            objective.measure,
+            steps=run.trace.steps,
+            result=run.transform,
+            title="Surface",
+        )
     )
-    panels += filter(None, [convergence_panel(run.trace.steps, objective.measure)])
+    if curves := convergence_panel(run.trace.steps, objective.measure):
+        panels.append(dataclasses.replace(curves, title="Convergence"))
     return plot_of(Figure(f"{run.assessment.title}. {run.label}", tuple(panels), 2), width_mm)

@@ -130,6 +130,8 @@ def plotted(
                 case HeatMap():
                     shown = (_relief if relief else _heat_map)(axes, panel)
                     scales |= {axes: (shown, panel.value_label)} if panel.has_colour_bar else {}
+                    if figure.shares_axes:
+                        axes.label_outer()
                 case Boxes():
                     _boxes(axes, panel)
                 case Photo():
@@ -234,7 +236,12 @@ def _marks(axes: Any, panel: HeatMap) -> None:
         plot(panel.trail, color=TRAIL_COLOUR, linewidth=0.8, label="Optimizer's trail")
     for label, place, marker, colour in (
         ("Result", panel.result, "o", RESULT_COLOUR),
-        ("Ground truth", panel.truth, "x", TRUTH_COLOUR),
+        (
+            panel.truth_label,
+            panel.truth,
+            "o" if any(each.symbol == "x" for each in panel.markers) else "x",
+            TRUTH_COLOUR,
+        ),
     ):
         if place is not None:
             look = {"color": colour, "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.8, "clip_on": False}

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Mapping as Lookup
 from functools import cached_property, partial
 
 import numpy as np
@@ -26,7 +26,7 @@ from retinalign.geometry.shapes import subdivided
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import ImageFacts
 from retinalign.images.loading import ImageSource, as_image
-from retinalign.images.modality import modality_of
+from retinalign.images.modality import COLOUR, modality_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.result import Run
@@ -44,7 +44,7 @@ class AlignedEye:
     """
 
     def __init__(
-        self, count: int, canvas: Callable[[int], Canvas], runs: Table[Ends, Run], pair: Ends | None = None
+        self, count: int, canvas: Callable[[int], Canvas], runs: Lookup[Ends, Run], pair: Ends | None = None
     ) -> None:
         self.count, self.canvas, self.runs, self._pair = count, canvas, dict(runs), pair
         self.linkage = Linkage(count, runs)
@@ -125,7 +125,7 @@ class AlignedEye:
     @cached_property
     def _stated_scales(self) -> Scales:
         stating = (index for index in self.aligned if self.facts(index).spacing_mm)
-        return self.scales([index for index in stating if self.canvas(index).prepared.has_natural_colour])
+        return self.scales([index for index in stating if modality_of(self.canvas(index).prepared) == COLOUR])
 
     @property
     def mm_per_pixel(self) -> float | None:

@@ -1,7 +1,7 @@
 """Which registrations hold an eye's images together, and how far each image can therefore be trusted."""
 
 from collections.abc import Iterable, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Mapping as Lookup
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -96,7 +96,7 @@ class Linkage:
     `poses` lead from each image to the anchor of its group, along the most trusted links alone.
     """
 
-    def __init__(self, count: int, runs: Table[Ends, Run]) -> None:
+    def __init__(self, count: int, runs: Lookup[Ends, Run]) -> None:
         self.facts: dict[int, ImageFacts] = {}
         for (reference, floating), run in runs.items():
             self.facts |= {reference: run.reference, floating: run.floating}

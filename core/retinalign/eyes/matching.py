@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterable, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Mapping as Lookup
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +57,7 @@ def untried_parts(indices: Iterable[int], runs: Iterable[Ends]) -> list[set[int]
 class Matcher:
     """`image` gives an image by its index, and may be asked for one many times."""
 
-    def __init__(self, count: int, image: Callable[[int], PreparedImage], known: Table[Ends, Run]) -> None:
+    def __init__(self, count: int, image: Callable[[int], PreparedImage], known: Lookup[Ends, Run]) -> None:
         self._count, self._image, self.runs = count, image, dict(known)
         first, *others = untried_parts(range(count), known)
         self._new = set().union(*others, first if len(first) == 1 else ())

@@ -1,7 +1,7 @@
 """Millimetres for any image of an eye, carried over from one whose scale is known."""
 
 from collections.abc import Callable, Iterator, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Mapping as Lookup
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,7 +58,7 @@ class Scales:
     def __init__(
         self,
         linkage: Linkage,
-        to_frame: Table[int, Mapping],
+        to_frame: Lookup[int, Mapping],
         facts: Callable[[int], ImageFacts],
         photographs: Sequence[int] = (),
         given: Sequence[Scale] = (),

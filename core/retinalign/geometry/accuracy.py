@@ -9,6 +9,8 @@ from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import centre_of, corners_of
 
+_BACKWARDS_FACTOR = 10
+
 
 @dataclass(frozen=True)
 class Errors:
@@ -30,6 +32,12 @@ class GroundTruth:
     transform: Mapping | None
     reference_points: Array
     floating_points: Array
+
+    def fits_backwards(self, found: Mapping) -> bool:
+        """Whether it is far better from the reference to the floating image than the way that it was given."""
+        ends = self.floating_points, self.reference_points
+        forwards, backwards = (_distances(found(source), target).mean() for source, target in (ends, ends[::-1]))
+        return bool(_BACKWARDS_FACTOR * (backwards + 1) < forwards)
 
     def errors(self, found: Mapping, floating_shape: tuple[int, int]) -> Errors:
         distances = _distances(found(self.floating_points), self.reference_points)

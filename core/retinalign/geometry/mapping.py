@@ -6,6 +6,7 @@ clockwise on the screen.
 """
 
 import math
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal, final
@@ -209,6 +210,8 @@ def compose(*steps: Mapping | Array) -> Mapping:
 def as_mapping(given: Mapping | ArrayLike) -> Mapping:
     from retinalign.geometry.transform import Transform
 
+    if isinstance(given, str | os.PathLike):
+        raise InputError(f"A transform must be a mapping or a 3×3 matrix, not the name of a file ({given}).")
     return given if isinstance(given, Mapping) else Transform.from_matrix(given)
 
 

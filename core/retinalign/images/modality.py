@@ -20,6 +20,12 @@ MODALITY_WORDS = {
 }
 
 
+def are_alike(first: str, second: str) -> bool:
+    """Whether two images may have been taken in the same way."""
+    kinds = {first, second} - {""}
+    return len(kinds if COLOUR in kinds else kinds - set(UNTOLD_MODALITIES)) < 2
+
+
 def words_of(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text)
 

@@ -3,7 +3,8 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from collections.abc import Mapping as Table
+from collections.abc import Mapping as Lookup
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.layers import Layer
+from retinalign.errors import InputError
 from retinalign.eyes.aligned import AlignedEye
 from retinalign.eyes.scales import Gauge, Scale, size_under
 from retinalign.geometry.mapping import Mapping, Point
@@ -25,7 +27,7 @@ from retinalign.model.mark import Mark
 Shown = Sequence[int]
 # By the key of an image's link, and the content of the layer.
 LayerKey = tuple[tuple[str, int], tuple[str, ...]]
-LoadedLayers = Table[LayerKey, Layer]
+LoadedLayers = Lookup[LayerKey, Layer]
 
 T = TypeVar("T")
 
@@ -148,7 +150,19 @@ class Chart:
     def size(self, placed: PlacedMark) -> Size | None:
         """Of a ruler or an outline."""
         is_measured = placed.mark.kind in ("ruler", "outline") and not placed.mark.is_draft
-        return self.remembered(placed, lambda: self._measure(*placed)) if is_measured else None
+        if not (is_measured and self.is_readable(placed.image)):
+            return None
+        return self.remembered(placed, lambda: self._measure(*placed))
+
+    def is_readable(self, image: int) -> bool:
+        """Whether its size and scale are known: from a run, or else from its file."""
+
+        def attempt() -> bool:
+            with suppress(InputError):
+                return bool(self.aligned.facts(image))
+            return False
+
+        return self.remembered(("readable", image), attempt)
 
     def _measure(self, image: int, mark: Mark) -> Size:
         is_area = mark.kind == "outline"
@@ -166,7 +180,7 @@ class Chart:
             gauge = self.scales.gauge(points, image)
             magnification = np.abs(np.linalg.det(gauge.to_mm.slopes(points))).mean() if gauge else 1.0
             x, y = points[0].tolist()
-            yield label, (Size(float(area * magnification), True, gauge), (x, y))
+            yield label, (Size(float(area * magnification), True, gauge, label in layer.cut_labels), (x, y))
 
     def why_in_pixels(self, image: int) -> str:
         if self.scales.has_any(image):

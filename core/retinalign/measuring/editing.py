@@ -1,14 +1,15 @@
 """Making and changing marks. Each function returns what the mark becomes; points are in its own image's pixels."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.geometry.mapping import Mapping
-from retinalign.geometry.shapes import Rings, as_ring, region_of, rings_of, subdivided
+from retinalign.geometry.mapping import Mapping, Point
+from retinalign.geometry.shapes import Rings, as_ring, encloses, region_of, rings_of, subdivided
 from retinalign.measuring.chart import Chart, PlacedMark
 from retinalign.model.eye import Eye, new_id
 from retinalign.model.mark import Mark, MarkKind
@@ -70,7 +71,10 @@ def reshaped(placed: PlacedMark, rings: Iterable[Array]) -> PlacedMark:
 
 def combined(placed: PlacedMark, rings: Rings, *, subtract: bool) -> PlacedMark:
     own, other = region_of(placed.mark.rings), region_of(rings)
-    return reshaped(placed, map(np.array, rings_of(own - other if subtract else own | other, _TOLERANCE)))
+    region = own - other if subtract else own | other
+    return (
+        placed if math.isclose(region.area, own.area) else reshaped(placed, map(np.array, rings_of(region, _TOLERANCE)))
+    )
 
 
 def copied(chart: Chart, placed: PlacedMark, target: int) -> PlacedMark:
@@ -88,6 +92,11 @@ def is_other_visit(eye: Eye, first: int, second: int) -> bool:
 
 def has_lesion(eye: Eye, image: int, mark: Mark) -> bool:
     return any(each.subject == mark.subject for each in eye.images[image].marks)
+
+
+def is_outlined(eye: Eye, image: int, point: Point) -> bool:
+    outlines = (mark for mark in eye.images[image].marks if mark.kind == "outline" and not mark.is_draft)
+    return any(encloses([*map(np.array, mark.rings)], point) for mark in outlines)
 
 
 def next_visit(chart: Chart, placed: PlacedMark) -> int | None:

@@ -62,15 +62,17 @@ def handle_points(placed: PlacedMark, to_view: Mapping) -> Array:
     return to_view(np.reshape([placed.mark.rings[which][index] for which, index in handles_of(placed)], (-1, 2)))
 
 
+def needs_copy(chart: Chart, placed: PlacedMark, shown: Shown) -> bool:
+    """To correct another visit's outline is to correct a copy of it on this one."""
+    is_elsewhere = placed.mark.kind == "outline" and placed.image not in shown
+    return is_elsewhere and is_other_visit(chart.eye, placed.image, shown[0])
+
+
 def editable(chart: Chart, placed: PlacedMark, shown: Shown) -> tuple[PlacedMark, Mapping] | None:
-    """With its mapping to the view. To correct another visit's outline is to correct a copy of it on this one."""
+    """With its mapping to the view."""
     if is_superseded(chart, placed, shown) or chart.to_view(placed.image, shown) is None:
         return None
-    if (
-        placed.mark.kind == "outline"
-        and placed.image not in shown
-        and is_other_visit(chart.eye, placed.image, shown[0])
-    ):
+    if needs_copy(chart, placed, shown):
         placed = copied(chart, placed, shown[0])
     return (placed, mapping) if (mapping := chart.to_view(placed.image, shown)) else None
 

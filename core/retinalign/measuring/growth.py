@@ -1,6 +1,5 @@
 """How the area of each outlined lesion changes over the visits."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from retinalign.display.figures import Curves, Figure, Series
 from retinalign.eyes.cards import MOST_PANES
 from retinalign.eyes.scales import size_under
-from retinalign.images.modality import UNTOLD_MODALITIES
+from retinalign.images.modality import are_alike
 from retinalign.measuring.chart import Chart, PlacedMark, Size, rounded
 
 DAYS_PER_YEAR = 365.25
@@ -25,11 +24,16 @@ class Growth:
     is_of_one_kind: bool
 
     @property
+    def is_estimate(self) -> bool:
+        return any(size.is_estimate for size in self.sizes)
+
+    @property
     def obstacle(self) -> str:
         """Why it has no rate, if it has none."""
         causes = {
             "an outline reaches the edge of its image": any(size.is_cut for size in self.sizes),
             "the outlines are on different kinds of image": not self.is_of_one_kind,
+            "the outlines rest on different scales": len({size.gauge and size.gauge.scale for size in self.sizes}) > 1,
             "a visit has no date": self.years is None,
         }
         return next((text for text, applies in causes.items() if applies), "")
@@ -54,10 +58,11 @@ class Growth:
 
     @property
     def summary(self) -> str:
+        basis = " (estimate)" * self.is_estimate + " (in the first visit's pixels)" * (self.sizes[0].gauge is None)
         if (rates := self.rate_texts) is None:
             change = rounded(self.sizes[-1].value - self.sizes[0].value, "+")
-            return f"{change} {self.unit} since the first. No rate: {self.obstacle}."
-        return f"{rates[0]} a year; √area {rates[1]} a year{' (estimate)' * any(s.is_estimate for s in self.sizes)}"
+            return f"{change} {self.unit} since the first{basis}. No rate: {self.obstacle}."
+        return f"{rates[0]} a year; √area {rates[1]} a year{basis}"
 
 
 def growths(chart: Chart) -> list[Growth]:
@@ -66,7 +71,7 @@ def growths(chart: Chart) -> list[Growth]:
     for each in sorted(chart.marks, key=lambda each: each.mark.number):
         if each.mark.kind == "outline" and not each.mark.is_draft and each.image in chart.aligned.to_frame:
             lesions.setdefault(each.mark.subject, []).append(each)
-    visits = (_one_for_each_day(chart, outlines) for outlines in lesions.values())
+    visits = (_comparable(chart, outlines) for outlines in lesions.values())
     return [_growth(chart, outlines) for outlines in visits if len(outlines) > 1]
 
 
@@ -76,13 +81,22 @@ def outlined_visits(chart: Chart) -> list[int]:
     return [images[round(at)] for at in np.linspace(0, len(images) - 1, min(len(images), MOST_PANES)).tolist()]
 
 
+def _comparable(chart: Chart, outlines: list[PlacedMark]) -> list[PlacedMark]:
+    """A lesion has another size in another kind of image, so the kind with the most visits is preferred."""
+    kinds = [chart.eye.images[each.image].modality for each in outlines]
+    groups = ([each for each, own in zip(outlines, kinds, strict=True) if are_alike(own, kind)] for kind in kinds)
+    choices = [_one_for_each_day(chart, group) for group in (*groups, outlines)]
+    return max(choices, key=lambda each: (len(each) > 1, _is_of_one_kind(chart, each), len(each)))
+
+
+def _is_of_one_kind(chart: Chart, outlines: list[PlacedMark]) -> bool:
+    kinds = {chart.eye.images[each.image].modality for each in outlines}
+    return all(are_alike(one, other) for one in kinds for other in kinds)
+
+
 def _one_for_each_day(chart: Chart, outlines: list[PlacedMark]) -> list[PlacedMark]:
-    """A lesion has another size in another kind of image, so those of the commonest kind are preferred."""
     images = chart.eye.images
-    kinds = Counter(images[each.image].modality for each in outlines)
-    commonest, count = kinds.most_common(1)[0]
-    alike = [each for each in outlines if images[each.image].modality == commonest]
-    days = {images[each.image].date or each.image: each for each in reversed(alike if count > 1 else outlines)}
+    days = {images[each.image].date or each.image: each for each in reversed(outlines)}
     ordered = sorted(days.values(), key=lambda each: each.image)
     is_dated = all(images[each.image].date for each in ordered)
     return sorted(ordered, key=lambda each: str(images[each.image].date)) if is_dated else ordered
@@ -95,8 +109,7 @@ def _growth(chart: Chart, outlines: list[PlacedMark]) -> Growth:
         sizes = [Size(area, True, None, size.is_cut) for area, size in zip(areas, sizes, strict=True)]
     dates = [date for each in outlines if (date := chart.eye.images[each.image].date)]
     years = tuple((date - dates[0]).days / DAYS_PER_YEAR for date in dates) if len(dates) == len(outlines) else None
-    kinds = {chart.eye.images[each.image].modality for each in outlines} - set(UNTOLD_MODALITIES)
-    return Growth(outlines[0].mark.title, tuple(outlines), tuple(sizes), years, len(kinds) < 2)
+    return Growth(outlines[0].mark.title, tuple(outlines), tuple(sizes), years, _is_of_one_kind(chart, outlines))
 
 
 def growth_curves(found: list[Growth]) -> Curves:

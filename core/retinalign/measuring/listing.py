@@ -30,8 +30,9 @@ def measurements(chart: Chart) -> list[Measurement]:
     found = [
         Measurement(each.image, each.mark.name, each.mark.text, size) for each in marks if (size := chart.size(each))
     ]
-    for number, placed in enumerate((each for each in chart.layers if each.link.kind == "mask"), 1):
-        sizes = chart.mask_sizes(placed)
+    masks = [(at, link) for at, image in enumerate(chart.eye.images) for link in image.layers if link.kind == "mask"]
+    for placed in (each for each in chart.layers if each.link.kind == "mask"):
+        sizes, number = chart.mask_sizes(placed), masks.index((placed.image, placed.link)) + 1
         names = {label: f"Mask {number}{f', label {label}' * (len(sizes) > 1)}" for label in sizes}
         found += [Measurement(placed.image, names[label], "", size) for label, (size, _) in sizes.items()]
     return found

@@ -48,7 +48,7 @@ def grid_of(chart: Chart, placed: PlacedMark | None = None) -> Grid | None:
 
 def _grid(chart: Chart, placed: PlacedMark) -> Grid | None:
     centre = np.array(placed.mark.rings[0])
-    if (gauge := chart.scales.gauge(centre, placed.image)) is None:
+    if not chart.is_readable(placed.image) or (gauge := chart.scales.gauge(centre, placed.image)) is None:
         return None
     to_mm = gauge.to_mm.then(np.diag([-1.0 if gauge.to_mm.is_mirrored else 1, 1, 1]))
     to_image = to_mm.inverted().after(similarity_matrix(1, to_mm.angle_at(centre[0]), (0, 0), to_mm(centre[0])))
@@ -58,7 +58,8 @@ def _grid(chart: Chart, placed: PlacedMark) -> Grid | None:
     sides = {chart.eye.images[index].laterality for index in joined} - {None}
     quadrants = _QUADRANTS[sides.pop() if len(sides) == 1 else None]
     names = ("Centre", *(f"{ring} {quadrant}" for ring in ("Inner", "Outer") for quadrant in quadrants))
-    return Grid(placed.image, to_image, names, gauge.is_estimate)
+    outer = chart.scales.gauge(to_image(circle(_RADII_MM[-1], 12)), placed.image)
+    return Grid(placed.image, to_image, names, gauge.is_estimate or outer is None or outer.is_estimate)
 
 
 def grid_lines() -> list[Array]:

@@ -61,6 +61,11 @@ class Project:
     def has_image(self, link: ImageLink) -> bool:
         return link.key in self._images
 
+    def refreshed(self, eye: Eye) -> Eye:
+        """An eye as it was, in the same order and with the same runs, but with its images as they are now."""
+        images = (self._images.get(image.link.key, image) for image in eye.images)
+        return dataclasses.replace(eye, images=tuple(images))
+
     def with_eyes(self, *eyes: Eye) -> "Project":
         """With those of the same ids replaced, and the others added. One with nothing in it goes."""
         known = {eye.id: eye for eye in (*self.eyes, *eyes)}

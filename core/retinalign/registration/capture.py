@@ -54,6 +54,7 @@ class Capture:
     surface_data: bytes = field(default=b"", repr=False)
     noise: float = 0.0
     blur: float = 0.0
+    truth_is_automatic: bool = False
 
     def __post_init__(self) -> None:
         if len(self.surface_data) not in (0, 4 * _SURFACE_CELLS**2) or not self.width > 0:

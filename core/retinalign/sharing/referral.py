@@ -16,7 +16,7 @@ from retinalign.display.report import A4
 from retinalign.display.sketch import Stroke, Tag
 from retinalign.eyes.change import CHANGE_KEY
 from retinalign.measuring.chart import Chart, rounded
-from retinalign.measuring.growth import Growth, growth_curves, growths
+from retinalign.measuring.growth import DAYS_PER_YEAR, Growth, growth_curves, growths
 from retinalign.measuring.listing import Measurement, SectorMeans, all_sector_means, measurements
 from retinalign.measuring.scan_lines import ShownScan
 from retinalign.registration.verdict import Verdict
@@ -66,7 +66,7 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
         pixels = b_scan_picture(scan, round(_B_SCAN_WIDTH * _DOTS_PER_INCH), _DOTS_PER_INCH / _SCREEN_PIXELS_PER_INCH)
         rows.append([_Figure(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line")])
     figures = [figure for row in rows for figure in row]
-    notes = _notes(chart, shots, listed, found, any(each.has_hidden for each in figures))
+    notes = _notes(chart, shots, listed, found, sectors, any(each.has_hidden for each in figures))
     shown = {each: None for shot in shots for each, _ in chart.layers_in(shot.card.captioned) if each.layer.scale}
     scales = [(each.link.anonymous_name, each.layer.scale) for each in shown if each.layer.scale]
     texts = (f"{mark.name}: {mark.text}" for _, mark in chart.marks if mark.kind in ("pin", "arrow") and mark.text)
@@ -146,7 +146,7 @@ def _header(pages: Pages, chart: Chart, letter: Letter, found: list[Growth]) -> 
 
 
 def _span(years: float) -> str:
-    return f"{round(12 * years)} months" if years > 0.3 else f"{round(365.25 * years)} days"
+    return f"{round(12 * years)} months" if years > 0.3 else f"{round(DAYS_PER_YEAR * years)} days"
 
 
 def _pictures(pages: Pages, rows: list[list[_Figure]], room: float) -> None:
@@ -213,7 +213,7 @@ def _measurements(pages: Pages, chart: Chart, letter: Letter, listed: list[Measu
 def _sectors(pages: Pages, sectors: list[SectorMeans]) -> None:
     if not sectors:
         return
-    pages.heading("Means in the ETDRS grid", 3 * ROW)
+    pages.heading("Means in the ETDRS grid" + "*" * sectors[0].grid.is_estimate, 3 * ROW)
     edges = [0, *np.linspace(2.1, WIDTH, 10).tolist()]
     for ring, column in (("Inner ring", 4), ("Outer ring", 8)):
         pages.text(edges[column], pages.y + 0.04, ring, size=8.5, color=MUTED, ha="center")
@@ -221,18 +221,27 @@ def _sectors(pages: Pages, sectors: list[SectorMeans]) -> None:
     header = ["", "Centre", *(f"{name.split()[1][:3].capitalize()}." for name in sectors[0].grid.names[1:])]
     rows = [
         [f"{image + 1}. {link.anonymous_name}{f' ({link.unit})' * bool(link.unit)}"]
-        + ["–" if mean != mean else rounded(mean) for mean in means]
+        + ["–" if np.isnan(mean) else rounded(mean) for mean in means]
         for image, link, _, means in sectors
     ]
     pages.table([header, *rows], edges)
 
 
 def _notes(
-    chart: Chart, shots: Sequence[Shot], listed: list[Measurement], found: list[Growth], has_hidden: bool
+    chart: Chart,
+    shots: Sequence[Shot],
+    listed: list[Measurement],
+    found: list[Growth],
+    sectors: list[SectorMeans],
+    has_hidden: bool,
 ) -> str:
     sizes, verdicts = [each.size for each in listed], chart.aligned.verdicts
     stating = sorted({size.gauge.scale.image + 1 for size in sizes if size.gauge and not size.is_estimate})
-    doubtful = sorted({each.image + 1 for each in listed if verdicts[each.image] != Verdict.RELIABLE})
+    measured = {each.image for each in listed} | {index for each in sectors for index in (each.image, each.grid.image)}
+    doubtful = sorted(index + 1 for index in measured if verdicts[index] != Verdict.RELIABLE)
+    is_incomplete = len(chart.layers) < sum(len(image.layers) for image in chart.eye.images) or not all(
+        chart.is_readable(each.image) for each in chart.marks
+    )
     several = len(chart.eye.images) > 1
     sentences = {
         f"Millimetres rest on the scale that the device states for image {', '.join(map(str, stating))}.": bool(
@@ -240,9 +249,11 @@ def _notes(
         ),
         "* An estimate: the scale was given by hand, or is from just beyond its image.": any(
             each.is_estimate for each in sizes
-        ),
+        )
+        or any(each.grid.is_estimate for each in sectors),
+        "Some marks or layers are left out, since their files could not be read.": is_incomplete,
         "Sizes in px have no known scale, and are in their own image's pixels.": any(not size.gauge for size in sizes),
-        "≥ marks an outline that reaches the edge of its image.": any(size.is_cut for size in sizes),
+        "≥ marks an area that reaches the edge of its image.": any(size.is_cut for size in sizes),
         "Rates are straight lines fitted through the outlined visits.": any(growth.rates for growth in found),
         "Black patches hide text or graphics that were on an image.": has_hidden,
         "A white dashed line is the outline at another visit.": bool(found and shots),

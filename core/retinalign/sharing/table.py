@@ -1,5 +1,6 @@
 """All the measurements of a project as one table, with one value on each line."""
 
+import math
 from collections.abc import Iterator
 
 from retinalign.errors import InputError
@@ -55,18 +56,22 @@ def _lines(chart: Chart) -> Iterator[_Line]:
             image,
             (name, text, "area" if size.is_area else "length", _value(size.value), _unit(size), _scale(size), remark),
         )
-    for image, mark in (each for each in chart.marks if each.mark.is_draft):
-        yield image, (mark.name, mark.text, "area", "", "", "", "a copy that nobody has corrected or confirmed")
+    for image, mark in chart.marks:
+        if mark.is_draft:
+            yield image, (mark.name, mark.text, "area", "", "", "", "a copy that nobody has corrected or confirmed")
+        elif not chart.is_readable(image):
+            yield image, (mark.name, mark.text, "", "", "", "", "its image could not be read")
     for growth in growths(chart):
         mark, size = growth.outlines[0].mark, growth.sizes[0]
+        scale = "estimate" if growth.is_estimate else _scale(size)
         quantities = ("growth of area", _unit(size)), ("growth of square root of area", _unit(size)[:-1])
         remark = "over images " + " ".join(str(each.image + 1) for each in growth.outlines)
         for (quantity, unit), rate in zip(quantities, growth.rates or (), strict=False):
-            yield None, (mark.name, mark.text, quantity, _value(rate), f"{unit}/year", _scale(size), remark)
+            yield None, (mark.name, mark.text, quantity, _value(rate), f"{unit}/year", scale, remark)
     for image, link, grid, means in all_sector_means(chart):
         name = f"{link.anonymous_name}{f' {chart.eye.images[image].layers.index(link) + 1}' * bool(link.file)}"
         for sector, mean in zip(grid.names, means.tolist(), strict=True):
-            scale, remark = "estimate" if grid.is_estimate else "stated", "too few values" * (mean != mean)
+            scale, remark = "estimate" if grid.is_estimate else "stated", "too few values" * math.isnan(mean)
             yield image, (name, "", f"mean, {sector.lower()}", _value(mean), link.unit.replace("µ", "u"), scale, remark)
 
 

@@ -54,6 +54,8 @@ def _from_matrix(path: Path, matrix: Array) -> Mapping:
     whole = np.vstack([matrix, (0, 0, 1)]) if matrix.shape == (2, 3) else matrix
     if whole.shape != (3, 3) or not np.isfinite(whole).all() or np.linalg.matrix_rank(whole) < 3:
         raise InputError(f"{path.name} is not a 2×3 or 3×3 matrix that can be inverted.")
+    if whole[2, :2].any() and not whole[:2, 2].any():
+        raise InputError(f"{path.name} has its shift in the last row: transpose it, so that it acts on column vectors.")
     return Transform.from_matrix(whole)
 
 

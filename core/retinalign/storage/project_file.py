@@ -28,6 +28,7 @@ class Origin:
 
 
 def read_project(path: PathLike) -> tuple[Project, Origin]:
+    """The project, and the note of its file with which `write_project` may replace that."""
     path = Path(path).resolve()
     data = read_bytes(path, _MAX_BYTES)
     return _parse(path, data)[0], Origin(str(path), hashlib.sha256(data).hexdigest())

@@ -241,6 +241,7 @@ class Capture:
     surface_data: bytes
     noise: float
     blur: float
+    truth_is_automatic: bool = False
 
 
 @dataclass

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from retinalign.arrays import Table
 from retinalign.comparing.capturing import capture_range, final_errors
 from retinalign.display.capture_figures import success_curves
 from retinalign.display.figures import Boxes, Figure
@@ -24,7 +25,7 @@ from retinalign.registration.capture import Capture
 from retinalign.registration.capture_trial import seeded_starts
 from retinalign.registration.settings import Settings
 from retinalign.storage.writing import csv_bytes, require_free, write_files
-from retinalign.study.comparisons import Table, differences_table, eye_numbers, group_labels, seed_groups
+from retinalign.study.comparisons import differences_table, eye_numbers, group_labels, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.lanes import outcomes, width_for
 from retinalign.study.pairs import StudyPair, listed_pairs
@@ -49,7 +50,7 @@ class CaptureRow:
 
 @dataclass(frozen=True, eq=False)
 class CaptureStudy:
-    """`baseline` indexes the settings. A pair that could not be run under a setting is left out of its figures."""
+    """`baseline` indexes the settings. A setting that fails on a pair scores 0 there, unless all of them do."""
 
     pairs: Sequence[StudyPair]
     settings: Sequence[Settings]
@@ -75,9 +76,11 @@ class CaptureStudy:
     @cached_property
     def successes(self) -> list[dict[int, float]]:
         """For each setting, the share of starts that reached the truth on each pair."""
+        shares = {(row.pair, row.setting): row.capture.success for row in self.rows if row.capture}
+        pairs = sorted({pair for pair, _ in shares})
         return [
-            {pair: float(np.mean([each.success for each in own])) for pair, own in group.items()}
-            for group in self._groups
+            {pair: float(np.mean([shares.get((pair, setting), 0) for setting in group])) for pair in pairs}
+            for group in seed_groups(self.settings)
         ]
 
     def results(self) -> Iterator[tuple[object, ...]]:
@@ -86,17 +89,17 @@ class CaptureStudy:
             "pair",
             "name",
             "setting",
-            "success",
+            "success_percent",
             "range_percent",
             "error_px",
-            "search_failed",
-            "measure_misled",
+            "search_failed_percent",
+            "measure_misled_percent",
             "ms",
             "problem",
         )
         for row in self.rows:
             figures = _figures([row.capture] if row.capture else [])
-            success = row.capture.success if row.capture else math.nan
+            success = round(100 * row.capture.success, 1) if row.capture else math.nan
             problem = without_files(row.problem, self.pairs[row.pair])
             yield row.pair + 1, self.pairs[row.pair].name, self.settings[row.setting].label, success, *figures, problem
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from retinalign.arrays import Table
 from retinalign.inference import SIGNIFICANCE, Paired, holm
 from retinalign.registration.settings import Settings
 from retinalign.study.pairs import StudyPair
 
-Table = list[tuple[object, ...]]
 # One quantity under one setting, by the index of the pair.
 ByPair = Mapping[int, float]
 
@@ -36,10 +36,12 @@ def group_labels(settings: Sequence[Settings]) -> list[str]:
 
 
 def eye_numbers(pairs: Sequence[StudyPair]) -> list[int]:
-    """Pairs are of one eye if they say so. Those that do not are of one eye if they share an image."""
+    """Pairs are of one eye if they say so. One that does not is of the eye of any pair that shares an image with it."""
     from scipy import sparse
 
-    marks = [[pair.eye] if pair.eye else [pair.reference.key, pair.floating.key] for pair in pairs]
+    images = [(pair.reference.key, pair.floating.key) for pair in pairs]
+    unnamed = {key for pair, own in zip(pairs, images, strict=True) if not pair.eye for key in own}
+    marks = [[*filter(None, [pair.eye]), *unnamed.intersection(own)] for pair, own in zip(pairs, images, strict=True)]
     places: dict[object, int] = {}
     edges = [
         (index, len(pairs) + places.setdefault(mark, len(places))) for index, own in enumerate(marks) for mark in own
@@ -71,12 +73,16 @@ def differences_table(
     adjusted = dict(zip(flat, holm([each.p for each in flat]), strict=True))
     header = ["Setting", "Against", "Pairs"]
     header += [name for heading, word in quantities for name in (heading, f"{word}, low", f"{word}, high")]
-    lines: Table = [(*header, "Eyes", *(f"{word}, p" for _, word in quantities), "Differs")]
+    lines: Table = [
+        (*header, "Eyes", *(f"{word}, {name}" for name in ("pairs", "p") for _, word in quantities), "Differs")
+    ]
+    most_eyes = max((len(set(each.eyes.tolist())) for each in flat), default=0)
+    otherwise = "too few eyes" if len(flat) * 2.0 ** (1 - most_eyes) > SIGNIFICANCE else "not shown"
     for index, own in tests.items():
         widest = max(own, key=lambda each: len(each.eyes))
         numbers = (round(value, 2) for each in own for value in (each.mean, *each.interval(SIGNIFICANCE / len(flat))))
         p_values, count = [adjusted[each] for each in own], len(set(widest.eyes.tolist()))
-        found = "yes" if min(p_values) <= SIGNIFICANCE else "not shown"
+        found = "yes" if min(p_values) <= SIGNIFICANCE else otherwise
         lines.append(
             (
                 labels[index],
@@ -84,7 +90,8 @@ def differences_table(
                 len(widest.eyes),
                 *numbers,
                 count,
-                *(float(f"{p:.3g}") for p in p_values),
+                *(len(each.eyes) for each in own),
+                *(float(f"{p:.4g}") for p in p_values),
                 found,
             )
         )

@@ -27,7 +27,12 @@ def cross(**choices: object) -> tuple[Settings, ...]:
 
 
 def other_tool(folder: PathLike) -> Settings:
-    """A row of a study for another program's transforms, which are in this folder under the pairs' names."""
+    """A row of a study for another program's transforms, which are in this folder under the pairs' names.
+
+    A matrix (2×3 or 3×3, as text or .npy) leads from the SLO's pixels to the fundus's. An ITK file leads from the
+    fundus to the SLO, in the physical units in which ITK reads the two files: for a JPEG or PNG that states dots per
+    inch, those are not pixels. Mapped points are the places in the fundus of the SLO's landmarks.
+    """
     if not Path(folder).is_dir():
         raise InputError(f"{Path(folder).name} is not a folder of transforms.")
     return Settings(tool=str(Path(folder).absolute()), local=False)

@@ -4,9 +4,9 @@ import base64
 from collections.abc import Mapping
 from html import escape
 
+from retinalign.arrays import Table
 from retinalign.display.figures import Figure
 from retinalign.display.plotting import draw_figure
-from retinalign.study.comparisons import Table
 
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Retinalign study</title><style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1f24; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }

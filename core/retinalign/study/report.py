@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from retinalign.arrays import Table
 from retinalign.display.figures import Figure
 from retinalign.display.footer import VERDICT_MARKS
 from retinalign.display.report import DISCLAIMER
-from retinalign.study.comparisons import Table, eye_numbers
+from retinalign.study.comparisons import eye_numbers
 from retinalign.study.html import HEAD, figure_html, image_html, table_html, terms_html
 from retinalign.study.pairs import StudyPair
 from retinalign.study.rows import ERROR, Row
@@ -33,11 +34,15 @@ _CAPTURE_TERMS = {
 }
 _TEST_TERMS = {
     "p": "The chance of so large a difference if the two settings were alike, corrected for all the table's tests.",
-    "Differs": 'Whether a p is at most 0.05. "Not shown" does not mean that the settings are alike.',
+    "Differs": 'Whether a p is at most 0.05. "Not shown" does not mean that the settings are alike. '
+    '"Too few eyes" means that no outcome could have been significant: n eyes give a p of at least 2 / 2ⁿ, before the '
+    "correction.",
+    "More error, More aligned": "The setting's mean landmark error, and its share of aligned pairs, minus the "
+    "baseline's. Each is over the pairs that have it under both, which its own column counts.",
     "low, high": "The ends of an interval. In the differences it is blank where the eyes are too few to bound it.",
 }
 _TESTS = (
-    "Each setting was compared with a baseline that was chosen before the run, on the same pairs, with seeds averaged "
+    "Each setting was compared with one baseline, on the same pairs, with seeds averaged "
     "within a pair. Differences were summed within each eye and tested by the exact two-sided sign-flip test, which "
     "for counts with one pair an eye is McNemar's exact test. P-values were corrected by Holm's method. The intervals "
     "of differences invert that test, and hold together at 95% by Bonferroni's bound."
@@ -56,6 +61,7 @@ def _methods_html(pairs: Sequence[StudyPair], what: str, has_tests: bool) -> str
     eyes = len(set(eye_numbers(pairs)))
     text = (
         f"{len(pairs):,} image pairs of {eyes:,} eye{'s' * (eyes != 1)} were studied with Retinalign {__version__}. "
+        f"Pairs counted as one eye if they were listed so, or shared an image. "
         f"{truth if sources else 'None had ground truth'}. {what} {_TESTS * has_tests}"
     )
     return f"{HEAD}<p>{DISCLAIMER}</p><h2>Methods</h2><p>{escape(text)}</p>"
@@ -88,7 +94,8 @@ def report_html(study: Study, store: Store, *, names: bool = False) -> Iterator[
 
 def _pieces(study: Study, store: Store, names: bool) -> Iterator[str]:
     differences, count = study.differences(), len(study.settings)
-    what = f"Each pair was registered under {count:,} setting{'s' * (count > 1)}."
+    presets = {f"{each.protocol.label}: {each.protocol.summary}": None for each in study.settings if not each.tool}
+    what = " ".join((f"Each pair was registered under {count:,} setting{'s' * (count > 1)}.", *presets))
     yield _methods_html(study.pairs, what, len(differences) > 1)
     yield "<h2>Summary</h2>" + table_html(study.table())
     if len(differences) > 1:

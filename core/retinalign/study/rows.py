@@ -110,7 +110,10 @@ def results_table(
         )
         yield (
             *(row.pair + 1, pairs[row.pair].name, labels[row.setting]),
-            *(getattr(settings[row.setting], column) for column in _SETTING_COLUMNS),
+            *(
+                "" if settings[row.setting].tool else getattr(settings[row.setting], column)
+                for column in _SETTING_COLUMNS
+            ),
             *(row.verdict, row.reason, row.model, round(row.evidence, 1), round(row.score, 6)),
             *(round(value, 5) for value in row.pose),
             row.aligned,

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, Table
 from retinalign.display.figures import Boxes, Curves, Figure, Series
 from retinalign.registration.settings import Settings
-from retinalign.study.comparisons import Table, differences_table, distinct, eye_numbers, group_labels, seed_groups
+from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.pairs import StudyPair
 from retinalign.study.rows import DOUBT_ORDER, ERROR, Row

@@ -134,6 +134,8 @@ def _result(task: Task, reference: PreparedImage, floating: PreparedImage) -> Re
         raise InputError(
             str(error).replace(f" in {path.absolute().parent}", "").replace(path.name, "Its transform")
         ) from None
+    if truth and truth.fits_backwards(pose):
+        raise InputError("Its transform fits the ground truth only the other way round: invert it.")
     return judged(reference, floating, pose, task.settings, Provenance.GIVEN_START)
 
 

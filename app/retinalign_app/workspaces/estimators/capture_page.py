@@ -6,7 +6,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QPixmap, QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from retinalign.comparing.capturing import Table, readable_ranking
+from retinalign.arrays import Table
+from retinalign.comparing.capturing import readable_ranking
 from retinalign.display.capture_figures import OUTCOME_MARKERS, curves_of
 from retinalign.display.figures import TRUTH_COLOUR
 from retinalign.eyes.cards import grid_columns

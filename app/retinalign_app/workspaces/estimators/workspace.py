@@ -7,8 +7,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QTabWidget
 
+from retinalign.arrays import Table
 from retinalign.comparing.bench import Bench
-from retinalign.comparing.capturing import Table, ranking
+from retinalign.comparing.capturing import ranking
 from retinalign.display.capture_figures import conditions_of, curves_figure, maps_figure
 from retinalign.errors import SettingsError
 from retinalign.registration.capture import Capture
@@ -138,16 +139,16 @@ class EstimatorsWorkspace(Workspace):
             self._show_ranking(tables[-1])
 
     def _show_ranking(self, table: Table) -> None:
-        first, truth = self.capture_page.captures[0], self.pair_images.truth
-        is_true = truth is not None and truth.transform == first.truth
-        middle = f"the ground truth of {self.pair_images.truth_credit}" if is_true else "the automatic result"
-        self.capture_page.show_ranking(table, f"{conditions_of(first)}. Around {middle}. Click a start to replay it.")
+        first = self.capture_page.captures[0]
+        middle = f" Around the ground truth of {self.pair_images.truth_credit}." * (not first.truth_is_automatic)
+        self.capture_page.show_ranking(table, f"{conditions_of(first)}.{middle} Click a start to replay it.")
         self._refresh()
 
     def _restore(self) -> None:
         """The pair's stored comparison, unless its ground truth has changed since."""
         captures, truth = self.document.pair.captures if self.document.pair else (), self.pair_images.truth
-        is_current = captures and (truth is None or truth.transform in (None, captures[0].truth))
+        present = truth and truth.transform
+        is_current = captures and present == (None if captures[0].truth_is_automatic else captures[0].truth)
         if is_current and self.isVisible() and not self.capture_page.maps and self.pair_images.canvases:
             self._finished = captures
             self.setup.show_conditions(captures)

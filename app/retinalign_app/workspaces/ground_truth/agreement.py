@@ -3,7 +3,8 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
-from retinalign.comparing.agreement import Agreement, Table, with_annotations
+from retinalign.arrays import Table
+from retinalign.comparing.agreement import Agreement, with_annotations
 from retinalign.model.annotation import Annotation
 from retinalign.storage.writing import csv_bytes
 from retinalign_app.jobs.worker import Post, Worker

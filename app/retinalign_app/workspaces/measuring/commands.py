@@ -56,8 +56,8 @@ class MarkCommands(QObject):
         self.next = action(self, "Select the &next mark", self._select_next, "N")
         self._of_outlines = [self.copy, self.confirm, self.larger, self.smaller]
         self._of_rulers = [self.disc, self.length]
-        own = [self.text, *self._of_outlines, *self._of_rulers, self.delete]
-        self.menu = menu(host, "&Measure", [*self.tools.values(), None, self.next, *own])
+        self._of_marks = [self.text, *self._of_outlines, *self._of_rulers, self.delete]
+        self.menu = menu(host, "&Measure", [*self.tools.values(), None, self.next, *self._of_marks])
         self._popup = menu(host, "Mark", [])
         marks.changed.connect(self._follow)
         self._follow()
@@ -87,9 +87,8 @@ class MarkCommands(QObject):
         (self.confirm if self.confirm.isEnabled() else self.text).trigger()
 
     def pop_up(self, view: QWidget, at: QPointF) -> None:
-        own = [self.text, *self._of_outlines, *self._of_rulers, self.delete]
         self._popup.clear()
-        self._popup.addActions([each for each in own if each.isEnabled()] or [*self.tools.values()])
+        self._popup.addActions([each for each in self._of_marks if each.isEnabled()] or [*self.tools.values()])
         self._popup.popup(view.mapToGlobal(at.toPoint()))
 
     def edit_text(self, placed: PlacedMark, view: QWidget, at: QPointF) -> None:

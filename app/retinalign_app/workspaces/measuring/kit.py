@@ -26,7 +26,7 @@ class MeasuringKit(QObject):
 
     def __init__(self, context: Context, host: QWidget, target: Callable[[], EyeImage | None]) -> None:
         super().__init__(host)
-        self._context, self._host, self._hint = context, host, ""
+        self._context, self._host = context, host
         self._tools: dict[ImageView, MarkTool] = {}
         self.marks = Marks(context, self)
         self.commands, self.scans = MarkCommands(context, self.marks, host), ScanPanel(context, self.marks)

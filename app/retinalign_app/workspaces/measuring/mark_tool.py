@@ -13,7 +13,7 @@ from retinalign.geometry.shapes import Rings, as_ring
 from retinalign.measuring.chart import PlacedMark, Shown
 from retinalign.measuring.drawing import SELECTED_COLOUR, draft_sketch, values_under, whole_sketch
 from retinalign.measuring.editing import combined, outline_through
-from retinalign.measuring.grips import Grip, editable, grip_at, handle_points, handles_of, mark_at
+from retinalign.measuring.grips import Grip, editable, grip_at, handle_points, handles_of, mark_at, needs_copy
 from retinalign_app.widgets.image_view import ARROWS, ImageView, Tool
 from retinalign_app.widgets.sketch_painter import paint_sketch
 from retinalign_app.workspaces.measuring.commands import MarkCommands
@@ -151,7 +151,7 @@ class MarkTool(Tool):
             return
         own = under[1].inverse(points)
         rings = outline_through(own) if tool == "outline" else (as_ring(own),)
-        if (own == own).all() and (placed := self._marks.add(under[0], tool, rings)):  # type: ignore[arg-type]
+        if np.isfinite(own).all() and (placed := self._marks.add(under[0], tool, rings)):  # type: ignore[arg-type]
             self._marks.use("select")
             if tool == "arrow":
                 self._commands.edit_text(placed, self._view, self._view.to_view(points[0]))
@@ -162,10 +162,13 @@ class MarkTool(Tool):
         if (chart := self._marks.chart) is None or (grip := self._selection()) is None:
             return
 
+        is_new_copy = chart.find(grip.placed.mark.id) is None
+
         def store(image: int, rings: Rings) -> None:
-            present = self._marks.chart and self._marks.chart.find(grip.placed.mark.id)
-            placed = PlacedMark(image, (present or grip.placed).mark)
-            self._marks.store("correct the outline", combined(placed, rings, subtract=subtracts))
+            present = self._marks.stored and self._marks.stored.find(grip.placed.mark.id)
+            if present or is_new_copy:
+                placed = PlacedMark(image, (present or grip.placed).mark)
+                self._marks.store("correct the outline", combined(placed, rings, subtract=subtracts))
 
         own = grip.to_view.inverse(points)
         if self._has_moved:
@@ -235,8 +238,8 @@ class MarkTool(Tool):
 
     @property
     def _handles(self) -> Sketch:
-        grip, selected = self._selection(), self._marks.selected
-        if not (grip and selected and grip.placed.image == selected.image):
+        chart, selected = self._marks.chart, self._marks.selected
+        if not (chart and selected) or needs_copy(chart, selected, self.shown) or not (grip := self._selection()):
             return ()
         chosen = [Dot(np.array([grip.point]), "#ffffff", 5)] if grip.handle else []
         return Dot(handle_points(grip.placed, grip.to_view), SELECTED_COLOUR, 3), *chosen

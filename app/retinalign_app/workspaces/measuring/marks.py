@@ -1,24 +1,22 @@
 """The marks of the eye in view: which tool is in hand, which mark is selected, and every change to them."""
 
 import dataclasses
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
-from retinalign.errors import RetinalignError
 from retinalign.eyes.aligned import AlignedEye
 from retinalign.geometry.mapping import Point
 from retinalign.geometry.shapes import Rings
 from retinalign.images.lesions import grow_outline
 from retinalign.measuring.chart import Chart, PlacedMark
-from retinalign.measuring.editing import new_mark, with_mark
+from retinalign.measuring.editing import is_outlined, new_mark, with_mark
 from retinalign.measuring.sectors import grid_of
 from retinalign.model.eye import Eye
 from retinalign.model.image import ImageLink
 from retinalign.model.mark import MarkKind
-from retinalign_app.jobs.worker import Worker
+from retinalign_app.jobs.worker import Turns
 from retinalign_app.workspaces.context import Context
 
 _NO_SCALE = (
@@ -44,16 +42,21 @@ class Marks(QObject):
         super().__init__(parent)
         self._context, self._document = context, context.document
         self.chart: Chart | None = None
+        self._latest: Chart | None = None
         self.tool, self._selected = "select", ""
         self.seeds: dict[str, Seed] = {}
-        self._queued: deque[tuple[Seed, Callable[[int, Rings], None]]] = deque()
-        self._grower = Worker(self, self._growing_failed)
+        self._grower = Turns(self, context.complain)
         context.watch("Finding the edge…", self._grower, cancellable=False)
         context.attachments.changed.connect(self.follow)
 
     @property
     def selected(self) -> PlacedMark | None:
         return self.chart.find(self._selected) if self.chart else None
+
+    @property
+    def stored(self) -> Chart | None:
+        """The latest chart with the document's marks. Edits go by it, so that none is lost to a new alignment."""
+        return self._latest and self._latest.updated(self._document.project.refreshed(self._latest.eye))
 
     def show_eye(self, eye: Eye | None, aligned: AlignedEye | None) -> None:
         if eye is None or aligned is None:
@@ -62,6 +65,7 @@ class Marks(QObject):
             self._context.attachments.follow(eye)
             layers, old = self._context.attachments.layers, self.chart
             self.chart = old.updated(eye, layers) if old and old.aligned is aligned else Chart(eye, aligned, layers)
+            self._latest = self.chart
         self.changed.emit()
 
     def follow(self) -> None:
@@ -88,19 +92,18 @@ class Marks(QObject):
         self.edit(text, lambda eye: with_mark(eye, placed), gesture)
 
     def edit(self, text: str, change: Callable[[Eye], Eye], gesture: object = None) -> None:
-        eye = self._document.eye
-        if self.chart and eye and eye.id == self.chart.eye.id and eye.is_aligned_like(self.chart.eye):
+        if chart := self.stored:
             project = self._document.project
-            for image in (each for each in change(eye).images if each not in eye.images):
+            for image in (each for each in change(chart.eye).images if each not in chart.eye.images):
                 project = project.with_image(image)  # another eye may have the same file
             self._document.edit(text, project, gesture=gesture)
         self.follow()
 
     def add(self, image: int, kind: MarkKind, rings: Rings) -> PlacedMark | None:
-        if self.chart is None or not rings:
+        if (chart := self.stored) is None or not rings:
             return None
-        placed = new_mark(self.chart, image, kind, rings)
-        if kind == "grid" and grid_of(self.chart, placed) is None:
+        placed = new_mark(chart, image, kind, rings)
+        if kind == "grid" and grid_of(chart, placed) is None:
             self._context.notice.tell(_NO_SCALE, mark="info")
             return None
         self.store(f"add {'the grid' if kind == 'grid' else placed.mark.name.lower()}", placed)
@@ -108,12 +111,20 @@ class Marks(QObject):
 
     def grow(self, seed: Seed, then: Callable[[int, Rings], None]) -> None:
         """`then` gets the image's index and the outline. Clicks wait their turn, so that none is lost."""
-        self._queued.append((seed, then))
-        if not self._grower.busy:
-            self._grow_next()
+
+        def done(rings: Rings) -> None:
+            if self._latest and (image := self._latest.eye.index_of(seed.link)) is not None:
+                self._context.notice.hide()
+                then(image, rings)
+
+        load = self._context.cache.load
+        self._grower.add(lambda _: grow_outline(load(seed.link).prepared, seed.point, seed.more), done)
 
     def grow_new(self, seed: Seed) -> None:
         def add(image: int, rings: Rings) -> None:
+            # An earlier click, still waiting its turn when this one came, may have outlined the lesion.
+            if self.stored and is_outlined(self.stored.eye, image, seed.point):
+                return
             if placed := self.add(image, "outline", rings):
                 self.seeds[placed.mark.id] = seed
                 self.changed.emit()
@@ -126,25 +137,8 @@ class Marks(QObject):
         self.seeds[placed.mark.id] = seed = before._replace(more=min(max(before.more + step, -4), 4))
 
         def replace(image: int, rings: Rings) -> None:
-            if self.chart and (present := self.chart.find(placed.mark.id)) and placed.mark.id in self.seeds:
+            if self.stored and (present := self.stored.find(placed.mark.id)) and placed.mark.id in self.seeds:
                 regrown = PlacedMark(image, dataclasses.replace(present.mark, rings=rings))
                 self.edit("grow the outline", lambda eye: with_mark(eye, regrown))
 
         self.grow(seed, replace)
-
-    def _grow_next(self) -> None:
-        if not self._queued:
-            return
-        (seed, then), cache = self._queued.popleft(), self._context.cache
-
-        def done(rings: Rings) -> None:
-            if self.chart and (image := self.chart.eye.index_of(seed.link)) is not None:
-                self._context.notice.hide()
-                then(image, rings)
-            self._grow_next()
-
-        self._grower.start(lambda _: grow_outline(cache.load(seed.link).prepared, seed.point, seed.more), done)
-
-    def _growing_failed(self, error: RetinalignError) -> None:
-        self._context.complain(error)
-        self._grow_next()

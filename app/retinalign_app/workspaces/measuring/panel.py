@@ -1,5 +1,7 @@
 """The list of what has been measured, with each lesion's growth and the means in the grid."""
 
+import math
+
 from PySide6.QtCore import QPointF, QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem
@@ -89,7 +91,7 @@ class MeasurementsPanel(QFrame):
                     self.tree.setCurrentItem(item)
             if growth and (rates := growth.rate_texts):
                 for text, rate in zip(("Growth a year", "√area a year"), rates, strict=True):
-                    self._line(top, text, rate)
+                    self._line(top, text, rate + " (est.)" * growth.is_estimate)
             elif growth:
                 self._line(top, growth.summary, "").setFirstColumnSpanned(True)
 
@@ -100,9 +102,9 @@ class MeasurementsPanel(QFrame):
                 for number, (size, _) in sizes.items():
                     (self._line(top, f"Label {number}", "") if len(sizes) > 1 else top).setText(1, str(size))
         for _, link, grid, means in all_sector_means(chart):
-            top = self._line(None, f"Mean of {link.name}", link.unit)
+            top = self._line(None, f"Mean of {link.name}", link.unit + " (est.)" * grid.is_estimate)
             for name, mean in zip(grid.names, means.tolist(), strict=True):
-                self._line(top, name, "–" if mean != mean else rounded(mean))
+                self._line(top, name, "–" if math.isnan(mean) else rounded(mean))
 
     def _line(self, parent: QTreeWidgetItem | None, text: str, value: str) -> QTreeWidgetItem:
         item = QTreeWidgetItem(parent or self.tree, [text, value])

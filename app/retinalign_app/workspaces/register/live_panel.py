@@ -207,7 +207,9 @@ class LivePanel(QFrame):
         if (subject := self.subject) is None:
             return
         axes, whole = _AXIS_PAIRS[self.axes.currentIndex()], self.whole.isChecked()
-        grid = surface_grid(subject.objective, subject.origin, subject.shapes, axes, whole=whole, reach=subject.reach)
+        # The true peak is narrower than a cell of the whole surface, so one cell is put on it.
+        origin = (whole and subject.automatic) or subject.origin
+        grid = surface_grid(subject.objective, origin, subject.shapes, axes, whole=whole, reach=subject.reach)
         if known := self._finished.get(key := (subject, self.axes.currentIndex(), whole)):
             self.surfacer.cancel()
             self._show_surface([known])

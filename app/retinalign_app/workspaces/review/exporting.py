@@ -66,12 +66,19 @@ class EyeExports:
                 shots.append(Shot(pane.content.card, style, None if pane.is_fitted else pane.viewport(1)))
         return shots
 
-    def _when_checked(self, export: _Export, indices: Sequence[int]) -> None:
-        def run() -> None:
-            if (chart := self._kit.marks.chart) and (cards := self._cards()):
-                export(chart, cards)
+    @property
+    def _subject(self) -> tuple[Chart, Cards] | None:
+        chart, cards = self._kit.marks.chart, self._cards()
+        return (chart, cards) if chart and cards else None
 
-        if (chart := self._kit.marks.chart) and self._cards() and indices:
+    def _when_checked(self, export: _Export, indices: Sequence[int], taken: tuple[Chart, Cards] | None = None) -> None:
+        """It exports the alignment that was on the screen, even if another arrives while a dialog is open."""
+        if (subject := taken or self._subject) and indices:
+            chart, cards = subject
+
+            def run() -> None:
+                export(chart.updated(self._context.document.project.refreshed(chart.eye)), cards)
+
             self._context.sharing.when_checked(run, [chart.eye.images[index] for index in indices])
         else:
             self._context.notice.tell("No image is aligned, so there is nothing to export.", mark="info")
@@ -105,9 +112,9 @@ class EyeExports:
             )
 
     def _ask_about_referral(self) -> None:
-        if (chart := self._kit.marks.chart) is None:
+        if (subject := self._subject) is None:
             return
-        shots, visits, scan = self._shots, outlined_visits(chart), self._kit.scans.readable
+        shots, visits, scan = self._shots, outlined_visits(subject[0]), self._kit.scans.readable
         offered = [text for text, found in ((_THE_VIEW, shots), (_THE_VISITS, visits), (_THE_SCAN, scan)) if found]
         form = ReferralForm(self._stage, offered, self._context.preferences.text("referral/author"))
 
@@ -124,7 +131,9 @@ class EyeExports:
 
                 self._context.export("Save the referral page", "referral", ["PDF (*.pdf)"], draw)
 
-            self._when_checked(export, [*(index for shot in own for index in shot.card.indices), *others] or [0])
+            self._when_checked(
+                export, [*(index for shot in own for index in shot.card.indices), *others] or [0], subject
+            )
 
         form.accepted.connect(accepted)
         form.open()

@@ -33,7 +33,6 @@ _QUICK_PLANS: dict[str, tuple[str, dict[str, list[str]]]] = {
         _TABLE_1 | {"pyramid": ["on", "off"], "measure": ["mi", "nmi"], "optimizer": ["simplex", "annealing"]},
     ),
 }
-_MOST_LINES = 5
 
 
 class PlanPanel(QWidget):
@@ -74,14 +73,14 @@ class PlanPanel(QWidget):
         parts = {}
         for name, ticks in self.lists.items():
             line_height = self.fontMetrics().height() + 4
-            lines = ticks.count() if ticks.count() <= 4 else 4 if name == "measure" else _MOST_LINES
+            lines = min(ticks.count(), 3 if name == "estimator" else 4)
             ticks.setMinimumHeight(lines * line_height + 4)
             if name == "estimator":
                 ticks.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
             else:
                 ticks.setMaximumHeight(max(lines, 3) * line_height + 4)
             ticks.itemChanged.connect(self._edited)
-            parts[name] = column(label(_TITLES[name], "muted"), ticks, spacing=2)
+            parts[name] = column(label(_TITLES[name], "muted"), (ticks, 1), spacing=2)
         self.setLayout(
             column(
                 row(label("Settings", "heading"), None, *map(tool_button, self.quick_actions), spacing=0),

@@ -7,8 +7,8 @@ from pathlib import Path
 from PySide6.QtCore import QModelIndex, Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
+from retinalign.arrays import Table
 from retinalign.study.captures import CaptureStudy
-from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair
 from retinalign.study.rows import Row
 from retinalign.study.summary import Study
@@ -36,6 +36,10 @@ _ABOUT_DIFFERENCES = (
     "here. Low and high bound intervals that hold together at 95%, and are blank where the eyes are too few."
 )
 _NEEDS_TRUTH = "This needs a finished study whose pairs have ground truth."
+
+
+def _conclusions_first(differences: Table) -> Table:
+    return [(*line[:2], line[-1], *line[2:-1]) for line in differences]
 
 
 class ResultTabs(QTabWidget):
@@ -120,7 +124,7 @@ class ResultTabs(QTabWidget):
             self.add_rows(list(study.rows), study.pairs, study.labels)
         self.study, self._folder = study, folder
         self.summary.show_lines(table)
-        self.differences.show_lines(differences)
+        self.differences.show_lines(_conclusions_first(differences))
         self.box_plot.show_figure(study.box_plot() if study.has_truth else None)
         self.curves.show_figure(study.success_curves() if study.has_truth else None)
         self._sheet_setting.addItems(study.labels)
@@ -130,7 +134,7 @@ class ResultTabs(QTabWidget):
     def show_captures(self, study: CaptureStudy, table: Table, differences: Table) -> None:
         self.captures = study
         self.show_tables(list(study.results()), table)
-        self.differences.show_lines(differences)
+        self.differences.show_lines(_conclusions_first(differences))
         self.box_plot.show_figure(study.box_plot())
         self.curves.show_figure(study.success_curves())
 

@@ -9,12 +9,12 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QInputDialog
 
+from retinalign.arrays import Table
 from retinalign.errors import SettingsError
 from retinalign.model.project import Project
 from retinalign.registration.settings import Settings
 from retinalign.study.adoption import adopted
 from retinalign.study.captures import CAPTURE_OUTPUTS, CaptureStudy, run_capture_study
-from retinalign.study.comparisons import Table
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
 from retinalign.study.record import is_study_folder, read_study
 from retinalign.study.runner import StudyProgress, run_study
