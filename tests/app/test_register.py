@@ -34,7 +34,7 @@ from driving import (
     settle,
     wait_until,
 )
-from retinalign.display.overlay import MODES
+from retinalign.display.modes import MODES
 from retinalign.images.simulation import simulate_pair, view_transform
 from retinalign_app.jobs.worker import THREAD_NAME
 from retinalign_app.workspaces import context

@@ -14,7 +14,8 @@ from retinalign.comparing.rajwade import affine_experiment, rotation_experiment
 from retinalign.display.canvas import Canvas, Look
 from retinalign.display.figures import Curves, Figure, HeatMap, Series
 from retinalign.display.layers import colour_table, map_layer
-from retinalign.display.overlay import MODES, Scene, Style
+from retinalign.display.modes import MODES
+from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
 from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.accuracy import truth_from_transform

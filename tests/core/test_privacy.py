@@ -14,7 +14,8 @@ from PIL import ImageFont
 
 import retinalign as ra
 from lettering import Caption, is_legible, lettered
-from retinalign.display.overlay import MODES, Scene, Style
+from retinalign.display.modes import MODES
+from retinalign.display.overlay import Scene, Style
 from retinalign.images.prepared import PreparedImage
 from retinalign_app.cli import main
 from support import write_dicom

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from retinalign.display.errors import describe_survey
-from retinalign.display.overlay import MODES
+from retinalign.display.modes import MODES
 from retinalign.display.report import describe_errors
 from retinalign.errors import InputError
 from retinalign.geometry.landmarks import fit_landmarks

@@ -5,7 +5,8 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QActionGroup
 
-from retinalign.display.overlay import MODES, Style
+from retinalign.display.modes import MODES
+from retinalign.display.overlay import Style
 from retinalign.geometry.mapping import Point
 from retinalign_app.widgets.controls import action, label, menu, slider, switch, tooltip
 from retinalign_app.widgets.image_view import ImageView

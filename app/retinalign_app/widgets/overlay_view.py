@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from retinalign.display.canvas import Canvas
 from retinalign.display.layers import Layer
-from retinalign.display.overlay import MODES, Scene
+from retinalign.display.modes import MODES
+from retinalign.display.overlay import Scene
 from retinalign.display.placed import Placed
 from retinalign.geometry.mapping import Mapping
 from retinalign.registration.verdict import Survey

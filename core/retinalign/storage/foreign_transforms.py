@@ -36,11 +36,15 @@ def read_transform(path: Path, images: Images, landmarks: Array | None = None) -
         return _from_itk(path, images)
     if (text := read_text(path)).startswith(_ITK_TEXT):
         return _from_linear_itk(path, text, images) or _from_itk(path, images)
-    lines = [words for line in text.splitlines() if (words := re.findall(r"[^\s,;\[\]]+", line.partition("#")[0]))]
+    plain = text.replace(",", ".") if ";" in text and "[" not in text else text
+    lines = [words for line in plain.splitlines() if (words := re.findall(r'[^\s,;"\[\]]+', line.partition("#")[0]))]
     if len(lines) in (2, 3) and all(len(words) == 3 and all(map(is_number, words)) for words in lines):
         return _from_matrix(path, np.array([[float(word.replace("−", "-")) for word in words] for words in lines]))
     if "floating" in text[:2000].lower() or (table := find_points(path.name, text, "reference")) is None:
-        usable = [each for each in read_landmarks(path, images) if each.is_usable]
+        try:
+            usable = [each for each in read_landmarks(path, images) if each.is_usable]
+        except InputError as error:
+            raise InputError(f"{error} Nor is it a matrix: two or three lines of three plain numbers.") from None
         return _through(
             path, np.array([each.floating for each in usable]), np.array([each.reference for each in usable])
         )

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
-from retinalign.display.overlay import MODES, Style
+from retinalign.display.modes import MODES
+from retinalign.display.overlay import Style
 from retinalign.eyes.aligned import MOST_IMAGES, AlignedEye
 from retinalign.eyes.cards import MOST_PANES, Card, Cards
 from retinalign.eyes.change import CHANGE_KEY
