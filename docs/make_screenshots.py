@@ -39,11 +39,8 @@ def save(window, name):
 
 
 def save_binning_figure():
-    """For the page on binning: a noisy SLO, whose surface shows what too few and too many bins do."""
-    pair = ra.sample_pair(3)
-    bench = Bench(
-        PreparedImage(pair.fundus), PreparedImage(pair.slo), truth_from_transform(pair.truth, pair.slo.shape), 0.01
-    )
+    pair = ra.sample_pair()
+    bench = Bench(PreparedImage(pair.fundus), PreparedImage(pair.slo), truth_from_transform(pair.truth, pair.slo.shape))
     joints, maps = [], []
     for name in ("fixed:4", "scott", "fixed:256"):
         settings = ra.Settings.of("legg", estimator=name)

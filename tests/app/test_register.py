@@ -397,7 +397,8 @@ def test_a_watched_run_replays_each_level_and_a_failed_one_opens_on_the_whole(re
     settle(registered)
     start, automatic = (marker.points[0] for marker in live.panel.markers)
     assert (space.run.failed, live.whole.isChecked()) == (True, True)
-    assert (automatic, start - automatic) == (
-        pytest.approx(sample.truth((191.5, 191.5)) - space.run.transform((191.5, 191.5)), abs=2),
+    assert (live.panel.result - automatic, start - automatic) == (
+        pytest.approx(space.run.transform((191.5, 191.5)) - sample.truth((191.5, 191.5)), abs=2),
         pytest.approx((600, 0), abs=30),
     )
+    assert live.panel.value_at(*automatic) == np.nanmax(live.panel.values)

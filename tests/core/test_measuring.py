@@ -261,6 +261,7 @@ def test_a_mask_has_its_area_in_any_format(chart, tmp_path, suffix):
         ("points", "x,y,a,b\n1,2,3,4", "which column holds the values"),
         ("points", "x,y,value\n1,2,3\n-4,2,3", "line 3: the point lies outside"),
         ("points", "x,y,value\n1,2,many", "line 2: 'many' is not a plain number"),
+        ("points", "x,y,value\n1,2,3\n,2,3", "line 3: the value has no x or no y"),
         ("mask", "0,0,0\n0,0,0\n0,0,0", "marks nothing"),
     ],
 )

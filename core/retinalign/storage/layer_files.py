@@ -95,6 +95,9 @@ def _read_spots(path: Path, shape: tuple[int, int]) -> tuple[Array, list[str]]:
     outside = np.logical_or.reduce((found.points < -0.5) | (found.points > shape[::-1]), axis=1)
     for line in (line for line, is_outside in zip(table.lines, outside, strict=True) if is_outside):
         raise table.error(line, f"the point lies outside the image, which is {shape[1]} × {shape[0]} px")
+    for line, spot in zip(table.lines, spots, strict=True):
+        if np.isfinite(spot[2]) and np.isnan(spot[:2]).any():
+            raise table.error(line, "the value has no x or no y")
     if not (whole := np.isfinite(spots).all(axis=1)).any():
         raise InputError(f"{path.name} has no point with an x, a y and a value.")
     texts = [_NOT_SEEN if unseen else f"{value:.4g}" for value, unseen in zip(values, is_unseen, strict=True)]
