@@ -16,6 +16,7 @@ import numpy as np
 from datasets import data_folder
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 from reporting import check, describe_machine, finish, note, seconds
 from scipy import ndimage
 
@@ -144,8 +145,8 @@ def scrolling_rate(window, step):
     for turn in range(1, 41):
         before = view.loaded.shown.place.scan
         step(turn)
-        run_until(lambda before=before: shown and shown[-1] != before)
-        window.repaint()
+        run_until(lambda before=before: shown and shown[-1] != before, 1)
+        QApplication.processEvents()  # paints what has changed
     return 40 / (time.perf_counter() - started)
 
 
@@ -181,8 +182,10 @@ def real_volume(window):
 def large_volume(window, folder):
     small = data_folder() / "clinic-files" / "spectralis_macula.vol"
     data, start = bytearray(small.read_bytes()), 2048 + 768 * 768
+    del data[start + struct.unpack_from("<i", data, 100)[0] + 4 * 768 * 496 :]
     struct.pack_into("<i", data, 16, 193)
     with (folder / "large.vol").open("wb") as file:
+        struct.pack_into("<i", data, 96, 3)  # a raster
         file.write(data[:start])
         for y in np.linspace(7, 2, 193):
             struct.pack_into("<4d", data, start + 16, 0.5, y, 8.5, y)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pypdf
 import pytest
+from scipy import optimize
 
 import retinalign as ra
 from retinalign import additions
@@ -15,6 +16,8 @@ from retinalign.comparing.capturing import capture_ranges, ranking
 from retinalign.display.capture_figures import attempt_map, maps_figure
 from retinalign.errors import InputError, SettingsError
 from retinalign.geometry.accuracy import truth_from_transform
+from retinalign.optimizers.problem import Problem
+from retinalign.optimizers.simplex import simplex
 from retinalign.registration.choices import all_choices
 from retinalign.registration.poses import displaced_start
 from retinalign.storage.exports import figure_bytes
@@ -174,3 +177,18 @@ def test_an_entry_point_adds_a_rule_and_a_broken_one_stops_nothing(tmp_path):
     )
     done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
     assert ("Always five bins." in done.stdout, "lost of gone:rule cannot be loaded" in done.stderr) == (True, True)
+
+
+@pytest.mark.parametrize("dimensions", [2, 5])
+def test_the_simplex_tries_the_points_that_scipys_does(dimensions):
+    ours, theirs, steps = [], [], np.linspace(0.3, 0.5, dimensions)
+
+    def cost(point, tried):
+        tried.append(point.copy())
+        return optimize.rosen(point) + 3 * np.sin(40 * point).sum()
+
+    box = np.ones(dimensions)
+    simplex(Problem(lambda points: [cost(each, ours) for each in points], steps, 1, -box, box, 9, 1e-3, (0,)))
+    options = {"initial_simplex": np.vstack([0 * box, np.diag(steps)]), "xatol": 1e-3, "fatol": np.inf}
+    optimize.minimize(cost, 0 * box, (theirs,), "Nelder-Mead", options=options)
+    assert np.array(ours) == pytest.approx(np.array(theirs), abs=1e-9)

@@ -22,7 +22,7 @@ from retinalign.registration.verdict import Provenance, Verdict, judge
 
 # The capture range is the distance within which this share of the starts reach the truth.
 _RANGE_SUCCESS = 0.9
-_STARTS_PER_REPORT = 4
+_STARTS_PER_REPORT = 16
 
 
 def capture(

@@ -7,7 +7,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.geometry.lattice import lattice
-from retinalign.geometry.mapping import Mapping, compose
+from retinalign.geometry.mapping import Mapping, Point, compose
 from retinalign.geometry.transform import IDENTITY, Transform, substitution
 
 _SAME = np.eye(3)
@@ -16,25 +16,48 @@ _NO_NODES = np.empty((2, 0, 0), np.float32)
 _LATTICE_STEP = 4
 
 
-def warp_plane(
-    source: Array, mapping: Mapping, shape: tuple[int, ...], from_image: Array = _SAME, to_image: Array = _SAME
-) -> Array:
-    """Sample `source` on a new grid; NaN outside.
+class PlaneWarp:
+    """Samples `source` on a new grid; NaN outside.
 
     The matrix `to_image` leads from that grid to the mapping's source, and `from_image` from its target to `source`.
     """
-    warped = np.empty(shape, np.float32)
-    if isinstance(mapping, Transform):
-        coefficients, nodes = (
-            from_image @ mapping.coefficients @ _substitution(to_image.astype(float).tobytes()),
-            _NO_NODES,
-        )
-    else:
-        places = lattice(compose(to_image, mapping, from_image), (shape[0], shape[1]), _LATTICE_STEP)
-        coefficients, nodes = IDENTITY.coefficients, np.ascontiguousarray(np.moveaxis(places, 2, 0), np.float32)
-    scratch = np.empty((3, shape[1] + _LATTICE_STEP), np.float32), np.empty((2, shape[1]), np.uint64)
-    _warp(neighbour_pairs(source), source.shape[0], source.shape[1], coefficients, nodes, warped, *scratch)
-    return warped
+
+    def __init__(
+        self, source: Array, mapping: Mapping, shape: tuple[int, ...], from_image: Array, to_image: Array
+    ) -> None:
+        self.mapping, self._shape = mapping, shape
+        self._source = neighbour_pairs(source), source.shape[0], source.shape[1]
+        self._linear = from_image[:2, :2]
+        if isinstance(mapping, Transform):
+            to_terms = _substitution(to_image.astype(float).tobytes())
+            self._coefficients, self._nodes = from_image @ mapping.coefficients @ to_terms, _NO_NODES
+        else:
+            places = lattice(compose(to_image, mapping, from_image), (shape[0], shape[1]), _LATTICE_STEP)
+            self._coefficients = IDENTITY.coefficients
+            self._nodes = np.ascontiguousarray(np.moveaxis(places, 2, 0), np.float32)
+
+    def __call__(self, shift: Point | None = None) -> Array:
+        """`shift` follows the mapping, in its target's pixels: that is quicker than making another warp."""
+        coefficients, nodes, width = self._coefficients, self._nodes, self._shape[1]
+        if shift is not None and nodes.size:
+            nodes = nodes + np.dot(self._linear, shift).astype(np.float32)[:, None, None]
+        elif shift is not None:
+            coefficients = coefficients + np.dot(self._per_shift, shift)
+        warped = np.empty(self._shape, np.float32)
+        scratch = np.empty((3, width + _LATTICE_STEP), np.float32), np.empty((2, width), np.uint64)
+        _warp(*self._source, coefficients, nodes, warped, *scratch)
+        return warped
+
+    @functools.cached_property
+    def _per_shift(self) -> Array:
+        """How the coefficients change with each of a shift's x and y."""
+        return np.asarray(np.einsum("ra,t->rta", np.vstack([self._linear, (0, 0)]), self._coefficients[2]))
+
+
+def warp_plane(
+    source: Array, mapping: Mapping, shape: tuple[int, ...], from_image: Array = _SAME, to_image: Array = _SAME
+) -> Array:
+    return PlaneWarp(source, mapping, shape, from_image, to_image)()
 
 
 @functools.lru_cache(maxsize=64)

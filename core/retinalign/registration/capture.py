@@ -19,7 +19,7 @@ Outcome = Literal["reached", "search", "measure"]
 
 # Shares of the SLO's width: how near an end must be to the truth, and how far the farthest start is.
 REACHED_SHARE, FARTHEST_SHARE = 0.02, 0.2
-_SURFACE_CELLS, _SURFACE_MARGIN = 25, 1.2
+_SURFACE_CELLS, _SURFACE_MARGIN = 21, 1.2
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Capture:
         """How near an end must be to have reached the truth, in reference pixels."""
         return REACHED_SHARE * self.width
 
-    @property
+    @cached_property
     def axis(self) -> Array:
         """The shifts of the surface's columns, and of its rows."""
         return np.linspace(-1, 1, _SURFACE_CELLS) * _SURFACE_MARGIN * FARTHEST_SHARE * self.width

@@ -9,7 +9,7 @@ from retinalign.arrays import Array
 from retinalign.density.estimator import Bins, Estimator
 from retinalign.density.histogram import shared_histogram
 from retinalign.geometry.mapping import Mapping, Point
-from retinalign.geometry.warp import warp_plane
+from retinalign.geometry.warp import PlaneWarp
 from retinalign.images.prepared import Plane
 from retinalign.scoring.measures import Measure
 from retinalign.work import checkpoint
@@ -50,6 +50,7 @@ class Objective:
         self._estimate = shared_histogram if share_bins and estimator.is_histogram else estimator.joint
         self._rebin, self._integers = rebin and estimator.rule is not None, integers
         self._has_holes = bool(np.isnan(floating.values).any())
+        self._warp: PlaneWarp | None = None
         warped = self.warped(anchor)
         self._reference_bins = self._bins_of_overlap(warped)
         self._floating_bins = estimator.bins(np.where(np.isnan(warped), warped, floating.values), integers[1])
@@ -63,12 +64,12 @@ class Objective:
         return float(self._estimate(values, values, bins, bins).sum())
 
     def warped(self, pose: Mapping, shift: Point | None = None) -> Array:
-        """`shift` follows the pose, in reference pixels: that is quicker than making another pose."""
-        reference, floating, from_image = self.reference, self.floating, self.reference.from_image
-        if shift is not None:
-            from_image = from_image.copy()
-            from_image[:, 2] += from_image[:, :2] @ shift
-        return warp_plane(reference.values, pose, floating.values.shape, from_image, floating.to_image)
+        """`shift` follows the pose, in reference pixels. Many shifts of one pose share their preparation."""
+        if (warp := self._warp) is None or warp.mapping is not pose:
+            reference, floating = self.reference, self.floating
+            warp = PlaneWarp(reference.values, pose, floating.values.shape, reference.from_image, floating.to_image)
+            self._warp = warp
+        return warp(shift)
 
     def joint(self, pose: Mapping, shift: Point | None = None) -> Joint:
         warped = self.warped(pose, shift)

@@ -17,7 +17,7 @@ from retinalign_app.widgets.painting import draw_cross, draw_placeholder, haloed
 
 _TITLE_HEIGHT, _REACH = 22, 12
 # The surface is dimmed by this much, so that the marks on it stand out.
-_DIMMING = QColor(0, 0, 0, 60)
+_DIMMING, _EDGE = QColor(0, 0, 0, 60), QColor(0, 0, 0, 170)
 
 
 class CaptureMap(QWidget):
@@ -49,9 +49,12 @@ class CaptureMap(QWidget):
         side = min(self.width(), self.height() - _TITLE_HEIGHT) - 2
         return QRectF((self.width() - side) / 2, _TITLE_HEIGHT, side, side)
 
+    @property
+    def _zoom(self) -> float:
+        return self.area.width() / (len(axis := self.capture.axis) * float(axis[1] - axis[0])) if self.capture else 1
+
     def position_of(self, shift: Point) -> QPointF:
-        half = 1.04 * self.capture.axis[-1] if self.capture else 1
-        return self.area.center() + QPointF(*shift) * (self.area.width() / 2 / half)
+        return self.area.center() + QPointF(*shift) * self._zoom
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -84,18 +87,20 @@ class CaptureMap(QWidget):
         painter.restore()
 
     def _paint_starts(self, painter: QPainter, capture: Capture, size: float) -> None:
-        for attempt in capture.attempts:
-            at, marker = self.position_of(attempt.start), OUTCOME_MARKERS[attempt.outcome]
-            painter.setPen(pen(QColor(0, 0, 0, 170), 0.8))
+        # Drawing holds the interpreter that the comparison needs, so each kind of mark sets its pens once.
+        middle, zoom = self.area.center(), self._zoom
+        for outcome, marker in OUTCOME_MARKERS.items():
+            places = [middle + QPointF(*each.start) * zoom for each in capture.attempts if each.outcome == outcome]
             painter.setBrush(QColor(marker.colour))
-            if marker.symbol == "o":
-                painter.drawEllipse(at, size, size)
-            elif marker.symbol == "s":
-                painter.drawRect(QRectF(at.x() - size, at.y() - size, 2 * size, 2 * size))
-            else:
-                for stroke in haloed_pens(marker.colour, 1.5):
-                    painter.setPen(stroke)
-                    draw_cross(painter, at, size)
+            for stroke in haloed_pens(marker.colour, 1.5) if marker.symbol == "x" else [pen(_EDGE, 0.8)]:
+                painter.setPen(stroke)
+                for at in places:
+                    if marker.symbol == "o":
+                        painter.drawEllipse(at, size, size)
+                    elif marker.symbol == "s":
+                        painter.drawRect(QRectF(at.x() - size, at.y() - size, 2 * size, 2 * size))
+                    else:
+                        draw_cross(painter, at, size)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         if self._current is not None and self._current < len(capture.attempts):
             attempt = capture.attempts[self._current]
