@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import retinalign as ra
+from retinalign import additions
 from retinalign.images.simulation import simulate_pair, view_transform
 from support import Wobble
 from visits import Visits
@@ -66,3 +67,8 @@ def data():
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("RETINALIGN_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(autouse=True)
+def no_added_methods(monkeypatch):
+    monkeypatch.setattr(additions, "_added", {})

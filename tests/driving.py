@@ -14,11 +14,12 @@ LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt
 
 
 def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "The window never got there"
+        waited = time.monotonic() - started
+        assert waited < seconds, "The window never got there"
         QApplication.processEvents()
-        time.sleep(0.002)
+        time.sleep(min(0.002 + waited / 10, 0.04))  # looking often would take the interpreter from the jobs
 
 
 def settle(window):

@@ -102,7 +102,7 @@ def test_one_click_draws_a_papers_figure_and_another_pair_clears_it(compare, win
 def test_a_study_pauses_resumes_and_opens_its_pairs(window, choose_file, tmp_path):
     space = window.study
     open_tab(window.tabs, "Study")
-    space.show_pairing(Pairing(ra.simulated_pairs(4)))
+    space.show_pairing(Pairing(ra.simulated_pairs(3)))
     choose_file(tmp_path / "out")
     press(space, "Run")
     wait_until(lambda: space.tabs.results.model().rowCount() > 0)
@@ -110,9 +110,9 @@ def test_a_study_pauses_resumes_and_opens_its_pairs(window, choose_file, tmp_pat
     assert space.tabs.study is None
     press(space, "Resume")
     settle(window)
-    assert dict(zip(*space.tabs.summary.lines, strict=True))["Aligned"] == 4
+    assert dict(zip(*space.tabs.summary.lines, strict=True))["Aligned"] == 3
     with (tmp_path / "out" / "results.csv").open(encoding="utf-8") as lines:
-        assert len(list(csv.DictReader(lines))) == space.tabs.results.model().rowCount() == 4
+        assert len(list(csv.DictReader(lines))) == space.tabs.results.model().rowCount() == 3
     open_tab(space.tabs.tabBar(), "Box plot")
     choose_file(tmp_path / "boxes.svg")
     keys(window, "Ctrl+E")

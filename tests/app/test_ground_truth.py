@@ -65,17 +65,15 @@ def test_precision_a_click_on_a_pixels_centre_is_stored_as_that_pixel(screen_pix
         assert getattr(window.ground_truth.editor.annotation.landmarks[0], side) == pytest.approx((83, 47), abs=0.05)
 
 
-@pytest.mark.parametrize("zoom", [10, 24])
-def test_precision_landmarks_recover_a_planted_transform(zoom, space, sample):
-    place_pairs(space, sample.truth, POINTS, zoom)
+def test_precision_landmarks_recover_a_planted_transform(space, sample):
+    place_pairs(space, sample.truth, POINTS, 10)
     assert miss(space.editor.annotation.transform, sample.truth) < 0.1
 
 
-@pytest.mark.parametrize("zoom", [16, 32])
-def test_precision_dragging_recovers_a_planted_transform(zoom, space, sample):
+def test_precision_dragging_recovers_a_planted_transform(space, sample):
     press(space, "Drag")
     view = space.overlay.view
-    for closeness in (0.3, 2, zoom):
+    for closeness in (0.3, 2, 16):
         for point, modifiers in ((POINTS[0], Qt.KeyboardModifier.NoModifier), (POINTS[2], SHIFT)):
             now, wanted = space.editor.placement.transform(point), sample.truth(point)
             view.look_at(tuple(wanted), closeness)

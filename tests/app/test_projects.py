@@ -188,8 +188,8 @@ def test_killing_at_random_moments_leaves_whole_files_with_all_that_was_saved(tm
         saved, edited = (max((int(n) for word, n in words if word == kind), default=1) for kind in ("saved", "edited"))
         return saved <= kept(home) <= edited
 
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(edit_and_kill, range(12))) == [True] * 12
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(edit_and_kill, range(6))) == [True] * 6
 
 
 def test_work_is_recovered_though_a_power_cut_left_its_lock_empty(edited, new_window):

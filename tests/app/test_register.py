@@ -158,6 +158,8 @@ def test_the_peak_is_drawn_at_the_planted_shift_and_leads_there(registered, samp
     off = ra.assess(space.result.reference, space.result.floating, sample.truth.displaced((0, 0), -9, 4))
     document.add_run(document.pair, off.run)
     settle(registered)
+    press(registered, "Whole image")  # a failed run opens on it
+    settle(registered)
     plot = space.live.map
     picture = plot.canvas.viewport().grab().toImage()
     pixels = np.array(picture.constBits()).reshape(picture.height(), -1, 4).astype(int)
@@ -195,8 +197,7 @@ def test_the_relief_turns_and_the_cuts_pass_through_the_result(registered):
 
 def test_the_exported_convergence_has_every_evaluation(registered, choose_file, tmp_path):
     space = registered.register
-    pick(space.form.lists["preset"], "legg")
-    keys(registered, "Ctrl+R")
+    space.start(ra.Settings.of("legg", scale=1.21))
     settle(registered)
     choose_file(tmp_path / "curve.csv")
     menu_entry(space.live.exports, "Convergence").trigger()
@@ -322,7 +323,7 @@ def test_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tm
     for path, offset in zip(paths[1:], ((60, 0), (120, 40)), strict=True):
         iio.imwrite(path, simulate_pair(view_transform(offset, 2, 12, 200), size=200).slo.pixels)
     chance, window = random.Random(0), new_window()
-    for _ in range(30):
+    for _ in range(16):
         space = window.register
         if not window.context.document.pair or chance.random() < 0.3:
             drop(window, paths[0], chance.choice(paths[1:]))

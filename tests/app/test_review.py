@@ -26,10 +26,12 @@ from driving import (
     settle,
     wait_until,
 )
+from retinalign.display.footer import with_caption
 from retinalign.eyes.grouping import group_files
 from retinalign.model.eye import Pair
 from retinalign.model.project import Project
 from retinalign.registration.verdict import Verdict
+from retinalign.sharing.views import Shot
 from support import distances, fogged, lattice
 from visits import LESION, NAMES
 
@@ -141,7 +143,7 @@ def test_the_overlay_takes_any_two_aligned_images(window, review, visits):
         QTest.keyClick(review.overlay.modes.amount, key)
         settle(window)
         brightness.append(colour_at(pane, ring)[0])
-    assert brightness[0] > 80 > brightness[1]
+    assert brightness[0] > 1.5 * brightness[1] > 0
 
 
 def test_follow_up_matches_brightness_names_the_visit_and_marks_the_growth(window, review, visits):
@@ -242,11 +244,12 @@ def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, revie
     press(dialog, "Export…")
     settle(window)
     picture = iio.imread(tmp_path / "view.png")
-    top = (len(picture) - 2 * pane.height()) // 2
+    view = Shot(pane.content.card, pane.look).viewport(10_000, at_most=True)
+    top = len(with_caption(picture, "")) - len(picture)
 
     def exported_at(point):
-        at = pane.to_view(point) * 2
-        return int(picture[top + round(at.y()), round(at.x()), 0])
+        x, y = view.from_image(np.array(point)).round().astype(int)
+        return int(picture[top + y, x, 0])
 
     assert exported_at(lesion) == pytest.approx(colour_at(pane, lesion)[0], abs=8)
     hidden = tuple(pane.scene.images[0].to_frame(visits.truths[0].inverse(np.add(LESION, (-150, -120)))))

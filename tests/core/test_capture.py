@@ -32,11 +32,6 @@ def captures(result, sample):
     ]
 
 
-@pytest.fixture
-def own_methods(monkeypatch):
-    monkeypatch.setattr(additions, "_added", {})
-
-
 def test_estimators_get_the_same_starts_and_are_judged_by_where_they_end(captures, result, sample):
     good, coarse = captures
     distances = np.hypot(*good.starts.T) / (384 * sample.truth.scale_at((0, 0)))
@@ -54,7 +49,7 @@ def test_estimators_get_the_same_starts_and_are_judged_by_where_they_end(capture
         "Success (%)",
         "2 fixed bins",
     )
-    assert np.unravel_index(np.nanargmax(good.surface), good.surface.shape) == (12, 12)
+    assert np.unravel_index(np.nanargmax(good.surface), good.surface.shape) == (10, 10)
 
 
 def test_a_failure_is_the_measures_only_where_a_wrong_pose_scores_better():
@@ -106,7 +101,7 @@ def test_a_figure_for_a_journal_has_its_width_its_letters_and_truetype_fonts(cap
     assert captures[0]._repr_png_().startswith(b"\x89PNG")
 
 
-def test_own_methods_give_what_the_built_in_ones_do_and_are_listed(own_methods):
+def test_own_methods_give_what_the_built_in_ones_do_and_are_listed():
     a, b = texture(0), texture(1)
     ra.add_rule("rice", lambda values: 2 * len(values) ** (1 / 3))
     ra.add_estimator("plain", lambda a, b: np.histogram2d(a, b, 16, [(0, 255)] * 2)[0], label="Plain")
@@ -127,7 +122,7 @@ def test_own_methods_give_what_the_built_in_ones_do_and_are_listed(own_methods):
         (ra.add_measure, lambda joint: np.nan, "must return a finite number"),
     ],
 )
-def test_a_faulty_method_is_named(own_methods, add, function, message):
+def test_a_faulty_method_is_named(add, function, message):
     add("own", function)
     with pytest.raises(SettingsError, match=message):
         ra.similarity(texture(0), texture(1), **{"measure" if add is ra.add_measure else "estimator": "own"})
@@ -135,7 +130,7 @@ def test_a_faulty_method_is_named(own_methods, add, function, message):
         add("mi" if add is ra.add_measure else "scott", function)
 
 
-def test_a_rule_of_a_script_runs_in_workers_and_its_study_opens_without_it(own_methods, tmp_path, monkeypatch):
+def test_a_rule_of_a_script_runs_in_workers_and_its_study_opens_without_it(tmp_path, monkeypatch):
     pairs, settings = ra.simulated_pairs(2), dataclasses.replace(ra.Settings.of("legg"), estimator="own")
     ra.add_rule("own", lambda values: 7)
     study = ra.run_study(pairs, tmp_path / "out", settings, workers=2)

@@ -167,7 +167,7 @@ def test_a_figure_exports_on_white_with_its_labels_and_numbers(hill):
         "", (hill, Curves("", "Angle (°)", "MI (bits)", (Series("=Scott", np.arange(3), np.array([5.0, 6, 7])),))), 2
     )
     assert iio.imread(figure_bytes(figure, ".png"))[0, 0, :3].tolist() == [255, 255, 255]
-    assert {"$1 <b>", "x shift (px)", "MI (bits)", "=Scott"} <= set(
+    assert {"(a) $1 <b>", "x shift (px)", "MI (bits)", "=Scott"} <= set(
         ElementTree.fromstring(figure_bytes(figure, ".svg")).itertext()
     )
     rows = list(csv.reader(io.StringIO(figure_bytes(figure, ".csv").decode())))

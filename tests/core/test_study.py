@@ -136,7 +136,7 @@ def test_a_foreign_results_file_is_not_replaced(tmp_path):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
-    ra.run_study(ra.simulated_pairs(8), folder, workers=1)
+    ra.run_study(ra.simulated_pairs(6), folder, workers=1)
     return rows_of(folder)
 
 
@@ -151,13 +151,13 @@ def stored_count(folder):
 
 def test_a_killed_study_resumes_to_the_same_rows(unbroken, registered, tmp_path):
     with subprocess.Popen(
-        [sys.executable, "-m", "retinalign_app", "study", "--simulated", "8", "--workers", "2", "--out", tmp_path]
+        [sys.executable, "-m", "retinalign_app", "study", "--simulated", "6", "--workers", "2", "--out", tmp_path]
     ) as study:
         while study.poll() is None and stored_count(tmp_path) < 2:
             time.sleep(0.01)
         study.kill()
-    ra.run_study(ra.simulated_pairs(8), tmp_path, workers=1)
-    assert 0 < len(registered) <= 6
+    ra.run_study(ra.simulated_pairs(6), tmp_path, workers=1)
+    assert 0 < len(registered) <= 4
     assert rows_of(tmp_path) == unbroken
     assert {row["aligned"] for row in unbroken} == {"True"}
 

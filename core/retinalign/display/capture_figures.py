@@ -71,7 +71,11 @@ def attempt_map(capture: Capture, index: int, steps: Steps) -> HeatMap:
     markers = dataclasses.replace(TRIAL_MARKER, points=shifts), dataclasses.replace(START_MARKER, points=start)
     trail = shifts[improvements(steps, find_measure(capture.settings.measure))]
     return dataclasses.replace(
-        capture_map(capture), markers=markers, trail=trail, result=tuple(trail[-1]), contours=True
+        capture_map(capture),
+        markers=markers,
+        trail=trail,
+        result=tuple(trail[-1]) if len(trail) else None,
+        contours=True,
     )
 
 
