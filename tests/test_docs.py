@@ -35,7 +35,7 @@ def commands(page):
 )
 def test_the_examples_run(page, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    iio.imwrite("fundus.png", sample.fundus.pixels, compress_level=1)
+    iio.imwrite("fundus.png", sample.fundus.pixels[:960, :720], compress_level=1)
     iio.imwrite("slo.png", sample.slo.pixels)
     write_dicom("slo.dcm", sample.slo.pixels, PixelSpacing=[0.012, 0.012], ImagePositionPatient=[5, 9, 2])
     np.save("topography.npy", np.ones((96, 96)))

@@ -34,7 +34,9 @@ def paint_sketch(painter: QPainter, sketch: Sketch, area: QRectF, top: float = 0
 
 def _paint_stroke(painter: QPainter, stroke: Stroke) -> None:
     path, ink = pg.arrayToQPath(*with_ends(stroke).T, connect="finite"), QColor(stroke.colour)
-    ink.setAlphaF(stroke.opacity)
+    # Qt is ten times quicker with lines of one device pixel, so the many faint ones get thinner and stronger.
+    thinning = painter.device().devicePixelRatioF() if stroke.opacity < 1 and stroke.width <= 1 else 1
+    ink.setAlphaF(min(stroke.opacity * thinning, 1))
     halo = pen(QColor.fromRgbF(0, 0, 0, HALO_OPACITY), stroke.width + HALO_WIDTH)
-    for each in (*[halo] * (stroke.opacity == 1), pen(ink, stroke.width, dashed=stroke.dashed)):
+    for each in (*[halo] * (stroke.opacity == 1), pen(ink, stroke.width / thinning, dashed=stroke.dashed)):
         painter.strokePath(path, each)
