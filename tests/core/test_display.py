@@ -17,8 +17,10 @@ from retinalign.display.layers import colour_table, map_layer
 from retinalign.display.modes import MODES
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.picture import Viewport
+from retinalign.display.placed import Placed
 from retinalign.display.relief import Camera, Relief
 from retinalign.geometry.accuracy import truth_from_transform
+from retinalign.geometry.transform import IDENTITY
 from retinalign.images.prepared import PreparedImage
 from retinalign.storage.exports import figure_bytes
 from support import scene_of, texture
@@ -234,3 +236,12 @@ def test_the_binned_pictures_leave_out_an_information_strip(sample, result):
     slo = PAPER_FIGURES[0].draw(bench, ra.Settings()).panels[2].pixels
     assert slo[:250].any()
     assert not slo[-35:].any()
+
+
+def test_a_map_is_darker_and_never_brighter_over_what_is_hidden():
+    image = PreparedImage(ra.Image(texture(0, (200, 200)) // 4 + 90))
+    hidden = Placed(Canvas(image)).corrected(ra.Corrections((ra.Region(50, 50, 100, 100, exclude=True),))).shared()
+    layer = map_layer(np.arange(4.0).reshape(2, 2)[::-1, ::-1], (200, 200))
+    picture = Scene((hidden,), ((layer, IDENTITY),)).render_whole(Style("pane", layer_opacity=0.5))
+    assert picture[70, 70, 1] == pytest.approx(0.5 * layer.scale.colours[-1, 1], abs=15)
+    assert picture[30, 30, 1] > picture[70, 70, 1] + 30

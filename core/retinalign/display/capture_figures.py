@@ -101,9 +101,8 @@ def curves_of(captures: Sequence[Capture]) -> Curves:
 
 def maps_figure(captures: Sequence[Capture]) -> Figure:
     panels = tuple(dataclasses.replace(capture_map(each), has_colour_bar=False) for each in captures)
-    title = (
-        f"{conditions_of(captures[0])}. Colour: {panels[0].value_label}, from each map's lowest (dark) to its highest"
-    )
+    key = f"{panels[0].value_label}, from each map's lowest (dark) to its highest; blank where a pose is not allowed"
+    title = f"{conditions_of(captures[0])}. Colour: {key}"
     return Figure(title, panels, min(len(panels), 3 if len(panels) in (5, 6, 9) else 4), shares_axes=True)
 
 

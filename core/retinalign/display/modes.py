@@ -68,7 +68,9 @@ class Drawing:
         for index, (layer, mapping) in enumerate(self.scene.layers):
             if opacity and layer.picture is not None:
                 sample = partial(layer.picture.sample, self.viewport, mapping.inverse)
-                frame = mix(frame, self.remembered(f"layer {index}", (layer, mapping, self.viewport), sample), opacity)
+                colours = self.remembered(f"layer {index}", (layer, mapping, self.viewport), sample)
+                # Over a hidden patch it lies on black: at full strength there, it would look like a hot spot.
+                frame = mix(np.where(colours & OPAQUE, frame | OPAQUE, frame), colours, opacity)
         return frame
 
     def toned(self, images: Sequence[Placed]) -> Array:

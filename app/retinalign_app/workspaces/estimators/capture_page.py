@@ -47,7 +47,9 @@ class CapturePage(QWidget):
         key = [label(text, "muted") for text in (*keys, "○ The truth")]
         for entry, tone in zip(key, (*keys.values(), TRUTH_COLOUR), strict=True):
             entry.setStyleSheet(f"color: {tone}")
-        top = column(row(*key, None, spacing=16), self.note, spacing=2)
+        top = column(
+            row(*key, label("Black: the pose is not allowed", "muted"), None, spacing=16), self.note, spacing=2
+        )
         top.setContentsMargins(10, 6, 10, 0)
         panels = (frame(column(each, margin=6), "panel") for each in (self.plot, self.table))
         bottom = splitter("capture-bottom", (next(panels), 270, 1), (next(panels), 810, 2))
