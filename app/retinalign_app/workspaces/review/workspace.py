@@ -7,19 +7,15 @@ from functools import partial
 from PySide6.QtGui import QActionGroup, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from retinalign.display.report import DISCLAIMER
 from retinalign.errors import RetinalignError
 from retinalign.eyes.cards import Card, Cards
 from retinalign.eyes.updating import in_one_frame
 from retinalign.measuring.growth import growths
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage
-from retinalign.registration.verdict import Verdict
-from retinalign_app.jobs.pair_images import Trouble
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
-    button,
     column,
     fill_menu,
     frame,
@@ -32,20 +28,18 @@ from retinalign_app.widgets.controls import (
 )
 from retinalign_app.widgets.image_view import zoom_actions
 from retinalign_app.widgets.look_menu import LookMenu
-from retinalign_app.widgets.notice import Offer
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.eye_list.panel import EyePanel
-from retinalign_app.workspaces.eye_list.states import State
 from retinalign_app.workspaces.measuring.kit import MeasuringKit
 from retinalign_app.workspaces.measuring.layers import LayerBar
 from retinalign_app.workspaces.measuring.panel import MeasurementsPanel
+from retinalign_app.workspaces.review.contents import align_by_hand, content_of
+from retinalign_app.workspaces.review.empty_page import empty_page
 from retinalign_app.workspaces.review.exporting import EyeExports
-from retinalign_app.workspaces.review.stage import Content, Stage
+from retinalign_app.workspaces.review.stage import Stage
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
 _ROOMY_WIDTH = 1500
-_MOVE_IT = "Right-click it in the list to move it."
-_NOT_CONFIRMED = "These two are placed through other images. They share too few matching vessels to confirm it."
 
 
 class ReviewWorkspace(Workspace):
@@ -123,33 +117,13 @@ class ReviewWorkspace(Workspace):
         switches = [tool_button(entry, flat=False) for entry in self._switches]
         bar = row(*switches, (self._bars, 1), *tools, self.export_button, spacing=3)
         bar.setContentsMargins(8, 3, 8, 3)
-        self._pages.addWidget(self._empty_page())
+        self._pages.addWidget(empty_page(self.context, self))
         pictures = column((self.kit.over_scans("review-scans", self.stage), 1), self.key, self.layer_bar, spacing=0)
         middle = row((pictures, 1), self.kit.strip(self.show_measurements), self.measurements, spacing=0)
         self._pages.addWidget(frame(column((middle, 1), frame(bar, "footer"), spacing=0)))
         self._fold()
         self.key.hide()
         self.setLayout(column(self._pages))
-
-    def _empty_page(self) -> QWidget:
-        context = self.context
-        buttons = (
-            button(action(self, "Open images…", context.browse_images), primary=True),
-            button(action(self, "Open a folder…", context.browse_folder)),
-            button(action(self, "Try a sample eye", context.open_sample_eye)),
-        )
-        advice = "Drop an eye's images here: any kinds, visits and fields. A folder becomes a list of eyes."
-        return frame(
-            column(
-                None,
-                label("See all the images of an eye in one frame", "title", centred=True),
-                label(advice, "muted", centred=True),
-                row(None, *buttons, None, spacing=12, margin=16),
-                None,
-                label(DISCLAIMER, "muted", centred=True),
-                margin=16,
-            )
-        )
 
     @property
     def view_entries(self) -> MenuEntries:
@@ -353,37 +327,12 @@ class ReviewWorkspace(Workspace):
     def _show_cards(self) -> None:
         if (subject := self._subject) and self._cards and self._cards_view is self.view:
             style = dataclasses.replace(self.view.style, layer_opacity=self.layer_bar.opacity.value() / 100)
-            self.stage.show_contents([self._content(*subject, self.view.as_shown(card)) for card in self._cards], style)
+            content = partial(content_of, self.context, self._eyes, self.kit.marks.chart, *subject)
+            self.stage.show_contents([content(self.view.as_shown(card)) for card in self._cards], style)
             self.kit.scans.prefer([index for pane in self.stage.shown for index in pane.images])
             self.key.setText(self.view.note)
             self.key.setVisible(bool(self.view.note))
             self.overlay.modes.follow_scene()
-
-    def _content(self, eye: Eye, cards: Cards, card: Card) -> Content:
-        aligned, first = cards.aligned, card.indices[0]
-        offer: Offer | None = None
-        if card.error is not None:
-            state = State("error", "Cannot be read", str(card.error))
-            offer = "Locate…", partial(self.context.repair_wanted.emit, Trouble(eye.images[first].link, card.error))
-        else:
-            is_single = len(card.indices) == 1
-            state = (
-                self._eyes.states.of_image(eye, first, card.assessment)
-                if is_single
-                else State.of(card.assessment, "Not confirmed")
-            )
-            doubtful = next((each for each in card.indices[::-1] if aligned.verdicts[each] != Verdict.RELIABLE), None)
-            if state.is_doubtful:
-                ends = card.indices[::-1] if doubtful is None else (doubtful, aligned.best_partner(doubtful))
-                offer = "Align by hand", partial(self._rescue, *ends)
-            if state.mark == "failed":
-                state = state._replace(reason=f"{state.reason} {_MOVE_IT}" if is_single else _NOT_CONFIRMED)
-        origin = eye.id, card.in_frame, eye.images[aligned.linkage.anchor if card.in_frame else first].link.key
-        chart, scene = self.kit.marks.chart, card.with_looks(eye)
-        if chart is None or scene is None:
-            return Content(card, scene, card.caption(eye), state, origin, offer, None)
-        scene = scene.with_layers((each.layer, mapping) for each, mapping in chart.layers_in(card.captioned))
-        return Content(card, scene, card.caption(eye), state, origin, offer, chart.mm_per_pixel(card.captioned))
 
     def _pick(self, card: Card) -> None:
         if (subject := self._subject) and len(card.captioned) == 1:
@@ -399,11 +348,5 @@ class ReviewWorkspace(Workspace):
         eye, image = self.document.eye, self._eyes.image
         for index, other in enumerate(eye.images if eye and image else ()):
             if eye and image and other is not image:
-                rescue = partial(self._rescue, eye.index_of(image.link) or 0, index)
+                rescue = partial(align_by_hand, self.context, eye.index_of(image.link) or 0, index)
                 self.partners.addAction(action(self.partners, other.label.replace("&", "&&"), rescue))
-
-    def _rescue(self, index: int, partner: int) -> None:
-        if (eye := self.document.eye) is not None:
-            ends = (index, partner) if (index, partner) in eye.runs else (partner, index)
-            self.document.select_pair(*(eye.images[end].link for end in ends))
-            self.context.rescue_wanted.emit()
