@@ -12,6 +12,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.comparing.capturing import automatic_truth, capture_of
 from retinalign.display.canvas import Canvas
+from retinalign.display.capture_figures import describe_degradation
 from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Photo, Rule, Series, value_range
 from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
@@ -85,8 +86,8 @@ class Bench:
     ) -> None:
         self.reference, self.truth, self._clean = reference, truth, floating
         self.floating = floating.varied(colour=degraded(floating.colour, noise, blur)) if noise or blur else floating
-        added = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
-        self.degradation = f"\nThe SLO has {' and '.join(added)} added" if added else ""
+        added = describe_degradation(noise, blur)
+        self.degradation = f"\n{added}" if added else ""
         self._noise, self._blur = noise, blur
         self.centre = centre_of(floating.image.shape)
         self._canvases = [Canvas(each, full_detail=False, shared=True) for each in (reference, self.floating)]

@@ -23,16 +23,19 @@ OUTCOME_MARKERS: dict[Outcome, Marker] = {
 _DISTANCE_BANDS = 6
 
 
+def describe_degradation(noise: float, blur: float) -> str:
+    """Empty if nothing was added."""
+    added = [f"noise of variance {noise:.2g}"] * bool(noise) + [f"a blur of σ {blur:g} px"] * bool(blur)
+    return f"The SLO has {' and '.join(added)} added" if added else ""
+
+
 def conditions_of(capture: Capture) -> str:
-    settings = capture.settings
-    added = [f"noise of variance {capture.noise:.2g}"] * bool(capture.noise) + [
-        f"a blur of σ {capture.blur:g} px"
-    ] * bool(capture.blur)
+    settings, added = capture.settings, describe_degradation(capture.noise, capture.blur)
     text = (
         f"{settings.protocol.label} preset, {settings.optimizer}, {len(capture.attempts)} starts, seed {capture.seed}"
     )
     text += ", around the automatic result" * capture.truth_is_automatic
-    return f"{text}. The SLO has {' and '.join(added)} added" if added else text
+    return f"{text}. {added}" if added else text
 
 
 def capture_map(capture: Capture) -> HeatMap:

@@ -25,7 +25,7 @@ from retinalign.registration.capture import Capture
 from retinalign.registration.capture_trial import seeded_starts
 from retinalign.registration.settings import Settings
 from retinalign.storage.writing import csv_bytes, require_free, write_files
-from retinalign.study.comparisons import differences_table, eye_numbers, group_labels, seed_groups
+from retinalign.study.comparisons import differences_table, eye_numbers, group_labels, group_of, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.lanes import outcomes, width_for
 from retinalign.study.pairs import StudyPair, listed_pairs
@@ -120,7 +120,7 @@ class CaptureStudy:
 
     def differences(self) -> Table:
         """Each setting's success minus the baseline's."""
-        baseline = next(place for place, group in enumerate(seed_groups(self.settings)) if self.baseline in group)
+        baseline = group_of(self.settings, self.baseline)
         percents = [{pair: 100 * share for pair, share in each.items()} for each in self.successes]
         return differences_table(
             self.labels, baseline, eye_numbers(self.pairs), {("More success (%)", "Success"): percents}

@@ -23,6 +23,11 @@ def seed_groups(settings: Sequence[Settings]) -> list[list[int]]:
     return list(groups.values())
 
 
+def group_of(settings: Sequence[Settings], index: int) -> int:
+    """The place among `seed_groups` of the one that has this setting."""
+    return next((place for place, group in enumerate(seed_groups(settings)) if index in group), 0)
+
+
 def distinct(labels: Sequence[str]) -> list[str]:
     return [label if labels.count(label) == 1 else f"{label} ({index + 1})" for index, label in enumerate(labels)]
 

@@ -11,7 +11,7 @@ import numpy as np
 from retinalign.arrays import Array, Table
 from retinalign.display.figures import Boxes, Curves, Figure, Series
 from retinalign.registration.settings import Settings
-from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, seed_groups
+from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, group_of, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.pairs import StudyPair
 from retinalign.study.rows import DOUBT_ORDER, ERROR, Row
@@ -118,7 +118,7 @@ class Study:
             ("More error (px)", "Error"): by_pair(lambda row: row.errors.landmark_mean if row.errors else math.nan),
             ("More aligned (%)", "Aligned"): by_pair(lambda row: 100.0 * bool(row.aligned)),
         }
-        baseline = next((at for at, group in enumerate(seed_groups(self.settings)) if self.baseline in group), 0)
+        baseline = group_of(self.settings, self.baseline)
         return differences_table(list(self.pooled), baseline, eye_numbers(self.pairs), quantities)
 
     def box_plot(self) -> Figure:
