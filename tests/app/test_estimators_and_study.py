@@ -165,3 +165,6 @@ def test_a_capture_study_runs_against_the_chosen_baseline(window, choose_file, t
     assert {line[3] for line in space.tabs.summary.lines[1:]} == {
         round(100 * row.capture.success, 1) for row in space.tabs.captures.rows
     }
+    drop(window, tmp_path / "out")
+    settle(window)
+    assert window.context.notice.text.startswith("These are a capture study's tables.")

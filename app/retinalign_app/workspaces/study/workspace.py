@@ -163,11 +163,13 @@ class StudyWorkspace(Workspace):
         self._finder.start(lambda _: find_pairs(source, floating_folder), add)
 
     def _reopen(self, folder: Path) -> None:
+        has_captures = (folder / CAPTURE_OUTPUTS[0]).exists()
+
         def read(_: Post) -> tuple[Study, Table, Table]:
             study = read_study(folder)
             if study.rows:
                 return study, study.table(), study.differences()
-            names = CAPTURE_OUTPUTS[:2] if (folder / CAPTURE_OUTPUTS[0]).exists() else ("results.csv", "summary.csv")
+            names = CAPTURE_OUTPUTS[:2] if has_captures else ("results.csv", "summary.csv")
             return study, written_table(folder / names[0]), written_table(folder / names[1])
 
         def show(outcome: tuple[Study, Table, Table]) -> None:
@@ -180,7 +182,7 @@ class StudyWorkspace(Workspace):
                 self.tabs.show_study(study, first, second, folder)
             elif first:
                 self.tabs.show_tables(first, second)
-                self.context.notice.tell(_OF_CAPTURES if "success" in first[0] else _FROM_VERSION_1, mark="info")
+                self.context.notice.tell(_OF_CAPTURES if has_captures else _FROM_VERSION_1, mark="info")
             self._refresh()
 
         self._finder.start(read, show)
