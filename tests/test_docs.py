@@ -61,7 +61,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_method_is_defined():
-    text = (ROOT / "docs" / "methods.md").read_text("utf-8")
+    text = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("methods*.md"))
     names = [
         choice.name.split(":")[0]
         for setting in ("preset", "estimator", "measure", "optimizer", "model")
