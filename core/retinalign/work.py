@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -74,6 +74,13 @@ def rest(seconds: float) -> None:
     """Leave the interpreter to other work for a while, but still stop at once if asked."""
     (_stop.get() or threading.Event()).wait(seconds)
     checkpoint()
+
+
+def side_by_side(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """The results of two different jobs, run at the same time."""
+    jobs: list[Callable[[], Any]] = [first, second]
+    one, other = spread(lambda job: job(), jobs)
+    return one, other
 
 
 def spread(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

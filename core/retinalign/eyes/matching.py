@@ -183,7 +183,7 @@ class Matcher:
         start = self.linkage.between(ends[1], ends[0])
         if run := _short(Overlap(reference, floating, start), Settings(start=start), started):
             return ends, run
-        located = locate_near(reference, floating, start, Recorder())
+        located = locate_near(reference, floating, start, Recorder(), roughly=True)
         if located is None:
             return None
         return (ends, _finished(reference, floating, Settings(start=located.transform), located, started))

@@ -70,13 +70,19 @@ class Fitter:
         self.model, self._scale, self._home = model, scale, (float(centre[0]), float(centre[1]))
         self.design: Array = monomials(apply_matrix(self._normalise, floating)) @ model.basis.T
         self._ridge = _RIDGE_BY_DEGREE[_TERM_DEGREES[list(model.terms)]]
+        self._adjoint, self._identity = np.ascontiguousarray(self.design.conj().T), np.eye(len(model.terms))
 
     def solve(self, reference: Array, weights: Array, prior: Array | None = None) -> Array:
-        """The complex coefficients for complex targets; a `prior` adds a weak pull towards its coefficients."""
-        weighted = self.design.conj().T * weights
-        normal, right = weighted @ self.design, weighted @ reference
-        ridge = (self._ridge if prior is not None else 1e-14 * np.sign(self._ridge)) * weights.sum()
-        solution: Array = np.linalg.solve(normal + np.diag(ridge), right if prior is None else right + ridge * prior)
+        """The complex coefficients for complex targets; a `prior` adds a weak pull towards its coefficients.
+
+        For a model with a free scale, rows of weights give rows of coefficients.
+        """
+        weighted = self._adjoint * weights[..., None, :]
+        ridge = (self._ridge if prior is not None else 1e-14 * np.sign(self._ridge)) * weights.sum(-1, keepdims=True)
+        normal, right = weighted @ self.design + ridge[..., None] * self._identity, weighted @ reference
+        solution: Array = np.linalg.solve(normal, (right if prior is None else right + ridge * prior)[..., None])[
+            ..., 0
+        ]
         if not self.model.free_scale:
             turn = np.exp(1j * np.angle(solution[1])) if self.model.free_angle else 1
             solution[1] = turn * self._scale * self.radius

@@ -44,13 +44,20 @@ class Displacements:
 
     def robust_weights(self, predicted: Array, tolerance: float) -> Array:
         """Geman-McClure's, for a width of `tolerance` beside each displacement's own uncertainty."""
-        widths = 1 + tolerance**2 * np.trace(self.precisions, axis1=1, axis2=2)
-        return np.asarray(1 / (1 + self.misfits(predicted) / widths) ** 2)
+        return np.asarray(1 / (1 + self._squared_shares(predicted, tolerance)) ** 2)
+
+    def share_beyond(self, predicted: Array, tolerance: float) -> float:
+        """Of the displacements, those further from the predicted ones than `tolerance` and their own uncertainty."""
+        return float(np.mean(self._squared_shares(predicted, tolerance) > 1))
+
+    def _squared_shares(self, predicted: Array, tolerance: float) -> Array:
+        widths = 1 + tolerance**2 * (self.precisions[:, 0, 0] + self.precisions[:, 1, 1])
+        return np.asarray(self.misfits(predicted) / widths)
 
     def misfits(self, predicted: Array) -> Array:
         """The squared distances from predicted displacements, in standard deviations."""
-        residuals = self.values - predicted
-        return np.asarray(np.einsum("ni,nij,nj->n", residuals, self.precisions, residuals))
+        (x, y), ((xx, xy), (_, yy)) = (self.values - predicted).T, self.precisions.transpose(1, 2, 0)
+        return np.asarray(x * (xx * x + 2 * xy * y) + yy * y * y)
 
 
 class Prior(NamedTuple):
@@ -80,10 +87,11 @@ class FieldFitter:
         _accumulate(self._firsts, self._basis, shape[1], weighted, np.ascontiguousarray(self.data.values), band, right)
         factor = lapack.dpbtrf(band.T, lower=1, overwrite_ab=1)[0]
         controls = lapack.dpbtrs(factor, right, lower=1)[0].reshape(-1, 2)
-        neighbours = self._firsts[:, None] + (np.arange(4)[:, None] * shape[1] + np.arange(4)).ravel()
-        predicted = np.einsum("nk,nkc->nc", self._basis, controls[neighbours])
+        field = SplineField.of(self.grid, controls)
         unexplained = float(weights @ self.data.misfits(np.zeros(2)) - right @ controls.ravel())
-        return FieldFit(self.grid, controls, predicted, factor.T, prior, unexplained, self._width)
+        return FieldFit(
+            field, field.forward(self.data.points) - self.data.points, factor.T, prior, unexplained, self._width
+        )
 
     def unfolded(self, weights: Array, fit: "FieldFit") -> "FieldFit":
         """Trust the data less until the field is far from folding. Without any trust it is zero, so this ends."""
@@ -97,8 +105,7 @@ class FieldFitter:
 class FieldFit:
     """`predicted` are the displacements at the data's points. Row i of `factor` is column i of the Cholesky factor."""
 
-    grid: SplineGrid
-    controls: Array
+    field: SplineField
     predicted: Array
     factor: Array
     prior: Prior
@@ -111,9 +118,9 @@ class FieldFit:
         before = _prior_log_root(self.grid.shape, _cell_size(self.grid, self._width), self.prior)
         return float(before - np.log(self.factor[:, 0] * self._width).sum() - self._unexplained / 2)
 
-    @cached_property
-    def field(self) -> SplineField:
-        return SplineField.of(self.grid, self.controls)
+    @property
+    def grid(self) -> SplineGrid:
+        return self.field.grid
 
     def covariances(self, points: Array) -> Array:
         """The 2×2 covariance of the displacement at each of N points."""
@@ -132,6 +139,7 @@ def _cell_size(grid: SplineGrid, width: float) -> float:
     return round(math.sqrt(grid.spacing[0] * grid.spacing[1]) / width, 6)
 
 
+@functools.lru_cache(maxsize=8)
 def _prior_band(shape: tuple[int, int], cell: float, prior: Prior) -> Array:
     """The lower band of the prior's precision, for a width of 1."""
     slope, bending = 1 / _USUAL_SLOPE**2, 1 / (prior.bending * cell) ** 2

@@ -4,6 +4,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.images.filters import blur, enlarge
+from retinalign.images.morphology import dilated, eroded, opened
 
 FIELD_SIZE = 320
 # The surround is darker than the first, or beside a bright field, which glows into it, than the second.
@@ -48,7 +49,7 @@ def find_field(colour: Array, visible: Array) -> Array:
 
 def without_rim(field: Array) -> Array:
     """The rim is often brighter or darker than the retina, and two rims would match each other."""
-    return _eroded(field, 3 if max(field.shape) > FIELD_SIZE / 2 else 2)
+    return eroded(field, 7 if max(field.shape) > FIELD_SIZE / 2 else 5)
 
 
 def smooth_outline(field: Array, shape: tuple[int, ...]) -> Array:
@@ -62,26 +63,22 @@ def _without_viewer(channels: Array, field: Array, lit: Array) -> Array:
     from scipy import ndimage
 
     even = np.zeros(field.shape, bool)
-    for axis in (1, 2):
-        steps = np.abs(np.diff(channels, axis=axis, append=np.nan)).max(axis=0)
-        even |= ndimage.binary_opening(
-            steps < _PANEL_TOLERANCE / 2, np.expand_dims(np.ones(_PANEL_RUN, bool), 2 - axis)
-        )
+    for axis, run in ((1, (_PANEL_RUN, 1)), (2, (1, _PANEL_RUN))):
+        steps = np.abs(np.diff(channels, axis=axis, append=np.float32(np.nan))).max(axis=0)
+        even |= opened(steps < _PANEL_TOLERANCE / 2, run)
     # Retina is as even as that only where it is black or burnt out, and then seldom out to the frame's edge.
     panels = ndimage.label(even & field & lit & (channels.min(axis=0) < _SATURATED))[0]
     outermost = np.concatenate([panels[:4], panels[-4:], panels[:, :4], panels[:, -4:]], axis=None)
     if np.isin(panels, outermost[outermost > 0]).sum() <= _LEAST_PANEL_SHARE * field.sum():
         return field
-    pictures = ndimage.label(ndimage.binary_opening(field & ~even & lit, np.ones((5, 5), bool)))[0]
+    pictures = ndimage.label(opened(field & ~even & lit, 5))[0]
     largest = _without_inlets(pictures == np.bincount(pictures.ravel(), minlength=2)[1:].argmax() + 1) & field
     return largest if largest.mean() >= _LEAST_SHARE / 2 else field
 
 
 def _glow(brightest: Array) -> Array:
     """Stray light beside the camera's stop: nearly black, and close to something broad and far brighter."""
-    from scipy import ndimage
-
-    nearby = ndimage.maximum_filter(ndimage.minimum_filter(brightest, 7), 25)
+    nearby = dilated(eroded(brightest, 7), 25)
     return np.asarray(brightest < np.minimum(_GLOW_SHARE * nearby, _BRIGHTEST_GLOW))
 
 
@@ -90,7 +87,7 @@ def _within(plain: Array) -> Array:
     from scipy import ndimage
 
     # Closing swallows lettering, and the thin blend between two kinds of surround.
-    labels, _ = ndimage.label(_eroded(~_eroded(~plain, 2), 2))
+    labels, _ = ndimage.label(eroded(dilated(plain, 5), 5))
     corner_labels = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
     return _without_inlets(_main_parts(~np.isin(labels, corner_labels[corner_labels > 0])))
 
@@ -108,7 +105,7 @@ def _is_ragged(field: Array) -> bool:
     from scipy.spatial import ConvexHull
 
     return bool(
-        field.sum() < _LEAST_CONVEX * ConvexHull(np.argwhere(field & ~_eroded(np.pad(field, 1), 1)[1:-1, 1:-1])).volume
+        field.sum() < _LEAST_CONVEX * ConvexHull(np.argwhere(field & ~eroded(np.pad(field, 1), 3)[1:-1, 1:-1])).volume
     )
 
 
@@ -148,13 +145,3 @@ def _without_inlets(field: Array) -> Array:
         enclosed &= np.logical_or.accumulate(field, axis)
         enclosed &= np.flip(np.logical_or.accumulate(np.flip(field, axis), axis), axis)
     return enclosed
-
-
-def _eroded(mask: Array, radius: int) -> Array:
-    """Erosion by a square; the frame's edge does not erode."""
-    result = mask.copy()
-    for lines in (result, result.T):
-        for _ in range(radius):
-            lines[1:] &= lines[:-1].copy()
-            lines[:-1] &= lines[1:].copy()
-    return result

@@ -7,20 +7,25 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
+from retinalign.lanes import rounded_up
 
 _WIDEST_DIRECT_SIGMA = 3.5
 _ALL = slice(None)
+# Each pass over a row takes this many taps, or this many pixels of a shrunk one, since passes cost more than products.
+_TAPS_AT_ONCE, _PIXELS_AT_ONCE = 3, 4
 
 
 @functools.lru_cache(maxsize=256)
 def gaussian_taps(sigma: float, radius: int, dtype: type = np.float32) -> Array:
-    """The centre and one side of a Gaussian whose whole sum is 1."""
+    """The centre and one side of a Gaussian whose whole sum is 1, and zeros up to a radius that `convolve` takes."""
     half = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
-    return np.asarray(half / (2 * half.sum() - half[0]), dtype)
+    return np.pad(half / (2 * half.sum() - half[0]), (0, max(-radius % _TAPS_AT_ONCE, _TAPS_AT_ONCE - radius))).astype(
+        dtype
+    )
 
 
 def convolve(plane: Array, taps: Array) -> Array:
-    """Convolve both axes with symmetric taps. The edges reflect, so the sum is kept."""
+    """Convolve both axes with `gaussian_taps`. The edges reflect, so the sum is kept."""
     blurred = np.empty(plane.shape, plane.dtype)
     _convolve(np.ascontiguousarray(plane), taps, blurred, np.empty(plane.shape[1] + 2 * len(taps), plane.dtype))
     return blurred
@@ -45,9 +50,8 @@ def split_missing(plane: Array) -> tuple[Array, Array]:
 
 def blur_inside(values: Array, mask: Array, sigma: float) -> Array:
     """Blur `values`, which are 0 outside the mask, without letting the outside in."""
-    blurred, weight = blur(values, sigma), blur(mask, sigma)
-    weight += np.float32(1e-6)
-    blurred /= weight
+    blurred = blur(values, sigma)
+    _divide(blurred.ravel(), blur(mask, sigma).ravel())
     return blurred
 
 
@@ -96,7 +100,7 @@ def _coverage(large: int, small: int) -> tuple[Array, Array]:
     """For each small pixel, the large pixels under it and their shares. Spare places repeat one, with no share."""
     edges = np.arange(small + 1) * large / small
     first, last = np.floor(edges[:-1, None] + 1e-9), np.ceil(edges[1:, None] - 1e-9) - 1
-    covered = first + np.arange((last - first).max() + 1)
+    covered = first + np.arange(rounded_up(int((last - first).max()) + 1, _PIXELS_AT_ONCE))
     shares = np.clip(np.minimum(covered + 1, edges[1:, None]) - np.maximum(covered, edges[:-1, None]), 0, None)
     return np.minimum(covered, last).astype(np.uint32), (shares * small / large).astype(np.float32)
 
@@ -121,44 +125,48 @@ def _convolve(plane: Array, taps: Array, blurred: Array, padded: Array) -> None:
     radius = len(taps) - 1
     middle = padded[radius:]
     for y in range(height):
-        row, out = plane[y], blurred[y]
-        for x in range(width):
-            middle[x] = taps[0] * row[x]
-        for k in range(1, radius + 1):
-            above, below, tap = plane[_reflected(y - k, height)], plane[_reflected(y + k, height)], taps[k]
+        row, out, centre = plane[y], blurred[y], taps[0]
+        for k in range(1, radius, _TAPS_AT_ONCE):
+            a, b, c = plane[_reflected(y - k, height)], plane[_reflected(y + k, height)], taps[k]
+            d, e, f = plane[_reflected(y - k - 1, height)], plane[_reflected(y + k + 1, height)], taps[k + 1]
+            g, h, i = plane[_reflected(y - k - 2, height)], plane[_reflected(y + k + 2, height)], taps[k + 2]
             for x in range(width):
-                middle[x] += tap * (above[x] + below[x])
+                so_far = centre * row[x] if k == 1 else middle[x]
+                middle[x] = so_far + c * (a[x] + b[x]) + f * (d[x] + e[x]) + i * (g[x] + h[x])
         for k in range(radius):
             padded[radius - 1 - k] = middle[_reflected(k, width)]
             middle[width + k] = middle[_reflected(width + k, width)]
-        for x in range(width):
-            out[x] = taps[0] * middle[x]
-        for k in range(1, radius + 1):
-            left, right, tap = padded[radius - k :], padded[radius + k :], taps[k]
+        for k in range(1, radius, _TAPS_AT_ONCE):
+            left, right, c, f, i = padded[radius - k - 2 :], padded[radius + k :], taps[k], taps[k + 1], taps[k + 2]
             for x in range(width):
-                out[x] += tap * (left[x] + right[x])
+                so_far = centre * middle[x] if k == 1 else out[x]
+                out[x] = (
+                    so_far
+                    + c * (left[x + 2] + right[x])
+                    + f * (left[x + 1] + right[x + 1])
+                    + i * (left[x] + right[x + 2])
+                )
 
 
 @kernel
 def _shrink(
     rows: Array, row_at: Array, row_share: Array, column_at: Array, column_share: Array, small: Array, sums: Array
 ) -> None:
-    channels = np.uint64(small.shape[1] // len(column_at))
+    channels, f32 = np.uint64(small.shape[1] // len(column_at)), np.float32
     for y in range(len(row_at)):
-        for x in range(len(sums)):
-            sums[x] = 0
-        for k in range(row_at.shape[1]):
-            row, share = rows[row_at[y, k]], row_share[y, k]
+        for k in range(0, row_at.shape[1], _PIXELS_AT_ONCE):
+            a, b, c, d = rows[row_at[y, k]], rows[row_at[y, k + 1]], rows[row_at[y, k + 2]], rows[row_at[y, k + 3]]
+            p, q, r, s = row_share[y, k], row_share[y, k + 1], row_share[y, k + 2], row_share[y, k + 3]
             for x in range(len(sums)):
-                sums[x] += share * np.float32(row[x])
-        out = small[y]
+                sums[x] = (sums[x] if k else f32(0)) + p * f32(a[x]) + q * f32(b[x]) + r * f32(c[x]) + s * f32(d[x])
         for channel in range(channels):
-            for x in range(len(column_at)):
-                total, k = np.float32(0), 0
-                while k < column_at.shape[1]:  # too short to be worth the vector code that `for` would get
-                    total += column_share[x, k] * sums[column_at[x, k] * channels + np.uint64(channel)]
-                    k += 1
-                out[np.uint64(x) * channels + np.uint64(channel)] = total
+            line, out = sums[channel:], small[y, channel:]
+            for k in range(0, column_at.shape[1], _PIXELS_AT_ONCE):
+                for x in range(len(column_at)):
+                    at, shares, place = column_at[x, k:], column_share[x, k:], np.uint64(x) * channels
+                    first = shares[0] * line[at[0] * channels] + shares[1] * line[at[1] * channels]
+                    second = shares[2] * line[at[2] * channels] + shares[3] * line[at[3] * channels]
+                    out[place] = (out[place] if k else f32(0)) + first + second
 
 
 @kernel
@@ -171,6 +179,12 @@ def _enlarge(plane: Array, above: Array, down: Array, left: Array, across: Array
         top, bottom, out, share = wide[above[y]], wide[above[y] + 1], large[y], down[y]
         for x in range(len(left)):
             out[x] = top[x] + share * (bottom[x] - top[x])
+
+
+@kernel
+def _divide(values: Array, weights: Array) -> None:
+    for i in range(len(values)):
+        values[i] /= weights[i] + np.float32(1e-6)
 
 
 @kernel

@@ -49,7 +49,7 @@ class TextRule(NamedTuple):
     weights_file: str = SHARING_WEIGHTS_FILE
 
 
-_FOR_MATCHING = TextRule(weights_file=WEIGHTS_FILE)
+_FOR_MATCHING = TextRule(least_pixels=4, weights_file=WEIGHTS_FILE)
 # Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
 _FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, least_pixels=10)
 _FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, least_pixels=10)

@@ -12,6 +12,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.images.filters import blur
+from retinalign.lanes import LANES, filled, greater, load, multiply_add, store
 from retinalign.work import checkpoint
 
 WEIGHTS_FILE = "ink_weights.npz"
@@ -19,7 +20,7 @@ WEIGHTS_FILE = "ink_weights.npz"
 SHARING_WEIGHTS_FILE = "text_weights.npz"
 # The sides of an input are multiples of this, because it is halved three times.
 SIDE_STEP = 8
-_CHUNK = 512
+_OUTPUTS_AT_ONCE = 4
 _BACKGROUND_SIGMA = 2.0
 # Contrast is compressed beyond this many grey levels, so that faint ink and strong ink look alike.
 _CONTRAST_KNEE = 8.0
@@ -71,22 +72,32 @@ def ink_scores(colour: Array, weights_file: str = WEIGHTS_FILE) -> tuple[Array, 
 
 @functools.cache
 def _weights(file: str) -> dict[str, Array]:
+    """Laid out for `_convolve`, with outputs of zero to fill the last group."""
+    weights = {}
     with (resources.files(__package__) / file).open("rb") as stream:
-        return {name: values.astype(np.float32) for name, values in np.load(stream).items()}
+        for name, stored in np.load(stream).items():
+            values = np.concatenate([stored, np.zeros((-len(stored) % _OUTPUTS_AT_ONCE, *stored.shape[1:]))])
+            if name.endswith("taps"):
+                values = np.moveaxis(values.reshape(-1, _OUTPUTS_AT_ONCE, *values.shape[1:]), 1, -1)
+            weights[name] = np.ascontiguousarray(values, np.float32)
+    return weights
 
 
 def _stage(weights: dict[str, Array], name: str, planes: Array) -> Array:
     """With a border of zeros, a plane is convolved as one long row."""
     border = max(layer.dilation for layer in LAYERS[name])
-    planes = np.pad(planes, ((0, 0), (border, border), (border, border)))
+    inside = np.s_[:, border : border + planes.shape[1], border : border + planes.shape[2]]
+    given, sides = planes, (planes.shape[1] + 2 * border, max(planes.shape[2], LANES) + 2 * border)
+    planes = np.zeros((len(given), *sides), np.float32)
+    planes[inside] = given
     for index, layer in enumerate(LAYERS[name]):
         checkpoint()
         taps, biases = (weights[f"{name}.{index}.{part}"] for part in ("taps", "biases"))
-        sources, planes = planes.reshape(layer.inputs, -1), np.empty((layer.outputs, *planes.shape[1:]), np.float32)
+        sources, planes = planes.reshape(layer.inputs, -1), np.empty((len(biases), *planes.shape[1:]), np.float32)
         floor = np.float32(-np.inf if name == "scores" else 0)
-        _convolve(sources, taps, biases, layer.dilation, planes.shape[2], floor, planes.reshape(layer.outputs, -1))
-        planes[:, :border] = planes[:, -border:] = planes[..., :border] = planes[..., -border:] = 0
-    return planes[:, border:-border, border:-border]
+        _convolve(sources, taps, biases, layer.dilation, planes.shape[2], floor, planes.reshape(len(biases), -1))
+        planes[:, :border] = planes[:, -border:] = planes[..., :border] = planes[..., inside[2].stop :] = 0
+    return planes[inside]
 
 
 def _halved(planes: Array) -> Array:
@@ -115,23 +126,22 @@ def _split_cells(colour: Array, planes: Array) -> None:
 def _convolve(
     sources: Array, taps: Array, biases: Array, gap: int, width: int, floor: np.float32, outputs: Array
 ) -> None:
-    # Two outputs at a time share the loads of their nine inputs.
-    centre = gap * width + gap
-    for start in range(0, sources.shape[1] - 2 * centre, _CHUNK):
-        count = min(_CHUNK, sources.shape[1] - 2 * centre - start)
-        for output in range(0, len(outputs), 2):
-            first, second = outputs[output, centre + start :], outputs[output + 1, centre + start :]
-            for x in range(count):
-                first[x], second[x] = biases[output], biases[output + 1]
+    """`taps` are (outputs / 4, inputs, 9, 4). Four outputs at a time share each load of an input."""
+    length, centre, lowest = sources.shape[1], gap * width + gap, filled(floor)
+    for next_start in range(0, length - 2 * centre, LANES):
+        start = min(next_start, length - 2 * centre - LANES)
+        for group in range(len(taps)):
+            bias = biases[4 * group :]
+            a, b, c, d = filled(bias[0]), filled(bias[1]), filled(bias[2]), filled(bias[3])
             for source in range(len(sources)):
-                p, q, r0 = taps[output, source], taps[output + 1, source], sources[source, start:]
-                p0, p1, p2, p3, p4, p5, p6, p7, p8 = p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8]
-                q0, q1, q2, q3, q4, q5, q6, q7, q8 = q[0], q[1], q[2], q[3], q[4], q[5], q[6], q[7], q[8]
-                r3, r6 = r0[gap * width :], r0[2 * gap * width :]
-                r1, r4, r7, r2, r5, r8 = r0[gap:], r3[gap:], r6[gap:], r0[2 * gap :], r3[2 * gap :], r6[2 * gap :]
-                for x in range(count):
-                    a, b, c, d, e, f, g, h, i = r0[x], r1[x], r2[x], r3[x], r4[x], r5[x], r6[x], r7[x], r8[x]
-                    first[x] += p0 * a + p1 * b + p2 * c + p3 * d + p4 * e + p5 * f + p6 * g + p7 * h + p8 * i
-                    second[x] += q0 * a + q1 * b + q2 * c + q3 * d + q4 * e + q5 * f + q6 * g + q7 * h + q8 * i
-            for x in range(count):
-                first[x], second[x] = max(first[x], floor), max(second[x], floor)
+                for k in range(9):
+                    values = load(sources, source * length + start + gap * (k // 3 * width + k % 3))
+                    a = multiply_add(a, taps[group, source, k, 0], values)
+                    b = multiply_add(b, taps[group, source, k, 1], values)
+                    c = multiply_add(c, taps[group, source, k, 2], values)
+                    d = multiply_add(d, taps[group, source, k, 3], values)
+            place = 4 * group * length + centre + start
+            store(outputs, place, greater(a, lowest))
+            store(outputs, place + length, greater(b, lowest))
+            store(outputs, place + 2 * length, greater(c, lowest))
+            store(outputs, place + 3 * length, greater(d, lowest))

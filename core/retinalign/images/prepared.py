@@ -18,6 +18,7 @@ from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.hiding import Corrections, Hiding
 from retinalign.images.image import Image, kernel_pixels
 from retinalign.images.ink import Box, broad_strokes, find_ink, painted_over
+from retinalign.images.morphology import dilated
 from retinalign.images.region import Region
 from retinalign.images.seams import seam_rows
 
@@ -289,9 +290,7 @@ def _colour_on_grey(colour: Array, field: Array) -> Array | bool:
 
 def _widened(strokes: Array) -> Array:
     """By a pixel all round, which takes in the colours that compression smears."""
-    from scipy import ndimage
-
-    return ndimage.binary_dilation(strokes)
+    return np.asarray(dilated(strokes, (3, 1)) | dilated(strokes, (1, 3)))
 
 
 def _one_channel(colour: Array, channel: Channel) -> Array:

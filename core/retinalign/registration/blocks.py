@@ -13,11 +13,13 @@ from retinalign.density.estimator import Bins, Estimator
 from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.spline import SplineGrid
 from retinalign.images.features import flatten
+from retinalign.lanes import LANES, filled, load, multiply_add, rounded_up, store
 from retinalign.registration.comparison import Comparison, cell_sums
-from retinalign.work import spread
+from retinalign.work import CORES, spread
 
 _MIN_COVER = 0.5
-_THREADED_CELLS = 200
+_THREADED_PRODUCTS = 10_000_000
+_ROWS_AT_ONCE = 4
 _FINE_SIGMA, _COARSE_SIGMA = 0.5, 6.0
 # As if this many unrelated pixels had been seen too, so that an empty cell of the joint has a finite logarithm.
 _UNRELATED_PIXELS = 100
@@ -79,12 +81,9 @@ class Blocks:
     def correlations(self) -> Array:
         """The normalised correlation of the two orientation fields."""
         floating = self._padded(self.comparison.floating.field)
-        reference = self._padded(self.comparison.reference.field, self.reach)
-        scores = self._scores(
-            lambda top, cells, line: _correlate_cells(floating, reference, top, self._cell, cells, line)
-        )
-        energy = self._block_sums(floating[0] ** 2 + floating[1] ** 2)
-        _normalise(scores, energy, reference, np.zeros(np.add(reference.shape[1:], 1)), self.places, self._cell)
+        reference = self._padded(self.comparison.reference.field, self.reach, spare=LANES)
+        scores = self._scores(lambda cells, sums: _correlate_cells(floating, reference, cells, self._cell, sums))
+        _normalise(scores, floating, reference, self.places, self._cell)
         return scores
 
     def information(self, estimator: Estimator) -> Array:
@@ -99,32 +98,27 @@ class Blocks:
         table = _pointwise_information(estimator.joint(some_a, some_b, bins_a, bins_b))
         reference = self._padded(_bin_numbers(a, bins_a) * np.uint32(table.shape[1]), self.reach)
         floating, flat = self._padded(_bin_numbers(b, bins_b)), table.ravel()
-        scores = self._scores(
-            lambda top, cells, line: _look_up_cells(floating, reference, flat, top, self._cell, cells, line)
-        )
+        scores = self._scores(lambda cells, sums: _look_up_cells(floating, reference, flat, cells, self._cell, sums))
         scores /= self.areas[:, None, None]
         return scores
 
-    def _scores(self, fill: Callable[[int, Array, Array], None]) -> Array:
-        """`fill` sums one row of cells for each shift. Four cells make a block."""
+    def _scores(self, fill: Callable[[Array, Array], None]) -> Array:
+        """Four cells make a block. `fill` is given the rows and columns of some cells, and sums each at each shift."""
         shifts = 2 * self.reach + 1
-        cells = np.empty((self._rows, shifts, shifts, self._columns), np.float32)
-
-        def fill_row(row: int) -> None:
-            fill(row * self._cell, cells[row], np.empty(self._columns * self._cell, np.float32))
-
-        if self._rows * self._columns > _THREADED_CELLS:
-            spread(fill_row, range(self._rows))
-        else:
-            list(map(fill_row, range(self._rows)))
+        corners = (self.places @ (self._columns, 1))[:, None] + (0, 1, self._columns, self._columns + 1)
+        used, quarters = np.unique(corners, return_inverse=True)
+        cells = np.column_stack(np.divmod(used, self._columns))
+        sums = np.empty((len(cells), rounded_up(shifts, _ROWS_AT_ONCE), rounded_up(shifts)), np.float32)
+        parts = CORES if sums.size * self._cell**2 > _THREADED_PRODUCTS else 1
+        spread(lambda part: fill(*part), zip(np.array_split(cells, parts), np.array_split(sums, parts), strict=True))
         scores = np.empty((len(self), shifts, shifts), np.float32)
-        _join_cells(cells, self.places, scores)
+        _join_cells(sums, quarters.reshape(-1, 4), scores)
         return scores
 
-    def _padded(self, planes: Array, margin: int = 0) -> Array:
-        """With zeros up to whole cells, and a margin all round."""
+    def _padded(self, planes: Array, margin: int = 0, spare: int = 0) -> Array:
+        """With zeros up to whole cells, a margin all round, and `spare` more rows and columns at the end."""
         height, width = planes.shape[-2:]
-        sides = (self._rows * self._cell + 2 * margin, self._columns * self._cell + 2 * margin)
+        sides = (count * self._cell + 2 * margin + spare for count in (self._rows, self._columns))
         padded = np.zeros((*planes.shape[:-2], *sides), planes.dtype)
         padded[..., margin : margin + height, margin : margin + width] = planes
         return padded
@@ -156,69 +150,101 @@ def _bin_numbers(values: Array, bins: Bins) -> Array:
     return np.asarray(np.fmax(np.clip(values * slope + offset, 0, bins.count - 1) + 1, 0), np.uint32)
 
 
+@kernel
+def _correlate_cells(floating: Array, reference: Array, cells: Array, side: int, sums: Array) -> None:
+    """Sixteen shifts across and four down at a time, and two rows of an even `side`, so that loads are shared."""
+    height, width = reference.shape[1:]
+    for index in range(len(cells)):
+        top, left = cells[index, 0] * side, cells[index, 1] * side
+        for dy in range(0, sums.shape[1], _ROWS_AT_ONCE):
+            for dx in range(0, sums.shape[2], LANES):
+                a = b = c = d = filled(np.float32(0))
+                for part in range(2):
+                    for y in range(top, top + side, 2):
+                        uppers, lowers = floating[part, y, left:], floating[part, y + 1, left:]
+                        start = (part * height + y + dy) * width + left + dx
+                        for x in range(side):
+                            upper, lower, at = uppers[x], lowers[x], start + x
+                            a = multiply_add(a, upper, load(reference, at))
+                            row = load(reference, at + width)
+                            a, b = multiply_add(a, lower, row), multiply_add(b, upper, row)
+                            row = load(reference, at + 2 * width)
+                            b, c = multiply_add(b, lower, row), multiply_add(c, upper, row)
+                            row = load(reference, at + 3 * width)
+                            c, d = multiply_add(c, lower, row), multiply_add(d, upper, row)
+                            d = multiply_add(d, lower, load(reference, at + 4 * width))
+                stride = sums.shape[2]
+                place = (index * sums.shape[1] + dy) * stride + dx
+                store(sums, place, a)
+                store(sums, place + stride, b)
+                store(sums, place + 2 * stride, c)
+                store(sums, place + 3 * stride, d)
+
+
+@kernel
+def _look_up_cells(floating: Array, reference: Array, table: Array, cells: Array, side: int, sums: Array) -> None:
+    shifts = len(reference) - len(floating) + 1
+    for index in range(len(cells)):
+        top, left = cells[index, 0] * side, cells[index, 1] * side
+        for dy in range(shifts):
+            for dx in range(shifts):
+                even = odd = np.float32(0)
+                for y in range(top, top + side):
+                    columns, rows, x = floating[y, left:], reference[y + dy, left + dx :], np.uint64(0)
+                    while x < side:  # too short to be worth the vector code that `for` would get
+                        even += table[np.uint32(rows[x] + columns[x])]
+                        odd += table[np.uint32(rows[x + np.uint64(1)] + columns[x + np.uint64(1)])]
+                        x += np.uint64(2)
+                sums[index, dy, dx] = even + odd
+
+
+@kernel
+def _join_cells(sums: Array, quarters: Array, scores: Array) -> None:
+    for index in range(len(quarters)):
+        a, b, c, d = quarters[index]
+        for dy in range(scores.shape[1]):
+            for dx in range(scores.shape[2]):
+                scores[index, dy, dx] = sums[a, dy, dx] + sums[b, dy, dx] + sums[c, dy, dx] + sums[d, dy, dx]
+
+
 @helper
-def _sum_cells(line: Array, cell: int, sums: Array) -> None:
-    for column in range(len(sums)):
-        part, total = line[column * cell :], np.float32(0)
-        for x in range(cell):
-            total += part[x]
-        sums[column] = total
+def _block_energies(field: Array, side: int, step: int, columns: Array, energies: Array) -> None:
+    """Of the square of this side from each pixel on, in every `step`-th row."""
+    for x in range(len(columns)):
+        columns[x] = 0
+    for y in range(field.shape[1]):
+        real, imaginary = field[0, y], field[1, y]
+        for x in range(len(real)):
+            columns[x] += real[x] * real[x] + imaginary[x] * imaginary[x]
+        top = y + 1 - side
+        if top < 0:
+            continue
+        if top % step == 0:
+            total, out = 0.0, energies[top // step]
+            for x in range(side):
+                total += columns[x]
+            ahead = columns[side:]
+            for x in range(len(real) - side + 1):
+                out[x] = total
+                total += ahead[x] - columns[x]
+        real, imaginary = field[0, top], field[1, top]
+        for x in range(len(real)):
+            columns[x] -= real[x] * real[x] + imaginary[x] * imaginary[x]
 
 
 @kernel
-def _correlate_cells(floating: Array, reference: Array, top: int, cell: int, cells: Array, line: Array) -> None:
-    for dy in range(cells.shape[0]):
-        for dx in range(cells.shape[1]):
-            for x in range(len(line)):
-                line[x] = 0
-            for y in range(top, top + cell):
-                real, imaginary = floating[0, y], floating[1, y]
-                other_real, other_imaginary = reference[0, y + dy, dx:], reference[1, y + dy, dx:]
-                for x in range(len(line)):
-                    line[x] += real[x] * other_real[x] + imaginary[x] * other_imaginary[x]
-            _sum_cells(line, cell, cells[dy, dx])
-
-
-@kernel
-def _look_up_cells(
-    floating: Array, reference: Array, table: Array, top: int, cell: int, cells: Array, line: Array
-) -> None:
-    for dy in range(cells.shape[0]):
-        for dx in range(cells.shape[1]):
-            for x in range(len(line)):
-                line[x] = 0
-            for y in range(top, top + cell):
-                columns, rows = floating[y], reference[y + dy, dx:]
-                for x in range(len(line)):
-                    line[x] += table[np.uint32(rows[x] + columns[x])]
-            _sum_cells(line, cell, cells[dy, dx])
-
-
-@kernel
-def _join_cells(cells: Array, places: Array, scores: Array) -> None:
+def _normalise(scores: Array, floating: Array, reference: Array, places: Array, cell: int) -> None:
+    own = np.empty((floating.shape[1] // cell, floating.shape[2]), np.float32)
+    other, columns = np.empty(reference.shape[1:], np.float32), np.empty(reference.shape[2] + 1)
+    _block_energies(floating, 2 * cell, cell, columns, own)
+    _block_energies(reference, 2 * cell, 1, columns, other)
     for index in range(len(places)):
         row, column = places[index, 0], places[index, 1]
+        energy = own[row, column * cell]
         for dy in range(scores.shape[1]):
-            for dx in range(scores.shape[2]):
-                upper, lower = cells[row, dy, dx], cells[row + 1, dy, dx]
-                scores[index, dy, dx] = upper[column] + upper[column + 1] + lower[column] + lower[column + 1]
-
-
-@kernel
-def _normalise(scores: Array, energy: Array, reference: Array, sums: Array, places: Array, cell: int) -> None:
-    for y in range(reference.shape[1]):
-        along = 0.0
-        for x in range(reference.shape[2]):
-            along += reference[0, y, x] ** 2 + reference[1, y, x] ** 2
-            sums[y + 1, x + 1] = sums[y, x + 1] + along
-    side = 2 * cell
-    for index in range(len(places)):
-        row, column = places[index, 0], places[index, 1]
-        for dy in range(scores.shape[1]):
-            top, bottom = sums[row * cell + dy, column * cell :], sums[row * cell + dy + side, column * cell :]
-            for dx in range(scores.shape[2]):
-                other = bottom[dx + side] - bottom[dx] - top[dx + side] + top[dx]
-                scores[index, dy, dx] /= math.sqrt(abs(energy[row, column] * other) + 1e-3)
+            line, energies = scores[index, dy], other[row * cell + dy, column * cell :]
+            for dx in range(len(line)):
+                line[dx] /= np.sqrt(abs(energy * energies[dx]) + np.float32(1e-3))
 
 
 @kernel

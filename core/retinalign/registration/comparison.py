@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.compiled import kernel
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import similarity_matrix
 from retinalign.geometry.spline import SplineGrid
@@ -20,7 +21,7 @@ from retinalign.work import spread
 _MIN_POINTS, _MIN_PIXELS = 12, 400
 _SMALLEST_GRID = 128
 # The coarse grid sees through noise, and the fine one sees thin vessels.
-_EVIDENCE_GRIDS = (150, 300)
+_COARSE_GRID, _FINE_GRID = 150, 300
 _OVERSAMPLING = 1.25
 _CELLS_PER_FIELD = 25
 _AMPLE_BREADTH = 7.0
@@ -81,14 +82,20 @@ class Overlap:
         return float(self.reference.covers(self.pose(self.floating.points)).mean())
 
     @cached_property
-    def comparisons(self) -> list["Comparison"]:
-        """On each of the grids from which the evidence is taken."""
-        twin = copy.copy(self)  # a cycle with this overlap would keep both images in memory
-        return spread(lambda size: Comparison(twin, size, ALL_EDGES), _EVIDENCE_GRIDS)
+    def coarse(self) -> "Comparison":
+        return Comparison(copy.copy(self), _COARSE_GRID, ALL_EDGES)  # a cycle would keep both images in memory
+
+    @cached_property
+    def fine(self) -> "Comparison":
+        return Comparison(copy.copy(self), _FINE_GRID, ALL_EDGES)
 
     @property
     def evidence(self) -> float:
-        return max(comparison.evidence for comparison in self.comparisons)
+        return max(self.coarse.evidence, self.fine.evidence)
+
+    def has_evidence(self, level: float) -> bool:
+        """Quicker than comparing `evidence`, since the coarse grid mostly settles it."""
+        return self.coarse.evidence >= level or self.fine.evidence >= level
 
     def bounds(self, margin: float) -> tuple[Array, Array]:
         """The corners of a box around it, within the floating image's frame. `margin` is a share of the width."""
@@ -178,9 +185,8 @@ class Comparison:
         count = float(self.both.sum())
         if count < _MIN_PIXELS:
             return 0.0
-        first, second, energies = self._overlapping()
-        cell = max(4, self._size // _CELLS_PER_FIELD)
-        cells = cell_sums((first * second).sum(axis=0), cell).astype(float)
+        products, energies = self.products(self.both)
+        cells = cell_sums(products, max(4, self._size // _CELLS_PER_FIELD)).astype(float)
         correlation = cells.sum() / math.sqrt(energies + 1e-12)
         breadth = abs(cells.sum()) / math.sqrt((cells**2).sum() + 1e-12)
         return float(
@@ -199,16 +205,21 @@ class Comparison:
         """The RMS of the evidence over all the wrong shifts, undiscounted. A few thick vessels raise it."""
         from scipy import fft
 
-        first, second, energies = self._overlapping()
+        first, second, energies = (
+            self.floating.field * self.both,
+            self.reference.field * self.both,
+            self.products(self.both)[1],
+        )
         products = fft.irfft2((fft.rfft2(first) * fft.rfft2(second).conj()).sum(axis=0), self.shape)
         rows, columns = (np.abs(fft.fftfreq(side, 1 / side)) >= _NEAR_SHIFTS for side in products.shape)
         power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size
         return math.sqrt((power + 1e-12) / energies)
 
-    def _overlapping(self) -> tuple[Array, Array, float]:
-        """Both fields where they overlap, and the product of their energies."""
-        first, second = self.floating.field * self.both, self.reference.field * self.both
-        return first, second, float((first * first).sum()) * float((second * second).sum())
+    def products(self, within: Array) -> tuple[Array, float]:
+        """Within a float32 mask: the plane of the two fields' products, and the product of their energies."""
+        products = np.empty(self.shape, np.float32)
+        first, second = (side.field.reshape(2, -1) for side in (self.floating, self.reference))
+        return products, _multiply(first, second, within.ravel(), products.ravel())
 
 
 def compare(
@@ -240,3 +251,13 @@ def cell_sums(plane: Array, cell: int) -> Array:
     bands = plane[: rows * cell, : columns * cell].reshape(rows, cell, columns * cell).sum(axis=1)
     cells: Array = bands.reshape(rows, columns, cell).sum(axis=2)
     return cells
+
+
+@kernel
+def _multiply(first: Array, second: Array, within: Array, products: Array) -> float:
+    a, b, c, d, own, other = first[0], first[1], second[0], second[1], 0.0, 0.0
+    for i in range(len(products)):
+        products[i] = (a[i] * c[i] + b[i] * d[i]) * within[i]
+        own += (a[i] * a[i] + b[i] * b[i]) * within[i]
+        other += (c[i] * c[i] + d[i] * d[i]) * within[i]
+    return own * other

@@ -21,7 +21,7 @@ from retinalign.work import spread
 
 _BLOCK = 24
 _CLOSE_SIZE, _CLOSE_REACH = 450, 3
-_FAR_SIZES, _FAR_REACH = (128, 190), 0.13
+_FAR_SIZES, _FAR_REACH = (128, 180), 0.13
 # One block can match by chance. A place holds if the blocks around it reach this correlation on average.
 _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.

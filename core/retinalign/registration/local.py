@@ -22,19 +22,23 @@ from retinalign.work import checkpoint, spread
 
 
 class LocalPass(NamedTuple):
-    """The grid's span, the block and the reach in its pixels, and how often it may repeat while the field moves."""
+    """The grid's span, the block and the reach in its pixels, and how often it may repeat while the field moves.
+
+    An optional pass is left out if the one before it found the pose close all over.
+    """
 
     size: int
     block: int
     reach: int
     repeats: int = 1
+    is_optional: bool = False
     by_consensus: bool = False
     by_information: bool = False
 
 
 PASSES = (
-    LocalPass(240, 24, 24, repeats=3, by_consensus=True),
-    LocalPass(240, 16, 6, repeats=4),
+    LocalPass(240, 24, 23, repeats=3, by_consensus=True),
+    LocalPass(240, 16, 6, repeats=4, is_optional=True),
     LocalPass(400, 28, 5, repeats=2),
     LocalPass(640, 20, 2, by_information=True),
 )
@@ -42,7 +46,7 @@ PASSES = (
 SHORT_PASSES = (PASSES[1]._replace(repeats=3), *PASSES[2:])
 _LONGEST_REACH = 0.1
 _CELLS_PER_FIELD = 16
-# The field goes on for this share of the width beyond the overlap. Further out, only the affine part acts.
+# The field goes on for this share of the width beyond the overlap. Further out, it keeps the displacement at its edge.
 _MARGIN = 0.35
 _MIN_BLOCKS = 8
 _MIN_EVIDENCE = 8.0
@@ -54,11 +58,14 @@ _FLAT = Prior(0.002, 1.0)
 # Left-out tiles are far larger than blocks, since blocks overlap and their errors are alike.
 _TILES_PER_FIELD = 4
 _MIN_GAIN_OVER_FLAT = 1.3
-_ROUNDS = 3
+# The wider tolerances are skipped if less than this share of the matches lies beyond the last.
+_ROUNDS, _FEW_OUTLIERS = 3, 0.1
 # The robust fit's first and last tolerance, in grid pixels.
 _WIDEST_TOLERANCE, _TOLERANCE = 5.0, 0.8
 # A pass has settled when it moves the field by less than this share of its reach.
 _SETTLED = 0.14
+# A pose is close all over if less than this share of the matches is further off than this many grid pixels.
+_FEW_FAR_MATCHES, _CLOSE = 0.03, 1.6
 # Coarser matches stay in the fit, for where the finer grid shows too little.
 _EARLIER_WEIGHT = 0.3
 
@@ -79,7 +86,7 @@ class LocalStage:
     @property
     def is_worthwhile(self) -> bool:
         """Whether the vessels match at all. A field would bend to whatever it found in another eye."""
-        return self._overlap.evidence >= _MIN_EVIDENCE
+        return self._overlap.has_evidence(_MIN_EVIDENCE)
 
     def run(self, moved: Callable[[Mapping], None]) -> Overlap:
         """The overlap under the result. `moved` hears of each pass."""
@@ -87,14 +94,17 @@ class LocalStage:
         if known is None or len(known) < _MIN_BLOCKS:
             return before.under(self._flat)
         after = before.under(self._simplest(known))
-        is_doubtful = before.pose.is_affine and before.evidence < _AMPLE_EVIDENCE
+        is_doubtful = before.pose.is_affine and not before.has_evidence(_AMPLE_EVIDENCE)
         return before if is_doubtful and after.evidence < _LEAST_GAIN * before.evidence else after
 
     def _follow_vessels(self, moved: Callable[[Mapping], None]) -> Displacements | None:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
         known: Displacements | None = None
         comparison, size = None, 0
+        is_close = False
         for planned in self._passes:
+            if planned.is_optional and is_close:
+                continue
             step = planned._replace(size=min(planned.size, self._overlap.resolution))
             step = step._replace(reach=min(step.reach, round(_LONGEST_REACH * step.size)))
             # Matches on the same grid are replaced, so that nothing counts twice.
@@ -109,6 +119,10 @@ class LocalStage:
                     break
                 data = found if earlier is None else found.joined(earlier)
                 before = self._displacements(pose, data.points)
+                is_close = data.share_beyond(before, _CLOSE * comparison.pixel_size) < _FEW_FAR_MATCHES
+                if step.by_consensus and is_close:
+                    known = data.weighted(data.robust_weights(before, _CLOSE * comparison.pixel_size))
+                    break
                 fit, weights = self._robust_fit(data, data.values if step.by_consensus else before, step, comparison)
                 pose, known = fit.field.then(self._affine), data.weighted(weights)
                 movement = np.percentile(np.hypot(*(fit.predicted - before).T), 98) / comparison.pixel_size
@@ -136,7 +150,10 @@ class LocalStage:
     ) -> tuple[FieldFit, Array]:
         fitter = FieldFitter(self._grid, data, self._overlap.width)
         first, last = min(0.7 * step.reach, _WIDEST_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
-        for tolerance in np.geomspace(first, last, _ROUNDS):
+        for number, tolerance in enumerate(np.geomspace(first, last, _ROUNDS), 1):
+            is_needed = step.by_consensus or data.share_beyond(predicted, last * comparison.pixel_size) >= _FEW_OUTLIERS
+            if number < _ROUNDS and not is_needed:
+                continue
             weights = data.robust_weights(predicted, tolerance * comparison.pixel_size)
             fit = fitter.fit(weights, self._priors[0])
             predicted = fit.predicted
@@ -148,15 +165,18 @@ class LocalStage:
         fit = max(spread(lambda prior: fitter.fit(weights, prior), self._priors), key=lambda fit: fit.log_evidence)
         tiles = np.floor(self._grid.in_cells(data.points) * _TILES_PER_FIELD / _CELLS_PER_FIELD).sum(axis=1) % 2
 
+        # Bridging such tiles needs no fine grid.
+        coarse = FieldFitter(self._overlap.spline_grid(2 * _TILES_PER_FIELD, _MARGIN), data, self._overlap.width)
+
         def left_out_loss(prior: Prior) -> float:
-            even, odd = (fitter.fit(1.0 * (tiles == half), prior).predicted for half in (0, 1))
+            even, odd = (coarse.fit(1.0 * (tiles == half), prior).predicted for half in (0, 1))
             return float(np.log1p(data.misfits(np.where(tiles[:, None], even, odd))).mean())
 
         bent, flat = spread(left_out_loss, (fit.prior, _FLAT))
         # A flexible field bridges the left-out tiles badly, so a stiffer one may speak for it.
         if flat > _MIN_GAIN_OVER_FLAT * bent or flat > _MIN_GAIN_OVER_FLAT * left_out_loss(self._priors[-2]):
             return fitter.unfolded(weights, fit).field.then(self._affine)
-        straight = fitter.fit(weights, _FLAT)
+        straight = coarse.fit(weights, _FLAT)
         # The global stage's own answer stands, unless the matches have moved away from it.
         misfit, least = (
             data.misfits(each).mean() for each in (self._displacements(self._flat, data.points), straight.predicted)

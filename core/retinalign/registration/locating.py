@@ -19,15 +19,25 @@ from retinalign.registration.trace import Recorder, Stage
 from retinalign.registration.verdict import FAILED_EVIDENCE
 from retinalign.work import checkpoint, spread
 
-_VERIFY = (Pass(128, 24, 6, "affine"), Pass(128, 24, 4, "quadratic"))
-_REFINE = (Pass(220, 28, 6, "quadratic"), Pass(300, 32, 5, "quadratic"), Pass(560, 40, 4, "auto"))
+_SIMILARITY, _AFFINE, _QUADRATIC = ("similarity",), ("affine",), ("quadratic",)
+_UP_TO_QUADRATIC = (*_SIMILARITY, *_AFFINE, *_QUADRATIC)
+_VERIFY = (Pass(128, 24, 6, _AFFINE), Pass(128, 24, 4, _QUADRATIC))
+_REFINE = (
+    Pass(220, 28, 6, _QUADRATIC),
+    Pass(300, 32, 5, _QUADRATIC),
+    Pass(560, 40, 4, (*_UP_TO_QUADRATIC, "radial", "cubic")),
+)
+# The local stage does the fine work itself.
+_REFINE_ROUGHLY = (_REFINE[0], Pass(300, 32, 5, _UP_TO_QUADRATIC))
 # It leaves out the coarse grids, on which lesions can outweigh the few thin vessels.
-_REFINE_STIFFLY = (Pass(300, 40, 8, "similarity"), Pass(300, 32, 4, "affine"), Pass(300, 32, 4, "affine"))
-_RANKING_GRID, _LAST_GRID = 200, 300
-_WORTH_BENDING = 1.15
+_REFINE_STIFFLY = (Pass(300, 40, 8, _SIMILARITY), Pass(300, 32, 4, _AFFINE), Pass(300, 32, 4, _AFFINE))
+_RANKING_GRID, _FINE_GRID = 200, 300
+_MIN_GAIN_FOR_CURVED_MODEL = 1.15
 _SHORT_LIST = 3
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
+# From this on, a candidate may owe its low evidence to vessels too thin for the ranking grid.
+_PROMISING = 12.0
 _RATIO_STEP = 1.07
 # As shares of the other field's width.
 _SMALL_VIEWS = (0.085, 0.21)
@@ -54,118 +64,126 @@ class _Verified:
 
 
 def locate(
-    reference: PreparedImage, floating: PreparedImage, scale_hint: float | None, recorder: Recorder
+    reference: PreparedImage, floating: PreparedImage, scale_hint: float | None, recorder: Recorder, *, roughly: bool
 ) -> Located | None:
-    """The best pose that the vessels support, however weakly; None if they offer no candidate at all."""
-    ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
-    located = _search(reference, floating, _sweeps(ratio), recorder)
-    if located is None:
-        return None
-    kept = _beside_graphics(reference, floating, located)
-    if kept is not located:
+    """The best pose that the vessels support, however weakly; None if they offer no candidate at all.
+
+    `roughly` is enough before the local stage.
+    """
+    locator = _Locator(reference, floating, recorder, roughly)
+    located = locator.search(_sweeps(locator.ratio(scale_hint)))
+    kept = located and locator.beside_graphics(located)
+    if kept is not None and kept is not located:
         recorder.add(kept.transform)
     return kept
 
 
 def glance(reference: PreparedImage, floating: PreparedImage, scale_hint: float | None) -> Located | None:
-    """A pose that convinces in the first passes of the search; None, and soon, if there is none."""
-    ratio = None if scale_hint is None else scale_hint * floating.diameter / reference.diameter
-    likeliest = (each for each in _sweeps(ratio) if each[0] == _FIRST_STAGE)
-    located = _search(reference, floating, likeliest, Recorder(), weakly=False)
-    return located and _beside_graphics(reference, floating, located)
+    """A rough pose that convinces in the first passes of the search; None, and soon, if there is none."""
+    locator = _Locator(reference, floating, Recorder(), roughly=True)
+    likeliest = (each for each in _sweeps(locator.ratio(scale_hint)) if each[0] == _FIRST_STAGE)
+    located = locator.search(likeliest, weakly=False)
+    return located and locator.beside_graphics(located)
 
 
-def _beside_graphics(reference: PreparedImage, floating: PreparedImage, first: Located) -> Located:
-    """Where a match rests on the strongest edges, another match without them is that of the vessels."""
-    overlap, drawn = Overlap(reference, floating, first.transform), None
-    if overlap.evidence < _CONVINCING or not (edges := SharedEdges(overlap)).carry_the_match:
-        return first
-    # A pattern that repeats can match itself again elsewhere.
-    for _ in range(_GRAPHICS_ROUNDS):
-        more = edges.pixels()
-        drawn = more if drawn is None else (drawn[0] | more[0], drawn[1] | more[1])
-        pair = reference.without(drawn[0]), floating.without(drawn[1])
-        likeliest = itertools.islice(_sweeps(overlap.scale * floating.diameter / reference.diameter), 2)
-        if (found := _search(*pair, likeliest, Recorder())) is None:
-            break
-        other = Overlap(*pair, found.transform)
-        # On a distorted pair the second match may be another part of the same vessels, and then the first lives on.
-        if other.evidence < max(_SECOND_MATCH, _GAIN_OVER_FIRST * other.under(first.transform).evidence):
-            break
-        if not (edges := SharedEdges(other)).are_drawn:
-            return dataclasses.replace(found, drawn=drawn)
-    return first
-
-
-def _search(
-    reference: PreparedImage,
-    floating: PreparedImage,
-    sweeps: Iterable[tuple[str, Sweep]],
-    recorder: Recorder,
-    *,
-    weakly: bool = True,
+def locate_near(
+    reference: PreparedImage, floating: PreparedImage, pose: Mapping, recorder: Recorder, *, roughly: bool
 ) -> Located | None:
-    search = Search(reference, floating)
-    tried: list[_Verified] = []
-    for stage, sweep in sweeps:
-        recorder.begin(Stage("search", stage), 0.1)
-        candidates = search.run(sweep)
-        recorder.offer(candidates)
-        # The first candidate is usually right, so it is tried alone.
-        for batch in (candidates[:1], candidates[1:3], candidates[3:7], candidates[7:]):
-            tried += spread(lambda candidate: _verify(reference, floating, candidate), batch)
-            tried.sort(key=lambda verified: -verified.evidence)
-            if tried:
-                recorder.add(tried[0].transform)
-                if tried[0].evidence >= _CONVINCING:
-                    return _refine(reference, floating, tried, recorder)
-    return _refine(reference, floating, tried, recorder) if tried and weakly else None
-
-
-def locate_near(reference: PreparedImage, floating: PreparedImage, pose: Mapping, recorder: Recorder) -> Located | None:
     """The pose that the vessels support close to a given one; None if they support none."""
-    verified = _verify(reference, floating, pose)
-    return _refine(reference, floating, [verified], recorder) if verified.evidence >= FAILED_EVIDENCE else None
+    locator = _Locator(reference, floating, recorder, roughly)
+    verified = locator.verify(pose)
+    return locator.refine([verified]) if verified.evidence >= FAILED_EVIDENCE else None
 
 
-def _verify(reference: PreparedImage, floating: PreparedImage, candidate: Mapping) -> _Verified:
-    pose = _follow(reference, floating, candidate, _VERIFY).transform
-    return _Verified(candidate, pose, compare(reference, floating, pose, _RANKING_GRID).evidence)
+@dataclass(frozen=True)
+class _Locator:
+    reference: PreparedImage
+    floating: PreparedImage
+    recorder: Recorder
+    roughly: bool
 
+    def ratio(self, scale: float | None) -> float | None:
+        """The floating field's width over the reference's, at this scale."""
+        return None if scale is None else scale * self.floating.diameter / self.reference.diameter
 
-def _refine(reference: PreparedImage, floating: PreparedImage, ranked: list[_Verified], recorder: Recorder) -> Located:
-    recorder.begin(Stage("vessels", "Matching vessels"), 0.35)
+    def search(self, sweeps: Iterable[tuple[str, Sweep]], *, weakly: bool = True) -> Located | None:
+        search = Search(self.reference, self.floating)
+        tried: list[_Verified] = []
+        for stage, sweep in sweeps:
+            self.recorder.begin(Stage("search", stage), 0.1)
+            for candidates in search.run(sweep):
+                self.recorder.offer(candidates)
+                # The first candidate is usually right, so it is tried alone.
+                for batch in filter(None, (candidates[:1], candidates[1:3], candidates[3:7], candidates[7:])):
+                    tried = sorted([*tried, *spread(self.verify, batch)], key=lambda verified: -verified.evidence)
+                    self.recorder.add(tried[0].transform)
+                    if tried[0].evidence >= _CONVINCING:
+                        return self.refine(tried)
+        return self.refine(tried) if tried and weakly else None
 
-    def attempt(job: tuple[Mapping, tuple[Pass, ...], float]) -> tuple[float, Located]:
-        pose, passes, handicap = job
-        located = _follow(reference, floating, pose, passes)
-        return compare(reference, floating, located.transform, _LAST_GRID).evidence / handicap, located
+    def verify(self, candidate: Mapping) -> _Verified:
+        pose = self._follow(candidate, _VERIFY).transform
+        return _Verified(candidate, pose, self._evidence(pose, _RANKING_GRID))
 
-    if ranked[0].evidence >= _CONVINCING:
-        located = _follow(reference, floating, ranked[0].transform, _REFINE)
-    else:
-        # Thin vessels that the coarse grid missed may still decide between the best few. And with few vessels a
-        # curved model bends to fit the noise where there are none, so it must earn its freedom against a stiff one.
-        jobs = [(verified.transform, _REFINE, _WORTH_BENDING) for verified in ranked[:_SHORT_LIST]]
-        stiff = [(verified.candidate, _REFINE_STIFFLY, 1.0) for verified in ranked[:_SHORT_LIST]]
-        located = max(spread(attempt, [*jobs, *stiff]), key=lambda outcome: outcome[0])[1]
-    recorder.add(located.transform)
-    return located
+    def refine(self, ranked: list[_Verified]) -> Located:
+        self.recorder.begin(Stage("vessels", "Matching vessels"), 0.35)
+        flexible = _REFINE_ROUGHLY if self.roughly else _REFINE
 
+        def attempt(job: tuple[Mapping, tuple[Pass, ...], float]) -> tuple[float, Located]:
+            pose, passes, handicap = job
+            located = self._follow(pose, passes)
+            return self._evidence(located.transform, _FINE_GRID) / handicap, located
 
-def _follow(reference: PreparedImage, floating: PreparedImage, pose: Mapping, passes: tuple[Pass, ...]) -> Located:
-    model = "similarity"
-    for step in passes:
-        checkpoint()
-        pairs = correspondences(Overlap(reference, floating, pose), step)
-        if pairs is not None:
-            model = supported_model(pairs) if step.model == "auto" else step.model
-            pose = refit(pairs, model)
-    return Located(pose, model)
+        if ranked[0].evidence >= _CONVINCING:
+            located = self._follow(ranked[0].transform, flexible)
+        else:
+            # Thin vessels that the coarse grid missed may still decide between the best few. And with few vessels a
+            # curved model bends to fit the noise where there are none, so it must earn its freedom against a stiff one.
+            jobs = [(each.transform, flexible, _MIN_GAIN_FOR_CURVED_MODEL) for each in ranked[:_SHORT_LIST]]
+            stiff = [(each.candidate, _REFINE_STIFFLY, 1.0) for each in ranked[:_SHORT_LIST]]
+            located = max(spread(attempt, [*jobs, *stiff]), key=lambda outcome: outcome[0])[1]
+        self.recorder.add(located.transform)
+        return located
+
+    def beside_graphics(self, first: Located) -> Located:
+        """Where a match rests on the strongest edges, another match without them is that of the vessels."""
+        overlap, drawn = Overlap(self.reference, self.floating, first.transform), None
+        if not (edges := SharedEdges(overlap)).carry_the_match or not overlap.has_evidence(_CONVINCING):
+            return first
+        # A pattern that repeats can match itself again elsewhere.
+        for _ in range(_GRAPHICS_ROUNDS):
+            more = edges.pixels()
+            drawn = more if drawn is None else (drawn[0] | more[0], drawn[1] | more[1])
+            pair = self.reference.without(drawn[0]), self.floating.without(drawn[1])
+            likeliest = itertools.islice(_sweeps(self.ratio(overlap.scale)), 2)
+            if (found := _Locator(*pair, Recorder(), self.roughly).search(likeliest)) is None:
+                break
+            other = Overlap(*pair, found.transform)
+            # On a distorted pair the second match may be another part of the same vessels, and then the first lives on.
+            if other.evidence < max(_SECOND_MATCH, _GAIN_OVER_FIRST * other.under(first.transform).evidence):
+                break
+            if not (edges := SharedEdges(other)).are_drawn:
+                return dataclasses.replace(found, drawn=drawn)
+        return first
+
+    def _evidence(self, pose: Mapping, size: int) -> float:
+        return compare(self.reference, self.floating, pose, size).evidence
+
+    def _follow(self, pose: Mapping, passes: tuple[Pass, ...]) -> Located:
+        model = "similarity"
+        for step in passes:
+            checkpoint()
+            pairs = correspondences(Overlap(self.reference, self.floating, pose), step)
+            if pairs is not None:
+                model = supported_model(pairs, step.models)
+                pose = refit(pairs, model)
+        return Located(pose, model)
 
 
 def _ratios(low: float, high: float, step: float = _RATIO_STEP) -> list[float]:
-    return [step**power for power in range(round(math.log(low, step)), round(math.log(high, step)) + 1)]
+    """From the nearest to 1 outwards."""
+    powers = range(round(math.log(low, step)), round(math.log(high, step)) + 1)
+    return [step**power for power in sorted(powers, key=abs)]
 
 
 def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:

@@ -54,9 +54,9 @@ class Maximiser:
         self._near = settings.starts_near
         self._levels = (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
         self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
-        # A grid cannot afford curvature, so under the automatic model it keeps the start's.
-        grid_over_curve = self._optimizer.is_grid and model.degree > 1
-        self._model = MODELS["translation"] if self._sweeps else MODELS["affine"] if grid_over_curve else model
+        # The start's curve is kept by a grid, which cannot afford curvature, and before the local stage, which refits it.
+        keeps_curve = model.degree > 1 and (self._optimizer.is_grid or settings.has_local_stage)
+        self._model = MODELS["translation"] if self._sweeps else MODELS["affine"] if keeps_curve else model
         self._centre = centre_of(floating.image.shape)
         self._evaluations = 0
 

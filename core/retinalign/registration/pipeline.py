@@ -149,11 +149,12 @@ def find_start(reference: PreparedImage, floating: PreparedImage, settings: Sett
     """The pose from which the measure is optimised, and the model to optimise."""
     scale, model = settings.scale or settings.protocol.default_scale or spacing_scale(reference, floating), "affine"
     pose, drawn = settings.start if isinstance(settings.start, Mapping) else None, None
+    roughly = settings.has_local_stage
     if pose is not None:
-        located = locate_near(reference, floating, pose, recorder) if settings.match_vessels else None
+        located = locate_near(reference, floating, pose, recorder, roughly=roughly) if settings.match_vessels else None
         pose, model = (pose, simplest_model(pose)) if located is None else (located.transform, located.model)
     elif settings.start == "search" or scale is None:
-        located = locate(reference, floating, scale, recorder)
+        located = locate(reference, floating, scale, recorder, roughly=roughly)
         if located is not None and settings.start == "search":
             pose, model, drawn = located.transform, located.model, located.drawn
         elif located is not None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from retinalign.arrays import Array
 from retinalign.geometry.smoothing import Displacements
 from retinalign.registration.blocks import Blocks, Peaks
 
@@ -22,12 +23,20 @@ def measured_offsets(blocks: Blocks, peaks: Peaks, placed: Peaks | None = None) 
     placed = placed or peaks
     correlation = np.clip(peaks.heights, 0, 0.95)
     weights = np.interp(correlation * np.sqrt(blocks.areas) / _STANDARD_BLOCK, _SIGNIFICANT, (0, 1))
-    curvatures, axes = np.linalg.eigh(peaks.curvatures)
-    curvatures = np.maximum(curvatures, 0)
+    curvatures, axes = _principal(peaks.curvatures)
     curvatures = curvatures**2 / (curvatures + _NOISE_CURVATURE + _NOISE_SHARE * curvatures[:, 1:])
     along_axes = (blocks.areas / _PIXELS_PER_MEASUREMENT * correlation / (1 - correlation**2))[:, None] * curvatures
     along_axes /= 1 + along_axes * _LEAST_ERROR**2
     axes = axes / np.diag(blocks.comparison.to_floating)[:2, None]
-    precisions = np.einsum("nik,nk,njk->nij", axes, along_axes, axes)
-    offsets = Displacements(blocks.centres, blocks.moved(placed.offsets) - blocks.centres, precisions)
+    precisions = sum(along_axes[:, k, None, None] * axes[:, :, k, None] * axes[:, None, :, k] for k in (0, 1))
+    offsets = Displacements(blocks.centres, blocks.moved(placed.offsets) - blocks.centres, np.asarray(precisions))
     return offsets.weighted(weights * peaks.is_inside * placed.is_inside)
+
+
+def _principal(matrices: Array) -> tuple[Array, Array]:
+    """As `np.linalg.eigh` for N positive 2×2 matrices, in a tenth of its time."""
+    (xx, xy), (_, yy) = matrices.transpose(1, 2, 0)
+    gap, angle = np.hypot(xx - yy, 2 * xy), np.arctan2(2 * xy, xx - yy) / 2
+    cos, sin = np.cos(angle), np.sin(angle)
+    values = np.maximum(np.column_stack([xx + yy - gap, xx + yy + gap]) / 2, 0)
+    return values, np.array([[-sin, cos], [cos, sin]]).transpose(2, 0, 1)

@@ -11,20 +11,23 @@ from retinalign.geometry.transform import Transform
 from retinalign.registration.blocks import Blocks, find_peaks
 from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 
-_LEAST_BLOCKS = 6
-_ROUNDS = 10
-_AUTO_MODELS = ("similarity", "affine", "quadratic", "radial", "cubic")
-_GROUPS_A_SIDE = 5
-_ABOUT_AS_LOW = 1.1
-_PLAINLY_CURVED = 1.4
+_MIN_BLOCKS, _MIN_COVER = 6, 0.6
+_ROUNDS = 6
+_GROUPS_PER_SIDE = 5
+# Half-overlapping blocks are not independent: about four make one measurement, and a model needs two for each term.
+_BLOCKS_PER_TERM = 8
+# Against the lowest left-out loss: up to the first a model is as good, and from the second an affine one is plainly off.
+_ADEQUATE_LOSS, _CURVED_LOSS = 1.1, 1.4
 
 
 @dataclass(frozen=True)
 class Pass:
+    """The grid's span, the block and the reach in its pixels, and the models to choose from, simplest first."""
+
     size: int
     block: int
     reach: int
-    model: str
+    models: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +53,10 @@ class Correspondences:
 
 
 def correspondences(overlap: Overlap, step: Pass) -> Correspondences | None:
-    blocks = Blocks(Comparison(overlap, step.size, VESSEL_EDGES), step.block, step.reach, min_cover=0.6)
+    blocks = Blocks(Comparison(overlap, step.size, VESSEL_EDGES), step.block, step.reach, _MIN_COVER)
     peaks = find_peaks(blocks.correlations)
     found = peaks.is_inside & (peaks.heights > 0)
-    if np.count_nonzero(found) < _LEAST_BLOCKS:
+    if np.count_nonzero(found) < _MIN_BLOCKS:
         return None
     centres = blocks.centres[found]
     matched, predicted = (
@@ -70,33 +73,33 @@ def refit(pairs: Correspondences, model: str) -> Transform:
     return pairs.transform(fitter, _robust_solution(fitter, pairs)[0])
 
 
-def supported_model(pairs: Correspondences) -> str:
+def supported_model(pairs: Correspondences, models: tuple[str, ...]) -> str:
     """The simplest model that predicts left-out groups of neighbouring blocks about as well as the best.
 
     Where the overlap is plainly curved it is the richest such model instead: a retina's curve does not stop at the
     second degree, and the rest of it shows at the rim, where blocks are too few to sway the mean. A model that
     would fold the floating field beyond the overlap is not considered.
     """
-    ranks = pairs.floating.argsort(axis=0, kind="stable").argsort(axis=0) * _GROUPS_A_SIDE // len(pairs.floating)
-    groups = ranks @ (1, _GROUPS_A_SIDE)
+    if len(models) == 1:
+        return models[0]
+    ranks = pairs.floating.argsort(axis=0, kind="stable").argsort(axis=0) * _GROUPS_PER_SIDE // len(pairs.floating)
+    groups = ranks @ (1, _GROUPS_PER_SIDE)
+    others = groups != np.arange(_GROUPS_PER_SIDE**2)[:, None]
     losses: dict[str, float] = {}
-    for model in _AUTO_MODELS:
-        # Half-overlapping blocks are not independent: about four of them make one measurement.
-        if losses and len(groups) < 8 * MODELS[model].points_needed:
+    for model in models:
+        if losses and len(groups) < _BLOCKS_PER_TERM * MODELS[model].points_needed:
             break
         fitter = pairs.fitter(model)
         solution, weights = _robust_solution(fitter, pairs)
         if losses and np.isinf(pairs.transform(fitter, solution).distortion(pairs.overlap.floating.points)):
             continue
-        predicted = np.empty_like(pairs.reference)
-        for group in np.unique(groups):
-            out = groups == group
-            predicted[out] = fitter.design[out] @ fitter.solve(pairs.reference, weights * ~out + 1e-9, _flat(solution))
+        solutions = fitter.solve(pairs.reference, weights * others + 1e-9, _flat(solution))
+        predicted = (fitter.design * solutions[groups]).sum(axis=1)
         squares = np.abs((predicted - pairs.reference) / pairs.pixel) ** 2
         losses[model] = np.average(squares / (1 + squares), weights=pairs.weights)
     lowest = min(losses.values())
-    adequate = [model for model, loss in losses.items() if loss <= _ABOUT_AS_LOW * lowest]
-    return adequate[-1 if losses.get("affine", 0) > _PLAINLY_CURVED * lowest else 0]
+    adequate = [model for model, loss in losses.items() if loss <= _ADEQUATE_LOSS * lowest]
+    return adequate[-1 if losses.get("affine", 0) > _CURVED_LOSS * lowest else 0]
 
 
 def _flat(solution: Array) -> Array:

@@ -12,6 +12,7 @@ from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
+from retinalign.images.morphology import dilated, eroded
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import Comparison, Overlap
 
@@ -28,13 +29,11 @@ class SharedEdges:
     """The edges that are among the strongest in both images, under one pose."""
 
     def __init__(self, overlap: Overlap) -> None:
-        from scipy import ndimage
-
-        self._overlap, self._comparison = overlap, (comparison := overlap.comparisons[-1])
+        self._overlap, self._comparison = overlap, (comparison := overlap.fine)
         sides = (comparison.reference, comparison.floating)
         (first, steepness), (second, other) = (_strongest_edges(side.values, comparison.both > 0) for side in sides)
         self._shared = first & second
-        beside = comparison.both * ~ndimage.maximum_filter(self._shared, _AFFECTED)
+        beside = comparison.both * ~dilated(self._shared, _AFFECTED)
         self.carry_the_match = _evidence(comparison, beside) < _LEAST_SHARE_BESIDE * _evidence(
             comparison, comparison.both
         )
@@ -42,12 +41,8 @@ class SharedEdges:
 
     def pixels(self) -> tuple[Array, Array]:
         """Where they lie among the working pixels of the reference and of the floating image."""
-        from scipy import ndimage
-
         overlap, to_grid = self._overlap, np.linalg.inv(self._comparison.to_floating)
-        wide = ndimage.grey_closing(ndimage.maximum_filter(self._shared, _LEFT_OUT), (_WIDEST_STROKE,) * 2).astype(
-            np.float32
-        )
+        wide = eroded(dilated(self._shared, _LEFT_OUT + _WIDEST_STROKE - 1), _WIDEST_STROKE).astype(np.float32)
 
         def within(image: PreparedImage, to_floating: Mapping) -> Array:
             plane = image.plane(image.finest)
@@ -58,8 +53,9 @@ class SharedEdges:
 
 def _strongest_edges(values: Array, within: Array) -> tuple[Array, float]:
     """Where they are, and how many times steeper than the usual slope the very strongest are."""
-    down, across = np.gradient(values)
-    slopes = np.nan_to_num(np.sqrt(down * down + across * across))
+    down, across = values[2:, 1:-1] - values[:-2, 1:-1], values[1:-1, 2:] - values[1:-1, :-2]
+    slopes = np.zeros_like(values)
+    np.fmax(np.sqrt(down * down + across * across), 0, out=slopes[1:-1, 1:-1])
     usual, strong, strongest = np.quantile(
         np.append(slopes[::2, ::2][within[::2, ::2]], 0), (0.6, 1 - _STRONGEST_SHARE, 0.99)
     )
@@ -67,6 +63,5 @@ def _strongest_edges(values: Array, within: Array) -> tuple[Array, float]:
 
 
 def _evidence(comparison: Comparison, weights: Array) -> float:
-    first, second = comparison.floating.field * weights, comparison.reference.field * weights
-    energies = float((first * first).sum()) * float((second * second).sum())
-    return float((first * second).sum()) * math.sqrt(float(weights.sum()) / (energies + 1e-12))
+    products, energies = comparison.products(weights)
+    return float(products.sum()) * math.sqrt(float(weights.sum()) / (energies + 1e-12))

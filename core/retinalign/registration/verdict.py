@@ -17,6 +17,7 @@ from retinalign.registration.inspection import Inspection
 from retinalign.registration.matches import Matches
 from retinalign.registration.shared_edges import SharedEdges
 from retinalign.registration.uncertainty import error_map
+from retinalign.work import side_by_side
 
 RELIABLE_EVIDENCE = 20.0
 FAILED_EVIDENCE = 15.0
@@ -99,8 +100,7 @@ class Identified(Protocol):
 
 def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
     inspection = Inspection(overlap)
-    survey = _survey(inspection)
-    evidence = overlap.evidence / (1 if isinstance(overlap.pose, Transform) else _LOCAL_FIELD_GAIN)
+    survey, (evidence, match_doubt) = side_by_side(lambda: _survey(inspection), lambda: _match(overlap))
     is_faint = provenance == Provenance.HAND and not overlap.is_empty and inspection.clear_share < _MIN_CLEAR_SHARE
     unconfirmed = is_faint and evidence < FAILED_EVIDENCE
     if unconfirmed:
@@ -109,9 +109,7 @@ def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
         advice = _ADVICE[provenance]
         verdict, reason = Verdict.FAILED, f"The vessels do not line up: {advice}."
     elif doubt := (
-        header_doubt(overlap.reference.image, overlap.floating.image)
-        or _match_doubt(overlap, evidence)
-        or _local_doubt(overlap, survey)
+        header_doubt(overlap.reference.image, overlap.floating.image) or match_doubt or _local_doubt(overlap, survey)
     ):
         verdict, reason = Verdict.CHECK, doubt
     else:
@@ -142,13 +140,21 @@ def header_doubt(first: Identified, second: Identified) -> str | None:
     return HEADER_DOUBTS[1] if {first.laterality, second.laterality} == {"R", "L"} else None
 
 
+def _match(overlap: Overlap) -> tuple[float, str | None]:
+    """The evidence, and any doubt that it leaves."""
+    evidence = overlap.evidence / (1 if isinstance(overlap.pose, Transform) else _LOCAL_FIELD_GAIN)
+    return evidence, _match_doubt(overlap, evidence) if evidence >= FAILED_EVIDENCE else None
+
+
 def _match_doubt(overlap: Overlap, evidence: float) -> str | None:
     """Whether these are images of one eye at all."""
     if overlap.pose.is_mirrored:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
     if SharedEdges(overlap).are_drawn:
         return "The match rests on a few sharp edges, such as a drawing on both images: check that the vessels line up."
-    is_distinct = (each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in overlap.comparisons)
+    is_distinct = (
+        each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in (overlap.coarse, overlap.fine)
+    )
     if evidence < RELIABLE_EVIDENCE or not any(is_distinct):
         return "Few vessels can be matched: check in the checkerboard that they run on unbroken."
     return None
