@@ -15,7 +15,7 @@ from retinalign.eyes.change import Difference
 from retinalign.eyes.links import Ends, Linkage
 from retinalign.images.image import Laterality, Patient
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.comparison import Overlap
+from retinalign.registration.comparison import AMPLE_EVIDENCE, Overlap
 from retinalign.registration.locating import Located, glance, locate_near
 from retinalign.registration.pipeline import register, run_from, short_run, spacing_scale
 from retinalign.registration.result import Result, Run
@@ -31,7 +31,6 @@ _MOST_SEARCHES = 2
 # Shares of the smaller field: the least overlap worth a link, and the least that no third image ties together.
 _LEAST_OVERLAP, _LEAST_LOOSE_OVERLAP = 0.15, 0.1
 _MOST_PARTNERS = 4
-_AMPLE_EVIDENCE = 50.0
 
 
 @dataclass(frozen=True)
@@ -199,7 +198,7 @@ def _finished(
 
 def _short(overlap: Overlap, settings: Settings, started: float) -> Run | None:
     """Most pairs of an eye need no more. Any that it leaves in doubt gets the whole pipeline."""
-    run = short_run(overlap, settings, started) if overlap.evidence >= _AMPLE_EVIDENCE else None
+    run = short_run(overlap, settings, started) if overlap.has_evidence(AMPLE_EVIDENCE) else None
     return run if run and run.assessment.verdict == Verdict.RELIABLE else None
 
 

@@ -86,14 +86,19 @@ class SplineField(Mapping):
         return left + across * self.grid.columns / 2, top + down * self.grid.rows / 2
 
     def forward(self, points: Array) -> Array:
-        places = self.grid.in_cells(points)
-        _displace(self._controls, places)
-        return np.asarray(places * self.grid.spacing + self.grid.origin)
+        moved = np.array(points, float, order="C")
+        _displace(self._controls, np.array(self.grid.origin, float), np.array(self.grid.spacing, float), moved)
+        return moved
 
     def backward(self, points: Array) -> Array:
         places = self.grid.in_cells(points)
         _undo(self._controls, places)
         return np.asarray(places * self.grid.spacing + self.grid.origin)
+
+    @property
+    def max_slope(self) -> float:
+        """A quick upper bound on the displacement's slope: a spline is no steeper than its control points."""
+        return float(np.hypot(*(np.linalg.norm(np.diff(self._controls, axis=axis), axis=2).max() for axis in (0, 1))))
 
     def least_stretch(self) -> float:
         """The least that any length grows along its own direction. While that is positive, nothing can fold."""
@@ -136,11 +141,12 @@ def _evaluate(controls: Array, x: float, y: float) -> tuple[float, float, float,
 
 
 @kernel
-def _displace(controls: Array, places: Array) -> None:
-    for index in range(len(places)):
-        u, v, _, _, _, _ = _evaluate(controls, places[index, 0], places[index, 1])
-        places[index, 0] += u
-        places[index, 1] += v
+def _displace(controls: Array, origin: Array, spacing: Array, points: Array) -> None:
+    for index in range(len(points)):
+        x, y = (points[index, 0] - origin[0]) / spacing[0], (points[index, 1] - origin[1]) / spacing[1]
+        u, v, _, _, _, _ = _evaluate(controls, x, y)
+        points[index, 0] += u * spacing[0]
+        points[index, 1] += v * spacing[1]
 
 
 @kernel

@@ -109,7 +109,7 @@ class Transform(Mapping):
     def backward(self, points: Array) -> Array:
         if self.is_curved:
             return super().backward(points)
-        found = self.inverted().forward(points)
+        found = self._inverse.forward(points)
         return np.where(np.isfinite(found), found, np.nan)
 
     def slopes(self, points: Array) -> Array:
@@ -120,8 +120,10 @@ class Transform(Mapping):
         return local
 
     def inverted(self) -> Mapping:
-        if self.is_curved:
-            return super().inverted()
+        return super().inverted() if self.is_curved else self._inverse
+
+    @cached_property
+    def _inverse(self) -> Mapping:
         # The adjugate inverts up to a factor, and exists for a degenerate matrix too.
         (a, b, c), (x, y) = self.matrix, self(self.home).tolist()
         adjugate = np.column_stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)])

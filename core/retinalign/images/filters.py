@@ -58,6 +58,8 @@ def blur_inside(values: Array, mask: Array, sigma: float) -> Array:
 def shrink(pixels: Array, shape: tuple[int, ...]) -> Array:
     """Area-average (H, W) or (H, W, C) pixels to a smaller float32 image. NaN spreads to the pixels that it touches."""
     height, width = pixels.shape[:2]
+    if (height, width) == tuple(shape[:2]):
+        return pixels.astype(np.float32, order="C")
     rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
     rows.flags.writeable = False  # one compiled signature serves frozen and writable arrays
     small = np.empty((*shape[:2], *pixels.shape[2:]), np.float32)

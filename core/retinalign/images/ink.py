@@ -21,6 +21,7 @@ Box = tuple[int, int, int, int]
 
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
+_BAND_PIXELS = 150_000
 _LONGEST_TILE, _SMALLEST_SIDE = 1024, 200
 # Starting the network costs as much as running it on this many pixels.
 _TILE_OVERHEAD = 12_000
@@ -153,13 +154,14 @@ def _sharp_pixels(pixels: Array, within: Array, to_levels: Callable[[Array], Arr
     rows, columns = (-(-side // _CELL) for side in pixels.shape[:2])
     counts = np.zeros((rows, columns), np.int32)
 
-    def count(row: int) -> None:
-        top, bottom = max(row * _CELL - 2, 0), min((row + 1) * _CELL + 2, len(pixels))
-        inside = stretched(within, pixels.shape, slice(top, bottom))
+    def count(first: int) -> None:
+        top, bottom = max(first * _CELL - 2, 0), min((first + rows_per_band) * _CELL + 2, len(pixels))
+        inside = np.ascontiguousarray(stretched(within, pixels.shape, slice(top, bottom)))
         band = np.ascontiguousarray(to_levels(pixels[top:bottom]), np.float32)
-        _count_sharp(band.reshape(len(band), -1), np.ascontiguousarray(inside), np.float32(sharpness), counts[row])
+        _count_sharp(band.reshape(len(band), -1), inside, np.float32(sharpness), top, counts)
 
-    spread(count, range(rows))
+    rows_per_band = 1 + _BAND_PIXELS // (_CELL * pixels.shape[1])
+    spread(count, range(0, rows, rows_per_band))
     return counts
 
 
@@ -237,17 +239,20 @@ def _grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
 
 
 @kernel
-def _count_sharp(band: Array, inside: Array, sharpness: np.float32, counts: Array) -> None:
-    """For each cell of a band, how many pixels stand out by `sharpness` from those two pixels away on either side."""
+def _count_sharp(band: Array, inside: Array, sharpness: np.float32, top: int, counts: Array) -> None:
+    """For each cell, how many pixels stand out by `sharpness` from those two pixels away on either side."""
     channels = band.shape[1] // inside.shape[1]
-    reach = 2 * channels
-    line = np.zeros(band.shape[1], np.float32)
+    reach, limit = 2 * channels, sharpness + sharpness
+    line = np.zeros(band.shape[1], np.uint8)
     for y in range(2, len(band) - 2):
         above, below, middle = band[y - 2, reach:], band[y + 2, reach:], band[y, reach:]
         left, right, out = band[y], band[y, 2 * reach :], line[reach:]
+        found = 0
         for x in range(band.shape[1] - 2 * reach):
-            out[x] = max(abs(2 * middle[x] - above[x] - below[x]), abs(2 * middle[x] - left[x] - right[x])) / 2
-        for x in range(inside.shape[1]):
-            at = x * channels
-            if max(line[at], line[at + channels // 2], line[at + channels - 1]) > sharpness and inside[y, x]:
-                counts[x // _CELL] += 1
+            twice = middle[x] + middle[x]
+            out[x] = (abs(twice - above[x] - below[x]) > limit) | (abs(twice - left[x] - right[x]) > limit)
+            found += out[x]
+        for x in range(inside.shape[1] if found else 0):
+            at = np.uint64(x * channels)
+            if (line[at] | line[at + np.uint64(channels // 2)] | line[at + np.uint64(channels - 1)]) and inside[y, x]:
+                counts[(top + y) // _CELL, x // _CELL] += 1

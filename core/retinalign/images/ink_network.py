@@ -13,14 +13,14 @@ from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.images.filters import blur
 from retinalign.lanes import LANES, filled, greater, load, multiply_add, store
-from retinalign.work import checkpoint
+from retinalign.work import CORES, checkpoint, spread
 
 WEIGHTS_FILE = "ink_weights.npz"
 # The mean of those and of a copy that went on to learn slanted, translucent watermarks.
 SHARING_WEIGHTS_FILE = "text_weights.npz"
 # The sides of an input are multiples of this, because it is halved three times.
 SIDE_STEP = 8
-_OUTPUTS_AT_ONCE = 4
+_OUTPUTS_AT_ONCE, _THREADED_PRODUCTS = 4, 30_000_000
 _BACKGROUND_SIGMA = 2.0
 # Contrast is compressed beyond this many grey levels, so that faint ink and strong ink look alike.
 _CONTRAST_KNEE = 8.0
@@ -95,9 +95,15 @@ def _stage(weights: dict[str, Array], name: str, planes: Array) -> Array:
         taps, biases = (weights[f"{name}.{index}.{part}"] for part in ("taps", "biases"))
         sources, planes = planes.reshape(layer.inputs, -1), np.empty((len(biases), *planes.shape[1:]), np.float32)
         floor = np.float32(-np.inf if name == "scores" else 0)
-        _convolve(sources, taps, biases, layer.dilation, planes.shape[2], floor, planes.reshape(len(biases), -1))
+        _convolve_in_parts(sources, taps, biases, layer.dilation, floor, planes)
         planes[:, :border] = planes[:, -border:] = planes[..., :border] = planes[..., inside[2].stop :] = 0
     return planes[inside]
+
+
+def _convolve_in_parts(sources: Array, taps: Array, biases: Array, gap: int, floor: np.float32, outputs: Array) -> None:
+    width, flat = outputs.shape[2], outputs.reshape(len(outputs), -1)
+    parts = CORES if taps.size * flat.shape[1] > _THREADED_PRODUCTS else 1
+    spread(lambda part: _convolve(sources, taps, biases, gap, width, floor, flat, part, parts), range(parts))
 
 
 def _halved(planes: Array) -> Array:
@@ -124,22 +130,26 @@ def _split_cells(colour: Array, planes: Array) -> None:
 
 @kernel
 def _convolve(
-    sources: Array, taps: Array, biases: Array, gap: int, width: int, floor: np.float32, outputs: Array
-) -> None:
-    """`taps` are (outputs / 4, inputs, 9, 4). Four outputs at a time share each load of an input."""
-    length, centre, lowest = sources.shape[1], gap * width + gap, filled(floor)
-    for next_start in range(0, length - 2 * centre, LANES):
-        start = min(next_start, length - 2 * centre - LANES)
+    sources: Array, taps: Array, biases: Array, gap: int, width: int, floor: np.float32, outputs: Array,
+    part: int, parts: int,
+) -> None:  # fmt: skip
+    """One of so many parts of the row. `taps` are (outputs / 4, inputs, 9, 4): four outputs share each load."""
+    length, centre, lowest, weights, u64 = sources.shape[1], gap * width + gap, filled(floor), taps.ravel(), np.uint64
+    steps = -(-(length - 2 * centre) // LANES)
+    for step in range(steps * part // parts, steps * (part + 1) // parts):
+        start, tap = min(step * LANES, length - 2 * centre - LANES), u64(0)
         for group in range(len(taps)):
             bias = biases[4 * group :]
             a, b, c, d = filled(bias[0]), filled(bias[1]), filled(bias[2]), filled(bias[3])
             for source in range(len(sources)):
-                for k in range(9):
-                    values = load(sources, source * length + start + gap * (k // 3 * width + k % 3))
-                    a = multiply_add(a, taps[group, source, k, 0], values)
-                    b = multiply_add(b, taps[group, source, k, 1], values)
-                    c = multiply_add(c, taps[group, source, k, 2], values)
-                    d = multiply_add(d, taps[group, source, k, 3], values)
+                for down in range(3):
+                    for across in range(3):
+                        values = load(sources, source * length + start + gap * (down * width + across))
+                        a = multiply_add(a, weights[tap], values)
+                        b = multiply_add(b, weights[tap + u64(1)], values)
+                        c = multiply_add(c, weights[tap + u64(2)], values)
+                        d = multiply_add(d, weights[tap + u64(3)], values)
+                        tap += u64(4)
             place = 4 * group * length + centre + start
             store(outputs, place, greater(a, lowest))
             store(outputs, place + length, greater(b, lowest))

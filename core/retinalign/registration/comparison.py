@@ -18,6 +18,8 @@ from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.prepared import PreparedImage
 from retinalign.work import spread
 
+# With this much evidence, so many blocks match that the cautious passes of a registration change nothing.
+AMPLE_EVIDENCE = 50.0
 _MIN_POINTS, _MIN_PIXELS = 12, 400
 _SMALLEST_GRID = 128
 # The coarse grid sees through noise, and the fine one sees thin vessels.
@@ -238,8 +240,9 @@ def between_squares(reference: PreparedImage, floating: PreparedImage, pose: Map
 def _overlap_points(reference: PreparedImage, floating: PreparedImage, pose: Mapping) -> Array:
     """Evenly spread floating points that a pose puts inside the reference's field."""
     shared: Array = floating.points[reference.covers(pose(floating.points))]
-    if 0 < len(shared) < len(floating.points) / 4:
-        # The reference may be far the smaller, and then its own points lie closer together.
+    is_little = 0 < len(shared) < len(floating.points) / 4
+    if is_little and reference.diameter < floating.diameter * pose.scale_at(shared.mean(axis=0)):
+        # The reference is the smaller, so its own points lie closer together.
         others = pose.inverse(reference.points)
         others = others[floating.covers(others)]
         return others if len(others) > 2 * len(shared) else shared

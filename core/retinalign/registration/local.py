@@ -14,7 +14,7 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import Displacements, FieldFit, FieldFitter, Prior
 from retinalign.registration.blocks import Blocks, find_peaks
-from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import AMPLE_EVIDENCE, VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks, without_islands
 from retinalign.registration.poses import conform
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
@@ -44,14 +44,14 @@ PASSES = (
 )
 # From a pose that is already close all over.
 SHORT_PASSES = (PASSES[1]._replace(repeats=3), *PASSES[2:])
-_LONGEST_REACH = 0.1
+_MAX_REACH_SHARE = 0.1
 _CELLS_PER_FIELD = 16
 # The field goes on for this share of the width beyond the overlap. Further out, it keeps the displacement at its edge.
 _MARGIN = 0.35
 _MIN_BLOCKS = 8
 _MIN_EVIDENCE = 8.0
-# With less than ample evidence, and no sign of a curve, a field gains about this factor by following noise.
-_AMPLE_EVIDENCE, _LEAST_GAIN = 28.0, 1.2
+# Under this evidence, and with no sign of a curve, a field gains about this factor by following noise.
+_SOUND_EVIDENCE, _NOISE_GAIN = 28.0, 1.2
 # From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
 _PRIORS = (Prior(0.6, 0.09), Prior(0.2, 0.6), Prior(0.06, 1.0))
 _FLAT = Prior(0.002, 1.0)
@@ -81,6 +81,7 @@ class LocalStage:
         self._affine = conform(overlap, MODELS["affine"])
         self._flat = overlap.pose if overlap.pose.is_affine else self._affine
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
+        self._is_clear = overlap.has_evidence(AMPLE_EVIDENCE)
         self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
     @property
@@ -94,8 +95,8 @@ class LocalStage:
         if known is None or len(known) < _MIN_BLOCKS:
             return before.under(self._flat)
         after = before.under(self._simplest(known))
-        is_doubtful = before.pose.is_affine and not before.has_evidence(_AMPLE_EVIDENCE)
-        return before if is_doubtful and after.evidence < _LEAST_GAIN * before.evidence else after
+        is_doubtful = before.pose.is_affine and not before.has_evidence(_SOUND_EVIDENCE)
+        return before if is_doubtful and after.evidence < _NOISE_GAIN * before.evidence else after
 
     def _follow_vessels(self, moved: Callable[[Mapping], None]) -> Displacements | None:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
@@ -106,7 +107,7 @@ class LocalStage:
             if planned.is_optional and is_close:
                 continue
             step = planned._replace(size=min(planned.size, self._overlap.resolution))
-            step = step._replace(reach=min(step.reach, round(_LONGEST_REACH * step.size)))
+            step = step._replace(reach=min(step.reach, round(_MAX_REACH_SHARE * step.size)))
             # Matches on the same grid are replaced, so that nothing counts twice.
             earlier = None if known is None or step.size == size else known.weighted(_EARLIER_WEIGHT)
             for _ in range(step.repeats):
@@ -119,7 +120,7 @@ class LocalStage:
                     break
                 data = found if earlier is None else found.joined(earlier)
                 before = self._displacements(pose, data.points)
-                is_close = data.share_beyond(before, _CLOSE * comparison.pixel_size) < _FEW_FAR_MATCHES
+                is_close = self._lies_near(data, before, _CLOSE * comparison.pixel_size, _FEW_FAR_MATCHES)
                 if step.by_consensus and is_close:
                     known = data.weighted(data.robust_weights(before, _CLOSE * comparison.pixel_size))
                     break
@@ -131,6 +132,10 @@ class LocalStage:
             if planned is not self._passes[-1]:
                 moved(pose)
         return known
+
+    def _lies_near(self, data: Displacements, predicted: Array, tolerance: float, share: float) -> bool:
+        """Whether all but a share of the matches do. Among few matches, those that do not may be the telling ones."""
+        return self._is_clear and data.share_beyond(predicted, tolerance) < share
 
     def _displacements(self, pose: Mapping, points: Array) -> Array:
         """What a field must add to these points, before the affine part, to do as `pose` does."""
@@ -151,8 +156,8 @@ class LocalStage:
         fitter = FieldFitter(self._grid, data, self._overlap.width)
         first, last = min(0.7 * step.reach, _WIDEST_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
         for number, tolerance in enumerate(np.geomspace(first, last, _ROUNDS), 1):
-            is_needed = step.by_consensus or data.share_beyond(predicted, last * comparison.pixel_size) >= _FEW_OUTLIERS
-            if number < _ROUNDS and not is_needed:
+            is_near = self._lies_near(data, predicted, last * comparison.pixel_size, _FEW_OUTLIERS)
+            if number < _ROUNDS and is_near and not step.by_consensus:
                 continue
             weights = data.robust_weights(predicted, tolerance * comparison.pixel_size)
             fit = fitter.fit(weights, self._priors[0])

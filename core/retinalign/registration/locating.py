@@ -6,12 +6,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.comparison import Overlap, compare
+from retinalign.registration.comparison import AMPLE_EVIDENCE, Overlap, compare
 from retinalign.registration.refinement import Pass, correspondences, refit, supported_model
 from retinalign.registration.search import Search, Sweep
 from retinalign.registration.shared_edges import SharedEdges
@@ -28,7 +26,7 @@ _REFINE = (
     Pass(560, 40, 4, (*_UP_TO_QUADRATIC, "radial", "cubic")),
 )
 # The local stage does the fine work itself.
-_REFINE_ROUGHLY = (_REFINE[0], Pass(300, 32, 5, _UP_TO_QUADRATIC))
+_REFINE_ROUGHLY = (Pass(300, 32, 7, _UP_TO_QUADRATIC),)
 # It leaves out the coarse grids, on which lesions can outweigh the few thin vessels.
 _REFINE_STIFFLY = (Pass(300, 40, 8, _SIMILARITY), Pass(300, 32, 4, _AFFINE), Pass(300, 32, 4, _AFFINE))
 _RANKING_GRID, _FINE_GRID = 200, 300
@@ -36,12 +34,14 @@ _MIN_GAIN_FOR_CURVED_MODEL = 1.15
 _SHORT_LIST = 3
 # Far above what different eyes reach on the ranking grid, so no later candidate needs a look.
 _CONVINCING = 22.0
-# From this on, a candidate may owe its low evidence to vessels too thin for the ranking grid.
-_PROMISING = 12.0
+# Under this, finer grids do not save an ordinary peak.
+_HOPELESS = 8.0
 _RATIO_STEP = 1.07
 # As shares of the other field's width.
 _SMALL_VIEWS = (0.085, 0.21)
-_NOMINAL_SPACING_ERROR = 1.15
+_FEW_PIXELS_SHARE = 0.3
+# A stated scale may be off by the first factor, and is not believed if it makes one field the second times the other.
+_NOMINAL_SPACING_ERROR, _MAX_RATIO = 1.15, 10
 _FIRST_STAGE = "Searching"
 _GRAPHICS_ROUNDS = 3
 _SECOND_MATCH, _GAIN_OVER_FIRST = 30.0, 4.0
@@ -71,7 +71,7 @@ def locate(
     `roughly` is enough before the local stage.
     """
     locator = _Locator(reference, floating, recorder, roughly)
-    located = locator.search(_sweeps(locator.ratio(scale_hint)))
+    located = locator.search(locator.sweeps(scale_hint))
     kept = located and locator.beside_graphics(located)
     if kept is not None and kept is not located:
         recorder.add(kept.transform)
@@ -81,7 +81,7 @@ def locate(
 def glance(reference: PreparedImage, floating: PreparedImage, scale_hint: float | None) -> Located | None:
     """A rough pose that convinces in the first passes of the search; None, and soon, if there is none."""
     locator = _Locator(reference, floating, Recorder(), roughly=True)
-    likeliest = (each for each in _sweeps(locator.ratio(scale_hint)) if each[0] == _FIRST_STAGE)
+    likeliest = (each for each in locator.sweeps(scale_hint) if each[0] == _FIRST_STAGE)
     located = locator.search(likeliest, weakly=False)
     return located and locator.beside_graphics(located)
 
@@ -102,9 +102,24 @@ class _Locator:
     recorder: Recorder
     roughly: bool
 
-    def ratio(self, scale: float | None) -> float | None:
-        """The floating field's width over the reference's, at this scale."""
-        return None if scale is None else scale * self.floating.diameter / self.reference.diameter
+    def sweeps(self, scale: float | None) -> Iterator[tuple[str, Sweep]]:
+        """From the likeliest poses to all of them. A ratio is the floating field's width over the reference's."""
+        in_pixels = self.floating.diameter / self.reference.diameter
+        if scale is not None and 1 / _MAX_RATIO < (ratio := scale * in_pixels) < _MAX_RATIO:
+            near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
+            yield _FIRST_STAGE, Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=3)
+        yield _FIRST_STAGE, Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
+        small = _ratios(*_SMALL_VIEWS, 1.06)
+        small = sorted(small + [1 / each for each in small], key=lambda each: abs(math.log(each / in_pixels)))
+        later = [
+            ("Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=7)),
+            ("Searching for a small view", Sweep(small, (-4, 0, 4), span=72, keep=3)),
+        ]
+        # An image with far fewer pixels than its partner is more likely a small view than a turned one.
+        yield from later[::-1] if min(in_pixels, 1 / in_pixels) < _FEW_PIXELS_SHARE else later
+        turns = (0, 90, 180, 270)
+        wide = Sweep(_ratios(0.25, 4, 1.1), range(-42, 45, 6), turns, (False, True), span=48, keep=3)
+        yield "Trying every rotation and a mirror", wide
 
     def search(self, sweeps: Iterable[tuple[str, Sweep]], *, weakly: bool = True) -> Located | None:
         search = Search(self.reference, self.floating)
@@ -119,7 +134,11 @@ class _Locator:
                     self.recorder.add(tried[0].transform)
                     if tried[0].evidence >= _CONVINCING:
                         return self.refine(tried)
-        return self.refine(tried) if tried and weakly else None
+            if search.has_outstanding_peak:  # its vessels are few or bent, but no other pose will do better
+                return self.refine(tried) if weakly else None
+        if not (tried and weakly):
+            return None
+        return self.refine(tried) if tried[0].evidence >= _HOPELESS else Located(tried[0].transform, "affine")
 
     def verify(self, candidate: Mapping) -> _Verified:
         pose = self._follow(candidate, _VERIFY).transform
@@ -127,7 +146,6 @@ class _Locator:
 
     def refine(self, ranked: list[_Verified]) -> Located:
         self.recorder.begin(Stage("vessels", "Matching vessels"), 0.35)
-        flexible = _REFINE_ROUGHLY if self.roughly else _REFINE
 
         def attempt(job: tuple[Mapping, tuple[Pass, ...], float]) -> tuple[float, Located]:
             pose, passes, handicap = job
@@ -135,11 +153,12 @@ class _Locator:
             return self._evidence(located.transform, _FINE_GRID) / handicap, located
 
         if ranked[0].evidence >= _CONVINCING:
-            located = self._follow(ranked[0].transform, flexible)
+            is_rough = self.roughly and ranked[0].evidence >= AMPLE_EVIDENCE
+            located = self._follow(ranked[0].transform, _REFINE_ROUGHLY if is_rough else _REFINE)
         else:
             # Thin vessels that the coarse grid missed may still decide between the best few. And with few vessels a
             # curved model bends to fit the noise where there are none, so it must earn its freedom against a stiff one.
-            jobs = [(each.transform, flexible, _MIN_GAIN_FOR_CURVED_MODEL) for each in ranked[:_SHORT_LIST]]
+            jobs = [(each.transform, _REFINE, _MIN_GAIN_FOR_CURVED_MODEL) for each in ranked[:_SHORT_LIST]]
             stiff = [(each.candidate, _REFINE_STIFFLY, 1.0) for each in ranked[:_SHORT_LIST]]
             located = max(spread(attempt, [*jobs, *stiff]), key=lambda outcome: outcome[0])[1]
         self.recorder.add(located.transform)
@@ -155,8 +174,8 @@ class _Locator:
             more = edges.pixels()
             drawn = more if drawn is None else (drawn[0] | more[0], drawn[1] | more[1])
             pair = self.reference.without(drawn[0]), self.floating.without(drawn[1])
-            likeliest = itertools.islice(_sweeps(self.ratio(overlap.scale)), 2)
-            if (found := _Locator(*pair, Recorder(), self.roughly).search(likeliest)) is None:
+            beside = _Locator(*pair, Recorder(), self.roughly)
+            if (found := beside.search(itertools.islice(beside.sweeps(overlap.scale), 2), weakly=False)) is None:
                 break
             other = Overlap(*pair, found.transform)
             # On a distorted pair the second match may be another part of the same vessels, and then the first lives on.
@@ -184,17 +203,3 @@ def _ratios(low: float, high: float, step: float = _RATIO_STEP) -> list[float]:
     """From the nearest to 1 outwards."""
     powers = range(round(math.log(low, step)), round(math.log(high, step)) + 1)
     return [step**power for power in sorted(powers, key=abs)]
-
-
-def _sweeps(ratio: float | None) -> Iterator[tuple[str, Sweep]]:
-    """From the likeliest poses to all of them."""
-    if ratio is not None and 0.1 < ratio < 10:
-        near = _ratios(1 / _NOMINAL_SPACING_ERROR, _NOMINAL_SPACING_ERROR)
-        yield _FIRST_STAGE, Sweep([ratio * factor for factor in near], range(-12, 13, 4), keep=4)
-    yield _FIRST_STAGE, Sweep(_ratios(0.3, 1.6), (-4, 0, 4), keep=3)
-    small = _ratios(*_SMALL_VIEWS, 1.06)
-    yield "Searching for a small view", Sweep(small + [1 / each for each in small], (-4, 0, 4), span=72, keep=7)
-    yield "Searching further", Sweep(_ratios(0.2, 5), range(-32, 33, 4), keep=15)
-    turns = (0, 90, 180, 270)
-    wide = Sweep(_ratios(0.25, 4, 1.1), np.arange(-42, 45, 6).tolist(), turns, (False, True), span=48)
-    yield "Trying every rotation and a mirror", wide

@@ -26,7 +26,8 @@ _ANGLE_STEP = 0.5
 _MATLAB_FIRST_STEP = 0.05
 _FIRST_PROGRESS = 0.5
 _NEAR_STEP = 0.5
-_NEAR_TOLERANCE = 0.05
+# In pixels of the level: before the local stage refits a curved pose, on a coarse level, and at the end.
+_ROUGH_TOLERANCE, _EARLY_TOLERANCE, _FINAL_TOLERANCE = 0.2, 0.1, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,9 @@ class Maximiser:
         self._near = settings.starts_near
         self._levels = (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
         self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
-        # The start's curve is kept by a grid, which cannot afford curvature, and before the local stage, which refits it.
-        keeps_curve = model.degree > 1 and (self._optimizer.is_grid or settings.has_local_stage)
+        # The local stage refits a curved pose, and a grid cannot afford curvature: both keep the start's curve.
+        self._is_rough = model.degree > 1 and settings.has_local_stage
+        keeps_curve = self._is_rough or (model.degree > 1 and self._optimizer.is_grid)
         self._model = MODELS["translation"] if self._sweeps else MODELS["affine"] if keeps_curve else model
         self._centre = centre_of(floating.image.shape)
         self._evaluations = 0
@@ -111,7 +113,8 @@ class Maximiser:
             low, high = space.box(self._settings, None if roams else 1.5 if self._near else 4.0)
         grid_points = 81 if index or self._near else 6000
         reach = size / 6 if roams else float(steps.max())
-        tolerance = _NEAR_TOLERANCE if settled else 0.05 if index == len(self._levels) - 1 else 0.1
+        is_last = index == len(self._levels) - 1
+        tolerance = _ROUGH_TOLERANCE if self._is_rough else _FINAL_TOLERANCE if is_last else _EARLY_TOLERANCE
         return space, Problem(
             costs, steps, reach, low, high, grid_points, tolerance, (int(self._settings.seed), index, turn)
         )

@@ -16,7 +16,7 @@ _ROUNDS = 6
 _GROUPS_PER_SIDE = 5
 # Half-overlapping blocks are not independent: about four make one measurement, and a model needs two for each term.
 _BLOCKS_PER_TERM = 8
-# Against the lowest left-out loss: up to the first a model is as good, and from the second an affine one is plainly off.
+# Times the lowest left-out loss: up to the first a model is as good, and from the second an affine one is plainly off.
 _ADEQUATE_LOSS, _CURVED_LOSS = 1.1, 1.4
 
 

@@ -21,8 +21,8 @@ _MIN_OVERLAP = 0.15
 _DISTINCT_SHARE = 0.04
 _PEAKS_PER_MAP, _PEAKS_PER_TURN = 2, 4
 _PEAK_RADIUS = 4
-# In standard deviations. Different eyes reach about 7, so a higher peak is worth verifying before the sweep is over.
-_OUTSTANDING_SCORE = 9.0
+# In standard deviations. The highest peaks between different eyes stay under 9.
+_OUTSTANDING_SCORE = 9.5
 _RATIOS_PER_BATCH = 4
 # A narrower field gets fewer pixels, by this power of the ratio, so that the wider one's transform stays affordable.
 _SPAN_POWER = 0.35
@@ -57,6 +57,7 @@ class Search:
 
     def __init__(self, reference: PreparedImage, floating: PreparedImage) -> None:
         self._reference, self._floating = SearchField(reference), SearchField(floating)
+        self.has_outstanding_peak = False
 
     def run(self, sweep: Sweep) -> Iterator[list[Transform]]:
         """An outstanding pose as soon as there is one, and at the end the sweep's other best poses, best first."""
@@ -67,6 +68,8 @@ class Search:
             peaks += self._peaks(sweep.ratios[end - _RATIOS_PER_BATCH : end], sweep)
             peaks.sort(key=lambda peak: -peak.score)
             if peaks and peaks[0].score >= _OUTSTANDING_SCORE and not offered:
+                self.has_outstanding_peak = True
+                # A neighbouring ratio may be better still.
                 place = in_order.index(peaks[0].ratio)
                 if set(in_order[max(place - 1, 0) : place + 2]) <= set(sweep.ratios[:end]):
                     offered.append(peaks[0])
@@ -141,15 +144,14 @@ class Search:
 def _multiply(wide: Array, narrow: Array, products: Array) -> None:
     """The spectra of the correlations: of the fields at each angle, then of the energies, then of the masks."""
     angles = len(narrow) - 1
-    real, imaginary = wide[0].ravel(), wide[1].ravel()
-    for angle in range(angles):
-        first, second, out = narrow[angle, 0].ravel(), narrow[angle, 1].ravel(), products[angle].ravel()
-        for i in range(len(out)):
-            out[i] = real[i] * first[i].conjugate() + imaginary[i] * second[i].conjugate()
-    for part in range(2):
-        first, second, out = wide[2 + part].ravel(), narrow[angles, part].ravel(), products[angles + part].ravel()
-        for i in range(len(out)):
-            out[i] = first[i] * second[i].conjugate()
+    for index in range(len(products)):
+        out = products[index].ravel().view(np.float32)
+        out[:] = 0
+        for part in range(2) if index < angles else range(2 + index - angles, 3 + index - angles):
+            a, b = wide[part].ravel().view(np.float32), narrow[min(index, angles), part % 2].ravel().view(np.float32)
+            for i in range(len(out) // 2):  # as pairs of floats, since numba's complex product does not vectorise
+                out[2 * i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]
+                out[2 * i + 1] += a[2 * i + 1] * b[2 * i] - a[2 * i] * b[2 * i + 1]
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.compiled import kernel
+from retinalign.compiled import helper, kernel
 from retinalign.geometry.matrices import resize_matrix
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.filters import blur, shrink
@@ -83,25 +83,35 @@ class SearchField:
         return sampled
 
 
+@helper
+def _between(flat: Array, at: np.uint64, stride: np.uint64, across: np.float32, down: np.float32) -> np.float32:
+    below, step = at + stride, np.uint64(4)
+    upper = flat[at] + across * (flat[at + step] - flat[at])
+    lower = flat[below] + across * (flat[below + step] - flat[below])
+    value: np.float32 = upper + down * (lower - upper)
+    return value
+
+
 @kernel
 def _sample(values: Array, matrices: Array, turns: Array, sampled: Array) -> None:
     """Bilinear, like `warp_plane`, but for hundreds of tiny grids whose four planes share their places."""
-    f32, height, width = np.float32, values.shape[0], values.shape[1]
+    f32, u64, last_y, last_x = np.float32, np.uint64, values.shape[0] - 1, values.shape[1] - 1
+    flat, stride = values.ravel(), u64(4 * values.shape[1])
     for index in range(len(matrices)):
-        m, out, cos, sin = matrices[index], sampled[index], f32(turns[index].real), f32(turns[index].imag)
-        handedness = f32(1 if m[0, 0] * m[1, 1] > m[0, 1] * m[1, 0] else -1)
+        (a, b, c), (d, e, f) = matrices[index, 0], matrices[index, 1]
+        out, cos, sin = sampled[index], f32(turns[index].real), f32(turns[index].imag)
+        handedness = f32(1 if a * e > b * d else -1)
         for y in range(out.shape[1]):
             for x in range(out.shape[2]):
-                u, v = m[0, 0] * x + m[0, 1] * y + m[0, 2], m[1, 0] * x + m[1, 1] * y + m[1, 2]
-                if not (0 <= u < width - 1 and 0 <= v < height - 1):
-                    continue
-                left, top = np.uint32(u), np.uint32(v)
-                right, bottom, across, down = left + np.uint32(1), top + np.uint32(1), f32(u - left), f32(v - top)
-                for part in range(4):
-                    upper = values[top, left, part] + across * (values[top, right, part] - values[top, left, part])
-                    lower = values[bottom, left, part] + across * (
-                        values[bottom, right, part] - values[bottom, left, part]
+                u, v = a * x + b * y + c, d * x + e * y + f
+                if 0 <= u < last_x and 0 <= v < last_y:
+                    left, top = int(u), int(v)
+                    at, across, down = u64(top) * stride + u64(4 * left), f32(u - left), f32(v - top)
+                    real = _between(flat, at, stride, across, down)
+                    imaginary = _between(flat, at + u64(1), stride, across, down)
+                    out[0, y, x], out[1, y, x] = (
+                        cos * real - sin * imaginary,
+                        handedness * (sin * real + cos * imaginary),
                     )
-                    out[part, y, x] = upper + down * (lower - upper)
-                real, imaginary = out[0, y, x], out[1, y, x]
-                out[0, y, x], out[1, y, x] = cos * real - sin * imaginary, handedness * (sin * real + cos * imaginary)
+                    out[2, y, x] = _between(flat, at + u64(2), stride, across, down)
+                    out[3, y, x] = _between(flat, at + u64(3), stride, across, down)

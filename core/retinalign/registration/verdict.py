@@ -100,7 +100,8 @@ class Identified(Protocol):
 
 def judge(overlap: Overlap, provenance: Provenance) -> Assessment:
     inspection = Inspection(overlap)
-    survey, (evidence, match_doubt) = side_by_side(lambda: _survey(inspection), lambda: _match(overlap))
+    survey, match = side_by_side(lambda: _survey(inspection), lambda: _match(overlap))
+    evidence, match_doubt = match
     is_faint = provenance == Provenance.HAND and not overlap.is_empty and inspection.clear_share < _MIN_CLEAR_SHARE
     unconfirmed = is_faint and evidence < FAILED_EVIDENCE
     if unconfirmed:
