@@ -9,7 +9,7 @@ from scipy import stats
 
 import retinalign as ra
 from retinalign.errors import InputError
-from retinalign.geometry.accuracy import Errors
+from retinalign.geometry.accuracy import TransformErrors
 from retinalign.geometry.shapes import as_ring
 from retinalign.inference import Paired, holm, mean_interval, share_interval, sign_flip_p
 from retinalign.model.annotation import Annotation
@@ -26,7 +26,9 @@ from support import distances, lattice, project_of
 def study_of(errors, settings, eyes):
     """`errors` has a row for each pair, and a column for each setting."""
     pairs = [StudyPair(str(index), ImageLink(f"f{eye}"), ImageLink(f"s{index}")) for index, eye in enumerate(eyes)]
-    rows = [Row(*at, "check", "", Errors(*[error] * 5), bool(error < 5)) for at, error in np.ndenumerate(errors)]
+    rows = [
+        Row(*at, "check", "", TransformErrors(*[error] * 5), bool(error < 5)) for at, error in np.ndenumerate(errors)
+    ]
     return ra.Study(pairs, settings, rows)
 
 

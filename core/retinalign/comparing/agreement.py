@@ -29,7 +29,21 @@ def _loaded_shape(link: ImageLink) -> tuple[int, int]:
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """Only approved annotations count. Distances are in reference pixels, at the places that either annotator used."""
+    """How far the annotators of a project agree.
+
+    Only approved annotations count. Distances are in reference pixels, at the places that either annotator used.
+
+    Parameters
+    ----------
+    project : Project
+        From `read_project`.
+    shape_of : callable, optional
+        Gives the (height, width) of an `ImageLink`, which a dragged alignment needs. By default the image is loaded.
+
+    Methods
+    -------
+    table, by_pair, with_consensus, annotations
+    """
 
     project: Project
     shape_of: Callable[[ImageLink], tuple[int, int]] = _loaded_shape
@@ -50,7 +64,13 @@ class Agreement:
         return found
 
     def table(self) -> Table:
-        """A line for each two annotators. The interval is 95%, from resampling the eyes."""
+        """Summarise the distances between each two annotators.
+
+        Returns
+        -------
+        list of tuple
+            A header, then a line for each two annotators. The interval is 95%, from resampling the eyes.
+        """
         pairs, lines = self.project.pairs, []
         for names in sorted({each[1:3] for each in self.distances}):
             own = [each for each in self.distances if each[1:3] == names]
@@ -77,6 +97,13 @@ class Agreement:
         ]
 
     def by_pair(self) -> Table:
+        """List the distance between each two annotators on each pair.
+
+        Returns
+        -------
+        list of tuple
+            A header, then the lines. Pairs are numbered from 1.
+        """
         lines = ((index + 1, first, second, round(distance, 2)) for index, first, second, distance in self.distances)
         return [("Pair", "Annotator", "And", "Distance (px)"), *lines]
 
@@ -105,11 +132,23 @@ class Agreement:
         return found
 
     def with_consensus(self) -> Project:
-        """The project in which the consensus is the ground truth, until someone approves a later annotation."""
+        """Add the median of the annotators' alignments to each pair that several have approved.
+
+        Returns
+        -------
+        Project
+            One in which the consensus is the ground truth, until someone approves a later annotation.
+        """
         return with_annotations(self.project, self.consensus())
 
     def annotations(self) -> Iterator[tuple[object, ...]]:
-        """A line for each landmark of every annotation, drafts too. Pairs go by their numbers."""
+        """List every landmark of every annotation, drafts too.
+
+        Yields
+        ------
+        tuple
+            A header, then a line for each landmark, in the pixels of its images. Pairs are numbered from 1.
+        """
         about = (
             "pair",
             "annotator",

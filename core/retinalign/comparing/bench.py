@@ -24,7 +24,7 @@ from retinalign.display.panels import (
     surface_panel,
 )
 from retinalign.display.placed import Placed
-from retinalign.geometry.accuracy import Errors, GroundTruth
+from retinalign.geometry.accuracy import GroundTruth, TransformErrors
 from retinalign.geometry.lattice import lattice
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import apply_matrix, centre_of
@@ -63,7 +63,7 @@ class Card:
     label: str
     conditions: str
     run: Run
-    errors: Errors | None
+    errors: TransformErrors | None
     joint: Joint
     caption: str
     pictures: Pictures

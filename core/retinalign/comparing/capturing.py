@@ -37,9 +37,27 @@ def capture(
 ) -> Capture:
     """Run one estimator from many starts around the truth, and note which of them reach it.
 
-    `truth` maps the SLO to the fundus; without one, the automatic result stands in for it. The same `starts` and `seed`
-    give every estimator the same starts, up to 20% of the SLO's width away. `settings` and `options` are as in
-    `register`, but the preset is "legg" unless another is named.
+    Parameters
+    ----------
+    fundus, slo : path, array, Image or PreparedImage
+        The reference and the floating image.
+    truth : Mapping or (3, 3) array, optional
+        From SLO points to fundus points. By default the automatic result stands in for it.
+    starts, seed : int
+        The number of starts, 1 to 4,096, and their seed. The same two give every estimator the same starts, up to 20%
+        of the SLO's width from the truth.
+    settings : Settings, optional
+        As in `register`.
+    **options
+        Fields of `Settings`, as in `register`, but the preset is "legg" unless another is named.
+
+    Returns
+    -------
+    Capture
+
+    Examples
+    --------
+    >>> ra.capture("fundus.png", "slo.png", starts=16, estimator="sturges").success
     """
     settings = Settings.of(**{"preset": "legg"} | options) if settings is None else settings.changed(**options)
     reference, floating = prepare_pair(fundus, slo, settings)

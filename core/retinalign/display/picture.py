@@ -23,9 +23,22 @@ _GAINS = np.exp((np.arange(256) - 128) * (_MOST_LOG_GAIN / 127)).astype(np.float
 
 @dataclass(frozen=True)
 class Viewport:
-    """`width` × `height` output pixels, each `step` image pixels wide, around the image point (`x`, `y`).
+    """A grid of output pixels over a part of an image.
 
     With a `band`, only those rows are drawn.
+
+    Attributes
+    ----------
+    x, y : float
+        The image point at the grid's centre.
+    step : float
+        The width of an output pixel, in image pixels.
+    width, height : int
+        In output pixels.
+
+    Methods
+    -------
+    to_image, from_image
     """
 
     x: float
@@ -53,10 +66,34 @@ class Viewport:
         return cls(view.x + left, view.y + top, view.step, view.width, view.height)
 
     def to_image(self, pixels: Array) -> Array:
+        """Carry points from the grid to the image.
+
+        Parameters
+        ----------
+        pixels : (..., 2) array
+            (x, y) in output pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in image pixels.
+        """
         places: Array = (pixels - np.array([self.width - 1, self.height - 1]) / 2) * self.step + (self.x, self.y)
         return places
 
     def from_image(self, points: Array) -> Array:
+        """Carry points from the image to the grid.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            (x, y) in image pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in output pixels.
+        """
         pixels: Array = (points - (self.x, self.y)) / self.step + np.array([self.width - 1, self.height - 1]) / 2
         return pixels
 

@@ -11,7 +11,7 @@ from retinalign.display.footer import VERDICT_MARKS
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.placed import Placed
 from retinalign.display.plotting import encoded, sheet
-from retinalign.geometry.accuracy import Errors
+from retinalign.geometry.accuracy import TransformErrors
 from retinalign.geometry.placement import Placement
 from retinalign.images.image import ImageFacts
 from retinalign.registration.result import Result, Run
@@ -36,7 +36,7 @@ def describe_image(facts: ImageFacts) -> str:
     return ", ".join(parts)
 
 
-def describe_errors(errors: Errors, mm_per_pixel: float | None) -> str:
+def describe_errors(errors: TransformErrors, mm_per_pixel: float | None) -> str:
     def length(pixels: float) -> str:
         return f"{pixels:.1f} px" + (f" ({1000 * pixels * mm_per_pixel:.0f} µm)" if mm_per_pixel else "")
 
@@ -65,7 +65,7 @@ def describe_run(run: Run) -> list[tuple[str, str]]:
     ]
 
 
-def pair_report(result: Result, errors: Errors | None = None) -> bytes:
+def pair_report(result: Result, errors: TransformErrors | None = None) -> bytes:
     run = result.run
     lines = describe_run(run)
     if errors is not None:

@@ -38,14 +38,39 @@ _LONGEST_MONTAGE = 12_000
 
 
 class AlignedEye:
-    """Images are known by their index. `canvas` gives one, and `runs` are by the indices of their two images.
+    """An eye's images in their common frame, as `align_eye` returns them.
 
-    With `pair`, the frame is not solved: it is the pixels of that pair's reference, and its run is kept exactly.
+    An image is known by its index, in the order given.
+
+    Attributes
+    ----------
+    count : int
+        The number of images.
+    verdicts : list of Verdict
+        One for each image; "failed" for one that matches none of the rest.
+    reasons : list of str
+        The reason for each verdict.
+    aligned : list of int
+        The images that are in the common frame.
+    to_frame : dict of int to Mapping
+        From the pixels of each aligned image to the common frame.
+    mm_per_pixel : float or None
+        The scale of the common frame, if an image states one and none is too wide to have a single one.
+
+    Methods
+    -------
+    map, mapping, length_mm, area_mm2, change, montage, with_images
     """
+
+    count: int
 
     def __init__(
         self, count: int, canvas: Callable[[int], Canvas], runs: Lookup[Ends, Run], pair: Ends | None = None
     ) -> None:
+        """`canvas` gives an image by its index, and `runs` are by the indices of their two images.
+
+        With `pair`, the frame is not solved: it is the pixels of that pair's reference, and its run is kept exactly.
+        """
         self.count, self.canvas, self.runs, self._pair = count, canvas, dict(runs), pair
         self.linkage = Linkage(count, runs)
         self._judged: dict[Ends, Assessment] = {}
@@ -81,7 +106,18 @@ class AlignedEye:
         return chained | {reference: IDENTITY, floating: run.transform}
 
     def mapping(self, source: int, target: int) -> Mapping:
-        """From the pixels of one aligned image to those of another."""
+        """Give the mapping between two aligned images.
+
+        Parameters
+        ----------
+        source, target : int
+            The indices of the images.
+
+        Returns
+        -------
+        Mapping
+            From the pixels of `source` to those of `target`.
+        """
         for index in (source, target):
             self._require_image(index)
             if index not in self.to_frame:
@@ -89,7 +125,20 @@ class AlignedEye:
         return IDENTITY if source == target else self.to_frame[source].then(self.to_frame[target].inverted())
 
     def map(self, points: ArrayLike, source: int, target: int) -> Array:
-        """Carry (N, 2) points of the image `source` to the image `target`."""
+        """Carry points from one aligned image to another.
+
+        Parameters
+        ----------
+        points : (N, 2) array
+            (x, y) in the pixels of `source`.
+        source, target : int
+            The indices of the images.
+
+        Returns
+        -------
+        (N, 2) array
+            (x, y) in the pixels of `target`.
+        """
         return self.mapping(source, target)(points)
 
     def assess(self, reference: int, floating: int) -> Assessment:
@@ -133,14 +182,39 @@ class AlignedEye:
         return self._stated_scales.frame_mm(self.aligned) if self.aligned else None
 
     def length_mm(self, points: ArrayLike, image: int = 0) -> float:
-        """The length of the line through (N, 2) points of an image.
+        """Measure the line through some points of an image.
 
         The scale comes from any image of the eye that states one. Where none is known to hold, this is an error.
+
+        Parameters
+        ----------
+        points : (N, 2) array
+            Two or more (x, y), in the pixels of `image`.
+        image : int
+            The index of the image.
+
+        Returns
+        -------
+        float
+            The length in mm.
         """
         return self._size_mm(points, image, closed=False)
 
     def area_mm2(self, outline: ArrayLike, image: int = 0) -> float:
-        """The area inside (N, 2) points of an image, by the same scale as `length_mm`."""
+        """Measure the area inside an outline, by the same scale as `length_mm`.
+
+        Parameters
+        ----------
+        outline : (N, 2) array
+            Three or more (x, y), in the pixels of `image`.
+        image : int
+            The index of the image.
+
+        Returns
+        -------
+        float
+            The area in mm².
+        """
         return self._size_mm(outline, image, closed=True)
 
     def _size_mm(self, points: ArrayLike, image: int, *, closed: bool) -> float:
@@ -167,7 +241,17 @@ class AlignedEye:
         return Placed(self.canvas(index), self.to_frame.get(index), look or Look())
 
     def change(self, baseline: int, later: int) -> Change:
-        """Where the later image is brighter or darker than the baseline, as far as their alignment is verified."""
+        """Find where a later image is brighter or darker than the baseline, as far as their alignment is verified.
+
+        Parameters
+        ----------
+        baseline, later : int
+            The indices of the images.
+
+        Returns
+        -------
+        Change
+        """
         assessment = self.assess(baseline, later)
         difference = Difference(self.placed(baseline), self.placed(later), assessment)
         return difference.change(partial(self._judge, baseline, later))
@@ -189,9 +273,17 @@ class AlignedEye:
         return Scene(tuple(dataclasses.replace(image, tone=tone) for image, tone in toned))
 
     def montage(self, indices: Sequence[int] | None = None) -> Array:
-        """RGB of the whole blended field at the images' own resolution, without text.
+        """Blend images into one picture of the whole field, without text.
 
-        By default it is made of the aligned images of the commonest modality.
+        Parameters
+        ----------
+        indices : sequence of int, optional
+            The images to blend. By default, the aligned ones of the commonest modality.
+
+        Returns
+        -------
+        (H, W, 3) uint8 array
+            RGB at the images' own resolution, up to 12,000 px a side.
         """
         indices = self.most_alike() if indices is None else indices
         if not indices:
@@ -209,7 +301,18 @@ class AlignedEye:
         return Viewport.around(bounds, min(round(max(right - left, bottom - top) / step), _LONGEST_MONTAGE))
 
     def with_images(self, images: Iterable[ImageSource]) -> "AlignedEye":
-        """With more images, after the present ones. No earlier registration is done again."""
+        """Add more images, without doing any earlier registration again.
+
+        Parameters
+        ----------
+        images : iterable of path, array or Image
+            Their indices follow those of the present images.
+
+        Returns
+        -------
+        AlignedEye
+            A new one, whose common frame may differ.
+        """
         sources = list(enumerate(images, self.count))
         if not 0 < self.count + len(sources) <= MOST_IMAGES:
             raise InputError(f"An eye needs 1 to {MOST_IMAGES} images, not {self.count + len(sources)}.")
@@ -225,7 +328,24 @@ def worst_of(assessments: Iterable[Assessment]) -> Assessment:
 
 
 def align_eye(images: Iterable[ImageSource], *, threads: int | None = None) -> AlignedEye:
-    """Bring an eye's images into one frame. Each is a path, an array or a loaded image, and their order is free."""
+    """Bring the images of one eye into a common frame.
+
+    Parameters
+    ----------
+    images : iterable of path, array or Image
+        1 to 60 images, in any order.
+    threads : int, optional
+        The most threads to use.
+
+    Returns
+    -------
+    AlignedEye
+
+    Examples
+    --------
+    >>> eye = ra.align_eye(["fundus.png", "slo.png"])
+    >>> eye.map([[192, 192]], source=1, target=0)
+    """
     if isinstance(images, str):
         raise InputError("align_eye takes a list of images, not a single path.")
     with limit_threads(threads):

@@ -47,7 +47,19 @@ _MOST_LEFT_OUT = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """`scores` are standard deviations over `view`, positive where it is brighter now, and NaN where not verified."""
+    """Where a later image differs from the baseline, on a grid over their overlap.
+
+    Attributes
+    ----------
+    scores : (H, W) array
+        In standard deviations: positive where the later image is brighter, and NaN where not verified.
+    marked : (H, W) bool array
+        The changes that are large enough to show.
+    view : Viewport
+        The grid. Its `to_image` leads to the eye's common frame.
+    assessment : Assessment
+        The verdict on the alignment of the two.
+    """
 
     scores: Array
     view: Viewport

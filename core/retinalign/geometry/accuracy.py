@@ -13,10 +13,21 @@ _BACKWARDS_FACTOR = 10
 
 
 @dataclass(frozen=True)
-class Errors:
-    """Legg's T (at the floating image's centre), R (degrees) and Regerr (its corners), and the landmarks' error.
+class TransformErrors:
+    """How far a transform is from the ground truth.
 
     The first three are NaN when the landmarks are too few to give a transform.
+
+    Attributes
+    ----------
+    translation : float
+        Legg's T: the distance at the floating image's centre, in reference pixels.
+    rotation : float
+        Legg's R, in degrees.
+    corners : float
+        Legg's Regerr: the mean distance at the floating image's corners, in reference pixels.
+    landmark_mean, landmark_median : float
+        Of the distances at the landmarks, in reference pixels.
     """
 
     translation: float
@@ -29,6 +40,20 @@ class Errors:
 @final
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
+    """Points that are known to correspond, and the transform through them.
+
+    Attributes
+    ----------
+    transform : Mapping or None
+        None if the points are too few.
+    reference_points, floating_points : (N, 2) array
+        (x, y) in the pixels of each image.
+
+    Methods
+    -------
+    errors
+    """
+
     transform: Mapping | None
     reference_points: Array
     floating_points: Array
@@ -39,13 +64,26 @@ class GroundTruth:
         forwards, backwards = (_distances(found(source), target).mean() for source, target in (ends, ends[::-1]))
         return bool(_BACKWARDS_FACTOR * (backwards + 1) < forwards)
 
-    def errors(self, found: Mapping, floating_shape: tuple[int, int]) -> Errors:
+    def errors(self, found: Mapping, floating_shape: tuple[int, int]) -> TransformErrors:
+        """Measure a transform against this truth.
+
+        Parameters
+        ----------
+        found : Mapping
+            From floating points to reference points.
+        floating_shape : (height, width)
+            Of the floating image, in pixels.
+
+        Returns
+        -------
+        TransformErrors
+        """
         distances = _distances(found(self.floating_points), self.reference_points)
         mean, median = float(distances.mean()), float(np.median(distances))
         if self.transform is None:
-            return Errors(np.nan, np.nan, np.nan, mean, median)
+            return TransformErrors(np.nan, np.nan, np.nan, mean, median)
         centre, corners = centre_of(floating_shape), corners_of(floating_shape)
-        return Errors(
+        return TransformErrors(
             float(_distances(found(centre), self.transform(centre))),
             abs((found.angle_at(centre) - self.transform.angle_at(centre) + 180) % 360 - 180),
             float(_distances(found(corners), self.transform(corners)).mean()),

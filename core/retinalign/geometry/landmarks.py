@@ -29,7 +29,17 @@ _MOST_REFITS = 40
 
 @dataclass(frozen=True)
 class Landmark:
-    """One point in each image; either may still be missing."""
+    """One spot of the retina, as a point in each image.
+
+    Parameters
+    ----------
+    reference, floating : (x, y) or None
+        In the pixels of the fundus and of the SLO. Either may still be missing.
+    enabled : bool
+        Whether a fit uses it.
+    name : str
+        As in BigWarp's files.
+    """
 
     reference: Point | None = None
     floating: Point | None = None
@@ -52,7 +62,25 @@ class Landmark:
 
 @dataclass(frozen=True, eq=False)
 class LandmarkFit:
-    """`problem` says what is needed when there is no transform. Residuals are in reference pixels, by landmark."""
+    """The transform through some landmarks, and how well each agrees with it.
+
+    Attributes
+    ----------
+    transform : Mapping or None
+        From SLO points to fundus points; None if the landmarks do not determine it.
+    model : str
+        The model that was fitted.
+    problem : str
+        What is needed, when there is no transform.
+    residuals : dict of int to float
+        In reference pixels, by the index of the landmark.
+    rms : float
+        The root mean square of the residuals of the landmarks that were used.
+    outliers : frozenset of int
+        The indices of the landmarks that disagree with the rest. They are still in the fit.
+    truth : GroundTruth or None
+        For measuring another transform; None without a usable landmark.
+    """
 
     transform: Mapping | None
     model: str
@@ -86,7 +114,26 @@ def as_landmarks(landmarks: Iterable[Landmark | ArrayLike]) -> tuple[Landmark, .
 
 
 def fit_landmarks(landmarks: Iterable[Landmark | ArrayLike], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
-    """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
+    """Fit a transform to the landmarks that are enabled and have both points.
+
+    Parameters
+    ----------
+    landmarks : iterable of Landmark, or (N, 4) array
+        A row is the fundus's x and y and then the SLO's, in pixels.
+    model : str
+        A model of `Settings`, or "spline" for a thin-plate spline. "auto" takes a richer model only if it predicts
+        left-out landmarks clearly better.
+    scale : float
+        Fundus pixels per SLO pixel, for "translation" and "rigid", which keep it.
+
+    Returns
+    -------
+    LandmarkFit
+
+    Examples
+    --------
+    >>> ra.fit_landmarks([[11, 22, 1, 2], [110, 25, 100, 5], [15, 120, 5, 100]]).transform([0, 0])
+    """
     if model not in LANDMARK_MODELS:
         raise SettingsError(f"There is no model called {model!r}: choose from {', '.join(LANDMARK_MODELS)}.")
     return _fit(as_landmarks(landmarks), model, scale)

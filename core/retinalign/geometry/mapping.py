@@ -26,9 +26,24 @@ _DIFFERENCE_STEP = 0.01
 
 
 class Mapping(ABC):
-    """From the points of one image to those of another. Every kind is an immutable value.
+    """From the points of one image, the source, to those of another, the target.
 
-    `home` is a source point at which the mapping is known to be sound.
+    Every kind is an immutable value. A registration's source is the SLO, and its target is the fundus photograph.
+
+    Attributes
+    ----------
+    home : (x, y)
+        A source point at which the mapping is known to be sound.
+    is_curved : bool
+        Whether no matrix describes it.
+    is_mirrored : bool
+        Whether it turns left into right.
+    matrix : (3, 3) array
+        For column vectors (x, y, 1). Asking a curved mapping for it is an error.
+
+    Methods
+    -------
+    __call__, inverse, inverted, then, after, displaced, scale_at, angle_at
     """
 
     home: Point
@@ -37,33 +52,99 @@ class Mapping(ABC):
         return True
 
     def __call__(self, points: ArrayLike) -> Array:
-        """Map points of the shape (..., 2), or a single one."""
+        """Map points from the source to the target.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            (x, y) in source pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in target pixels.
+        """
         given = as_points(points)
         with np.errstate(all="ignore"):
             return self.forward(given.reshape(-1, 2)).reshape(given.shape)
 
     def inverse(self, points: ArrayLike) -> Array:
-        """Map points the other way; NaN where there is no such point."""
+        """Map points from the target back to the source.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            (x, y) in target pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in source pixels; NaN where there is no such point.
+        """
         given = as_points(points)
         with np.errstate(all="ignore"):
             return self.backward(given.reshape(-1, 2)).reshape(given.shape)
 
     def inverted(self) -> "Mapping":
-        """The mapping that goes the other way."""
+        """Give the mapping that goes the other way.
+
+        Returns
+        -------
+        Mapping
+            From the target to the source.
+        """
         return Inverse(self)
 
     def then(self, later: "Mapping | Array") -> "Mapping":
-        """This mapping followed by another, or by a 3×3 matrix."""
+        """Compose this mapping with one that follows it.
+
+        Parameters
+        ----------
+        later : Mapping or (3, 3) array
+            From this one's target.
+
+        Returns
+        -------
+        Mapping
+            `later(self(points))`.
+        """
         return compose(self, later)
 
     def after(self, earlier: "Mapping | Array") -> "Mapping":
-        """Another mapping, or a 3×3 matrix, followed by this one."""
+        """Compose this mapping with one that comes before it.
+
+        Parameters
+        ----------
+        earlier : Mapping or (3, 3) array
+            To this one's source.
+
+        Returns
+        -------
+        Mapping
+            `self(earlier(points))`.
+        """
         return compose(earlier, self)
 
     def displaced(
         self, pivot: ArrayLike, dx: float = 0.0, dy: float = 0.0, angle: float = 0.0, scale: float = 1.0
     ) -> "Mapping":
-        """Turned and scaled about a reference point, then shifted by reference pixels."""
+        """Follow this mapping with a turn and a scaling about a point, and then a shift.
+
+        Parameters
+        ----------
+        pivot : (x, y)
+            In target pixels.
+        dx, dy : float
+            In target pixels.
+        angle : float
+            In degrees, clockwise on the screen.
+        scale : float
+            A factor.
+
+        Returns
+        -------
+        Mapping
+        """
         return self.then(similarity_matrix(scale, angle, pivot, np.add(pivot, (dx, dy))))
 
     @abstractmethod
@@ -122,7 +203,18 @@ class Mapping(ABC):
         raise InputError('This mapping is curved, so no matrix describes it: register with model="affine" to get one.')
 
     def scale_at(self, point: ArrayLike) -> float:
-        """Reference pixels per floating pixel."""
+        """Give the local magnification.
+
+        Parameters
+        ----------
+        point : (x, y)
+            In source pixels.
+
+        Returns
+        -------
+        float
+            Target pixels per source pixel.
+        """
         (a, b), (c, d) = self.jacobian(point)
         return math.sqrt(abs(a * d - b * c))
 
@@ -132,7 +224,18 @@ class Mapping(ABC):
         return bool(a * d < b * c)
 
     def angle_at(self, point: ArrayLike) -> float:
-        """The rotation in the polar decomposition of the local linear part, after undoing a left-right mirror."""
+        """Give the local rotation, from the polar decomposition, after undoing a left-right mirror.
+
+        Parameters
+        ----------
+        point : (x, y)
+            In source pixels.
+
+        Returns
+        -------
+        float
+            In degrees, clockwise on the screen.
+        """
         (a, b), (c, d) = self.jacobian(point) * (-1 if self.is_mirrored else 1, 1)
         return math.degrees(math.atan2(c - b, a + d))
 

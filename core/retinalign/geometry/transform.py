@@ -52,10 +52,23 @@ def substitution(affine: Array) -> Array:
 @final
 @dataclass(frozen=True)
 class Transform(Mapping):
-    """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p.
+    """A polynomial `Mapping` of up to the third degree, which every global model gives.
 
-    `home` is a floating point among those that it was fitted to. Far from there a polynomial may fold, so the
-    inverse is sought from it.
+    It maps p to (x·t, y·t) / (w·t[:3]), where t holds the terms 1, x, y, x², xy, y², x³, x²y, xy² and y³ of p.
+
+    Parameters
+    ----------
+    x, y : tuple of 10 floats
+        The coefficients of the terms, for each target coordinate.
+    w : tuple of 3 floats
+        Those of the denominator.
+    home : (x, y)
+        A source point among those that it was fitted to. Far from there a polynomial may fold, so the inverse is sought
+        from it.
+
+    Methods
+    -------
+    from_matrix
     """
 
     x: tuple[float, ...]
@@ -75,7 +88,17 @@ class Transform(Mapping):
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
-        """From an affine or projective 3×3 matrix that acts on column vectors."""
+        """Make a transform from an affine or projective matrix.
+
+        Parameters
+        ----------
+        matrix : (3, 3) array
+            It acts on column vectors (x, y, 1), in pixels.
+
+        Returns
+        -------
+        Transform
+        """
         square = np.asarray(matrix, float)
         if square.shape != (3, 3) or not np.isfinite(square).all() or np.linalg.det(square) == 0:
             raise InputError("A transform's matrix must be 3×3, finite and invertible.")

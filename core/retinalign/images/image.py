@@ -33,7 +33,13 @@ _SENTINEL_GAP = 10
 
 @dataclass(frozen=True)
 class Patient:
-    """Hashes of a header's ID and name, empty if it has none. They are only compared, and never shown or stored."""
+    """Hashes of a header's ID and name, which are only compared, and never shown or stored.
+
+    Attributes
+    ----------
+    id, name : bytes
+        Empty if the header has none.
+    """
 
     id: bytes = b""
     name: bytes = b""
@@ -53,8 +59,18 @@ class Patient:
 class ImageFacts:
     """What may be stored about an image: nothing here names a patient.
 
-    `itk_frame` holds the first two rows of the matrix from our pixels to the physical space that ITK gives the file.
-    `imagej_spacing` is the size that ImageJ gives a pixel, in whatever unit.
+    Attributes
+    ----------
+    width, height : int
+        In pixels.
+    sha256 : str
+        The hash of the file, or of the pixels of an array.
+    spacing_mm, laterality
+        As in `Image`.
+    itk_frame : tuple of 6 floats
+        The first two rows of the matrix from our pixels to the physical space that ITK gives the file.
+    imagej_spacing : (x, y) or None
+        The size that ImageJ gives a pixel, in whatever unit.
     """
 
     width: int
@@ -84,7 +100,45 @@ class ImageFacts:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Upright pixels, (H, W) or (H, W, 3), at the file's depth."""
+    """An image's pixels, and what its file says about them.
+
+    `load_image` makes one from a file. Make one from an array to give that a scale.
+
+    Parameters
+    ----------
+    pixels : (H, W) or (H, W, 3) array
+        Upright grey or RGB values, at the file's depth.
+    spacing_mm : (x, y), optional
+        The width and the height of a pixel, in mm.
+    laterality : {"R", "L"}, optional
+        The right or the left eye.
+    path : Path, optional
+        Its file.
+    name : str
+        What messages call it.
+    opaque : (H, W) bool array, optional
+        False where there is no value.
+
+    Other Parameters
+    ----------------
+    file_sha256, itk_frame, imagej_spacing
+        As in `ImageFacts`.
+    patient
+        Hashes of the header's ID and name, which are only compared.
+    has_text : bool
+        Whether the header says that text is burnt into the pixels.
+    stated_aspect : float
+        A pixel's width over its height, for a file that gives no spacing.
+    scans : tuple of Scan
+        The OCT scans of which it is the localizer; empty for an image without OCT.
+    scan_problem : str
+        Why some of the scans cannot be shown.
+
+    Attributes
+    ----------
+    shape : (height, width)
+        In pixels.
+    """
 
     pixels: Array = field(repr=False)
     spacing_mm: tuple[float, float] | None = None

@@ -61,7 +61,24 @@ def silence_decoders() -> None:
 
 
 def load_image(path: PathLike, *, frame: int | None = None) -> Image:
-    """Open a retinal image. A file of several frames needs `frame`, counted from 0."""
+    """Open a retinal image, by what the file holds and whatever its suffix says.
+
+    Parameters
+    ----------
+    path : path
+        A picture, a TIFF, a DICOM file, a Heidelberg `.vol` or a HEYEX XML export.
+    frame : int, optional
+        Counted from 0. A file of several frames needs it.
+
+    Returns
+    -------
+    Image
+        If some of its OCT scans are missing or cut off, it still loads, with a warning.
+
+    Examples
+    --------
+    >>> ra.load_image("slo.dcm").spacing_mm
+    """
     image = require_content(read_image(path, frame=frame))
     if image.scan_problem:
         warnings.warn(image.scan_problem, Incomplete, stacklevel=2)

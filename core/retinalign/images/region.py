@@ -10,7 +10,15 @@ from retinalign.arrays import Array
 
 @dataclass(frozen=True)
 class Region:
-    """A rectangle of an image, in its pixels, that is kept or, with `exclude`, left out."""
+    """A rectangle of an image that is kept or left out.
+
+    Parameters
+    ----------
+    left, top, right, bottom : float
+        In the image's pixels.
+    exclude : bool
+        Whether it is left out.
+    """
 
     left: float
     top: float

@@ -18,9 +18,23 @@ _FEWEST_SCANS_IN_A_MAP = 3
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One B-scan. Its pixels and boundaries are read from the file when they are asked for.
+    """One OCT B-scan, whose pixels and boundaries are read from the file when they are asked for.
 
-    `path` is (A-scans, 2): where each A-scan lies on the image. `spacing_mm` is across and in depth.
+    Attributes
+    ----------
+    pixels : (depth, A-scans) array
+        As a viewer shows them: bytes, or floats from 0 to 1. Those of a `.vol` are the fourth root of what is stored,
+        and 0 where missing.
+    path : (A-scans, 2) array
+        Where each A-scan lies, as (x, y) in the pixels of the image.
+    layers : dict of str to array
+        By a boundary's name, its depth in pixels at each A-scan; NaN where it is missing.
+    spacing_mm : (across, in depth)
+        The size of a pixel, in mm.
+
+    Methods
+    -------
+    thickness_um
     """
 
     path: Array = field(repr=False)
@@ -39,7 +53,18 @@ class Scan:
         return {name: depths for name, depths in self.read_layers().items() if np.isfinite(depths).any()}
 
     def thickness_um(self, top: str = "ILM", bottom: str = "BM") -> Array:
-        """Between two boundaries, at each A-scan."""
+        """Measure the distance between two boundaries.
+
+        Parameters
+        ----------
+        top, bottom : str
+            Names in `layers`.
+
+        Returns
+        -------
+        (A-scans,) array
+            In µm; NaN where either is missing.
+        """
         missing = np.full(len(self.path), np.nan)
         return np.asarray(
             1000 * self.spacing_mm[1] * (self.layers.get(bottom, missing) - self.layers.get(top, missing))

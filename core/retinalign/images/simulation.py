@@ -30,7 +30,14 @@ _VISITS = (((330, 40), 1.5, 1.0, 42), ((370, 10), -2.5, 0.8, 58), ((300, 70), 3.
 
 @dataclass(frozen=True)
 class SimulatedPair:
-    """`truth` maps the SLO's points to the fundus photograph's."""
+    """A photograph, an SLO image that is simulated from it, and their true alignment.
+
+    Attributes
+    ----------
+    fundus, slo : Image
+    truth : Transform
+        From SLO points to fundus points.
+    """
 
     fundus: Image
     slo: Image
@@ -44,7 +51,22 @@ def sample_photograph() -> Image:
 
 
 def sample_pair(seed: int | None = None) -> SimulatedPair:
-    """A real photograph, and a 15° SLO image around its optic disc that is simulated from it."""
+    """Give a real photograph, and a 15° SLO image near its optic disc that is simulated from it.
+
+    Parameters
+    ----------
+    seed : int, optional
+        Picks another view of the same photograph, turned within ±3°.
+
+    Returns
+    -------
+    SimulatedPair
+
+    Examples
+    --------
+    >>> sample = ra.sample_pair()
+    >>> ra.register(sample.fundus, sample.slo)
+    """
     return simulate_pair(simulated_truth(seed), seed=seed or 0)
 
 

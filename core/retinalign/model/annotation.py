@@ -20,10 +20,24 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Annotation:
-    """`method` says which of `landmarks` and `dragged` gives the alignment; the other is kept.
+    """One person's ground truth for one pair.
 
-    `scale` serves the models that fix it. `saw_automatic` is set for good once an automatic result has been shown
-    during the work, and `from_automatic` once one has been its start.
+    Attributes
+    ----------
+    annotator, notes : str
+    approved : bool
+        False for a draft.
+    transform : Mapping or None
+        From floating points to reference points.
+    method : {"landmarks", "drag"}
+        Which of `landmarks` and `dragged` gives the transform; the other is kept.
+    landmarks : tuple of Landmark
+    dragged : Mapping or None
+        The alignment that was made by dragging the SLO.
+    model, scale
+        As in `fit_landmarks`.
+    saw_automatic, from_automatic : bool
+        Set for good once an automatic result has been shown during the work, and once one has been its start.
     """
 
     annotator: str

@@ -25,7 +25,21 @@ def new_id() -> str:
 
 @dataclass(frozen=True)
 class Pair:
-    """`scale` is reference pixels per floating pixel, if a manifest gave it. `captures` are its last comparison."""
+    """Two images in a project, and the work that was done on them.
+
+    Attributes
+    ----------
+    reference, floating : ImageLink or None
+        The fundus and the SLO.
+    runs : tuple of Run
+    annotations : tuple of Annotation
+    captures : tuple of Capture
+        Its last comparison of estimators.
+    scale : float or None
+        Reference pixels per floating pixel, if a manifest gave it.
+    ground_truth : Annotation or None
+        The latest approved annotation that gives an alignment, or else the latest such draft.
+    """
 
     id: str = field(default_factory=new_id)
     reference: ImageLink | None = None
@@ -66,7 +80,16 @@ class Pair:
 @final
 @dataclass(frozen=True)
 class Eye:
-    """The images are in the order of their visits. A pair may keep an image that has since left the eye."""
+    """An eye in a project: its images, and the pairs of them that have been registered or annotated.
+
+    Attributes
+    ----------
+    name : str
+    images : tuple of EyeImage
+        In the order of their visits.
+    pairs : tuple of Pair
+        One may keep an image that has since left the eye.
+    """
 
     id: str = field(default_factory=new_id)
     name: str = ""

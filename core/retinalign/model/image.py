@@ -35,7 +35,21 @@ def is_storable(path: str) -> bool:
 @final
 @dataclass(frozen=True)
 class ImageLink:
-    """Where an image is, and the hash that it had. "sample:…" names a built-in image, with a seed if simulated."""
+    """Where an image is, and the hash that it had.
+
+    Attributes
+    ----------
+    path : str
+        A file, or "sample:…" for a built-in image, with a seed if it is simulated.
+    sha256 : str
+        Empty if it is not known.
+    frame : int or None
+        Counted from 0, for a file of several frames.
+
+    Methods
+    -------
+    load
+    """
 
     path: str
     sha256: str = ""
@@ -72,6 +86,12 @@ class ImageLink:
         return int(seed) if seed != self.path and seed.isdecimal() and len(seed) < 19 else None
 
     def load(self) -> Image:
+        """Open the image.
+
+        Returns
+        -------
+        Image
+        """
         if self.path == SAMPLE_FUNDUS:
             return sample_photograph()
         if self.path in SAMPLE_VISITS:
@@ -137,7 +157,20 @@ class LayerLink:
 @final
 @dataclass(frozen=True)
 class EyeImage:
-    """All of this follows the image into every pair and workspace. `modality` is empty until it is known."""
+    """An image in a project, and what the user has set about it, for every pair and workspace.
+
+    Attributes
+    ----------
+    link : ImageLink
+    label : str
+    modality : str
+        Empty until it is known.
+    laterality : {"R", "L"} or None
+    date : datetime.date or None
+        That of the visit.
+    corrections : Corrections
+        To what its exports hide.
+    """
 
     link: ImageLink
     label: str

@@ -22,6 +22,15 @@ class Place:
 
 @dataclass(frozen=True)
 class Project:
+    """The eyes of a project file, as an immutable value.
+
+    Attributes
+    ----------
+    eyes : tuple of Eye
+    pairs : tuple of Pair
+        Those of all the eyes.
+    """
+
     eyes: tuple[Eye, ...] = ()
     left_at: Place | None = field(default=None, compare=False)
 

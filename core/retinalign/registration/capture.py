@@ -40,8 +40,30 @@ class Attempt:
 @final
 @dataclass(frozen=True)
 class Capture:
-    """One estimator's attempts on one pair. `width` is the SLO's, in reference pixels.
+    """One estimator's attempts to reach the truth on one pair, as `capture` returns them.
 
+    Attributes
+    ----------
+    success : float
+        The share of the starts that reached the truth, from 0 to 1.
+    starts, ends : (N, 2) array
+        Shifts from the truth, in reference pixels.
+    outcomes : (N,) array of str
+        "reached", or else what failed: the "search" if the truth scores better than the end, and the "measure" if not.
+    tolerance : float
+        How near an end must be to have reached the truth, in reference pixels.
+    width : float
+        The SLO's, in reference pixels.
+    settings : Settings
+    truth : Mapping
+        From SLO points to fundus points.
+
+    Methods
+    -------
+    plot
+
+    Notes
+    -----
     `surface_data` is the coarsest level's score over a square of shifts, as little-endian float32. `noise` and `blur`
     are what was added to the SLO.
     """
@@ -104,7 +126,17 @@ class Capture:
         return f"<Capture {self.settings.label}: {self.reached.sum()} of {len(self.attempts)} starts reached the truth>"
 
     def plot(self, width_mm: float | None = None) -> "Plot":
-        """The capture map and success against distance, as a matplotlib figure."""
+        """Draw the capture map, and success against distance.
+
+        Parameters
+        ----------
+        width_mm : float, optional
+            The width at which the figure is to be printed.
+
+        Returns
+        -------
+        Plot
+        """
         from retinalign.display.notebook import capture_plot
 
         return capture_plot(self, width_mm)

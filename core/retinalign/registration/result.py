@@ -32,8 +32,34 @@ if TYPE_CHECKING:
 class Run:
     """A registration as plain data, which is what projects and result files keep.
 
+    Attributes
+    ----------
+    transform : Mapping
+        From floating points to reference points.
+    model : str
+        The kind of the transform: a model of `Settings`, or "local".
+    assessment : Assessment
+        The verdict and its reason.
+    settings : Settings
+        Those that repeat the run.
+    reference, floating : ImageFacts
+    score : float or None
+        The measure at the result.
+    evaluations : int
+        How many times the optimizer evaluated the measure.
+    seconds : float
+        How long the run took.
+    manual : bool
+        Marks an alignment that a person made, which was judged but not optimised.
+
+    Methods
+    -------
+    error_at
+
+    Notes
+    -----
     `anchor` is the pose around which the last level's objective was built. `bins` are the reference's and the floating
-    image's at the result. `manual` marks an alignment that a person made, which was judged but not optimised.
+    image's at the result.
     """
 
     transform: Mapping
@@ -70,7 +96,18 @@ class Run:
         return None if self.failed or self.assessment.unconfirmed else self.assessment.survey
 
     def error_at(self, points: ArrayLike) -> Array:
-        """As `Result.error_at`; NaN for a run from format 1, which has no error map."""
+        """Give the radius that holds the truth 95% of the time, as `Result.error_at` does.
+
+        Parameters
+        ----------
+        points : (N, 2) array
+            (x, y) in floating pixels.
+
+        Returns
+        -------
+        (N,) array
+            In reference pixels. It is NaN for a run from format 1, which has no error map.
+        """
         if self.assessment.survey is None or self.failed:
             return np.full(as_points(points).shape[:-1], np.inf if self.failed else np.nan)
         return self.assessment.survey.errors(points)
@@ -94,7 +131,28 @@ def reference_spacing(reference: ImageFacts, floating: ImageFacts, pose: Mapping
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A run together with its images, so that its objective can be explored."""
+    """A registration together with its images, as `register` and `assess` return it.
+
+    Attributes
+    ----------
+    transform : Mapping
+        From floating (SLO) points to reference (fundus) points. A failed result keeps its best guess.
+    verdict : Verdict
+        "reliable", "check" or "failed".
+    reason : str
+        Why, in words that are fit to show.
+    survey : Survey
+        A summary of the error over the overlap.
+    settings : Settings
+    run : Run
+        The part that files keep.
+    reference, floating : PreparedImage
+        Passing one to another registration saves preparing it again.
+
+    Methods
+    -------
+    error_at, surface, plot, corrected
+    """
 
     run: Run
     reference: PreparedImage
@@ -134,23 +192,52 @@ class Result:
         return self.run.assessment.survey or survey_of(self.reference, self.floating, self.transform)
 
     def error_at(self, points: ArrayLike) -> Array:
-        """For (N, 2) floating points, the radius in reference pixels that holds the truth 95% of the time.
+        """Give the radius around each mapped point that holds the truth 95% of the time.
 
-        It is infinite for a failed result.
+        Parameters
+        ----------
+        points : (N, 2) array
+            (x, y) in floating pixels.
+
+        Returns
+        -------
+        (N,) array
+            In reference pixels; infinite for a failed result.
         """
         return dataclasses.replace(
             self.run, assessment=dataclasses.replace(self.run.assessment, survey=self.survey)
         ).error_at(points)
 
     def corrected(self, reference: Corrections, floating: Corrections) -> "Result":
-        """The same result, with more or less of each image hidden in its exports."""
+        """Change what the exports of this result hide.
+
+        Parameters
+        ----------
+        reference, floating : Corrections
+            For each image.
+
+        Returns
+        -------
+        Result
+            The same run, with more or less of each image hidden.
+        """
         return Result(self.run, self.reference.corrected(reference), self.floating.corrected(floating))
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}, {self.run.model} model: {self.reason}>"
 
     def plot(self, width_mm: float | None = None) -> "Plot":
-        """The checkerboard, the error map, the surface and the convergence, as a matplotlib figure."""
+        """Draw the checkerboard, the error map, the surface and the convergence.
+
+        Parameters
+        ----------
+        width_mm : float, optional
+            The width at which the figure is to be printed.
+
+        Returns
+        -------
+        Plot
+        """
         from retinalign.display.notebook import result_plot
 
         return result_plot(self, width_mm)
@@ -166,9 +253,20 @@ class Result:
         angle: ArrayLike | None = None,
         scale: ArrayLike | None = None,
     ) -> Array:
-        """The run's own objective around its result, over one or two parameters; rows follow the later one.
+        """Evaluate the run's own objective around its result, over one or two parameters.
 
-        Shifts are in reference pixels, angles in degrees and scales are factors. A pose that is not allowed is NaN.
+        Parameters
+        ----------
+        dx, dy : 1-D array, optional
+            Shifts, in reference pixels.
+        angle, scale : 1-D array, optional
+            Clockwise turns in degrees, and factors, about the SLO's centre.
+
+        Returns
+        -------
+        array
+            Rows follow the later parameter, so `dx` and `dy` give (len(dy), len(dx)). A pose that is not allowed is
+            NaN.
         """
         centre = centre_of(self.floating.image.shape)
         return surface(self.objective, PoseGrid.over(self.transform, centre, dx=dx, dy=dy, angle=angle, scale=scale))

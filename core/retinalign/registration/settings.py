@@ -100,7 +100,57 @@ PRESETS = {
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that decides a run's result. Make one with `Settings.of`, which applies the preset."""
+    """Everything that decides a run's result. Each field is also an option of `register`.
+
+    Make one with `Settings.of`, which applies the preset. `retinalign methods` lists the names of the methods.
+
+    Parameters
+    ----------
+    preset : {"automatic", "legg", "rajwade", "none", "vessels"}
+        The protocol, which also sets the defaults of the other fields. The last two are baselines for studies.
+    estimator : str
+        A binning rule or an estimator of the joint distribution, such as "scott", "fixed:32" or "isocontour:64".
+    measure : str
+        The measure of similarity, such as "mi" or "nmi".
+    optimizer : {"simplex", "annealing", "powell", "exhaustive"}
+        What moves the pose to the measure's best value.
+    model : {"auto", "translation", "rigid", "similarity", "affine", "quadratic", "radial", "cubic"}
+        The kind of transform. A named one stays global, and those up to "affine" have a matrix.
+    start : {"search", "centre"}, Mapping or (3, 3) array
+        Find the start from the vessels, centre the SLO on the fundus, or begin at this mapping from SLO to fundus.
+    values : {"flattened", "raw"}
+        Compare local contrast, or grey values as they are.
+    pyramid : bool or None
+        Whether to optimise at a quarter and at half size first. None does so unless the vessels placed the start.
+    scale : float or None
+        Fundus pixels per SLO pixel. "rigid" and "translation" keep it, and the search tries it first.
+    seed : int
+        For annealing.
+    share_bins : bool
+        Whether a value is shared linearly between the two nearest bins.
+    rebin : bool
+        Whether the binning rule is applied afresh at each pose.
+    match_vessels : bool
+        Whether a given start is fitted to the vessels before the optimizer runs.
+    angle_range, shear_range : (low, high) or None
+        In degrees about the start, for "exhaustive". `angle_range` also bounds the angles that "legg" tries.
+    shift_range, scale_range : (low, high) or None
+        In fundus pixels and as factors, about the start, for "exhaustive".
+    reference_channel, floating_channel : {"auto", "luminance", "red", "green", "blue"}
+        The channel of the fundus and of the SLO that is compared.
+    reference_regions, floating_regions : tuple of Region
+        Parts of the fundus and of the SLO to keep or to leave out, in their own pixels.
+    local : bool
+        Whether the local stage follows the "auto" model.
+    keep_shape : bool
+        Whether a given start is only moved as a whole, and keeps any curves that the model lacks.
+    tool : str
+        A folder of another program's transforms, which a study measures in place of registering; see `other_tool`.
+
+    Methods
+    -------
+    of, changed
+    """
 
     preset: str = "automatic"
     estimator: str = "scott"
@@ -131,11 +181,37 @@ class Settings:
 
     @classmethod
     def of(cls, preset: str = "automatic", **changes: Any) -> "Settings":
-        """A preset's settings with some changed. None leaves a setting to the preset."""
+        """Make a preset's settings, with some changed.
+
+        Parameters
+        ----------
+        preset : str
+            As in `Settings`.
+        **changes
+            Other fields. None leaves one to the preset.
+
+        Returns
+        -------
+        Settings
+
+        Examples
+        --------
+        >>> ra.Settings.of("legg", estimator="sturges", optimizer="annealing")
+        """
         return cls().changed(preset=preset, **changes)
 
     def changed(self, **changes: Any) -> "Settings":
-        """With some settings changed. Another preset first fills in its own values; None changes nothing."""
+        """Copy these settings, with some changed.
+
+        Parameters
+        ----------
+        **changes
+            Fields of `Settings`. Another preset first fills in its own values, and None changes nothing.
+
+        Returns
+        -------
+        Settings
+        """
         for name in changes:
             _require_one_of("setting", name, [field.name for field in dataclasses.fields(self)])
         given: dict[str, Any] = {

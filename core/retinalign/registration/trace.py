@@ -106,9 +106,19 @@ class Steps:
 
 @dataclass(frozen=True)
 class Progress:
-    """One event of a run. `objective` is set while the measure is optimised, `candidates` during the search.
+    """One event of a run, as `register` reports it.
 
-    `steps()` gives the trace up to this event; it may be called from any thread.
+    Attributes
+    ----------
+    stage : str
+        The name of the current stage.
+    fraction : float
+        About how much of the run is done, from 0 to 1.
+
+    Notes
+    -----
+    `objective` is set while the measure is optimised, and `candidates` during the search. `steps()` gives the trace up
+    to this event; it may be called from any thread.
     """
 
     current: Stage

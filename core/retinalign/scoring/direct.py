@@ -19,7 +19,20 @@ from retinalign.scoring.surface import PoseGrid, surface
 
 
 def bin_count(values: ArrayLike, rule: str = "scott") -> int:
-    """How many bins a rule gives these values, taken as they are: 2 to 256, and no more than integers have levels."""
+    """Count the bins that a rule gives some values.
+
+    Parameters
+    ----------
+    values : array
+        Of any shape, and taken as they are. Those that are not finite are left out.
+    rule : str
+        The name of a binning rule, or of any other estimator.
+
+    Returns
+    -------
+    int
+        2 to 256, and no more than integer values have levels.
+    """
     given = np.asarray(values)
     samples = given.astype(float).ravel()
     samples = samples[np.isfinite(samples)]
@@ -36,9 +49,23 @@ def joint_distribution(
     estimator: str = "scott",
     mask: ArrayLike | None = None,
 ) -> Array:
-    """The joint distribution of aligned images. It sums to 1, and its rows follow `a`.
+    """Estimate the joint distribution of the grey values of aligned images.
 
-    Pixels that are NaN, or false in `mask`, are left out. A third image needs `isocontour` or `np-windows`.
+    Parameters
+    ----------
+    a, b : path, array or Image
+        Of one shape. NaN leaves a pixel out. Values that are not 8-bit are stretched to 0-255.
+    c : path, array or Image, optional
+        A third image, for the estimators "isocontour" and "np-windows".
+    estimator : str
+        As in `Settings`.
+    mask : (H, W) bool array, optional
+        False leaves a pixel out.
+
+    Returns
+    -------
+    array
+        An axis of bins for each image, so its rows follow `a`. It sums to 1.
     """
     chosen = find_estimator(estimator)
     greys = [_grey(source, mask) for source in (a, b, c) if source is not None]
@@ -64,7 +91,24 @@ def joint_distribution(
 def similarity(
     a: ImageSource, b: ImageSource, *, estimator: str = "scott", measure: str = "mi", mask: ArrayLike | None = None
 ) -> float:
-    """A measure of how much two aligned images tell about each other."""
+    """Measure how much two aligned images tell about each other.
+
+    Parameters
+    ----------
+    a, b, mask
+        As in `joint_distribution`.
+    estimator, measure : str
+        As in `Settings`.
+
+    Returns
+    -------
+    float
+        Entropies and mutual information are in bits.
+
+    Examples
+    --------
+    >>> ra.similarity("slo.png", "slo.png", estimator="fixed:32", measure="nmi")
+    """
     return find_measure(measure).score(joint_distribution(a, b, estimator=estimator, mask=mask))
 
 
@@ -80,10 +124,25 @@ def similarity_surface(
     estimator: str = "scott",
     measure: str = "mi",
 ) -> Array:
-    """The measure around `transform`, on every floating pixel, over one or two of the four parameters.
+    """Evaluate a measure around a transform, on every floating pixel, over one or two parameters.
 
-    Shifts are in reference pixels, angles in degrees and scales are factors. Rows follow the later parameter, so
-    `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
+    Parameters
+    ----------
+    reference, floating : path, array or Image
+        Taken as they are, with no flattening and no field of view.
+    transform : Mapping or (3, 3) array
+        From floating points to reference points.
+    dx, dy : 1-D array, optional
+        Shifts, in reference pixels.
+    angle, scale : 1-D array, optional
+        Clockwise turns in degrees, and factors, about the floating image's centre.
+    estimator, measure : str
+        As in `Settings`.
+
+    Returns
+    -------
+    array
+        Rows follow the later parameter, so `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
     """
     transform = as_mapping(transform)
     objective = plain_objective(reference, floating, transform, estimator, measure)

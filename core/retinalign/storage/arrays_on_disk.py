@@ -26,9 +26,23 @@ _PICTURE_OPTIONS: dict[str, dict[str, Any]] = {
 def read_layer(
     path: PathLike, *, labels: bool = False, frame: int | None = None, covers: tuple[int, int] | None = None
 ) -> Image:
-    """A map that goes with an image: any image format, NPY or a grid in a table. NaN is missing.
+    """Read a map that goes with an image, such as a thickness map or a segmentation.
 
-    `covers` is that image's shape, which settles whether a table's last blank rows and columns count.
+    Parameters
+    ----------
+    path : path
+        Any image format, NPY, or a grid of numbers in a table.
+    labels : bool
+        Whether a palette image keeps its indices.
+    frame : int, optional
+        Counted from 0, for a file of several frames.
+    covers : (height, width), optional
+        The shape of its image, which settles whether a table's last blank rows and columns count.
+
+    Returns
+    -------
+    Image
+        At the file's depth, with NaN where a value is missing.
     """
     path = Path(path)
     if path.suffix.lower() in TABLE_SUFFIXES:

@@ -59,9 +59,28 @@ def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
 def warp_image(
     run: Run | Result, image: Image | Array | PathLike, *, inverse: bool = False, nearest: bool = False
 ) -> tuple[Array, Array]:
-    """The SLO, or a map of its frame, in the fundus frame at its own depth, and where that is valid.
+    """Resample the SLO, or a map of its frame, into the frame of the fundus.
 
-    `inverse` carries the fundus into the SLO's frame instead. `nearest` keeps the labels of a segmentation.
+    Parameters
+    ----------
+    run : Run or Result
+    image : Image, array or path
+        It covers the SLO's frame, at any resolution.
+    inverse : bool
+        Carry an image of the fundus's frame into the SLO's instead.
+    nearest : bool
+        Take the nearest pixel, which keeps the labels of a segmentation.
+
+    Returns
+    -------
+    pixels : array
+        Of the height and width of the new frame, at the image's own depth.
+    valid : bool array
+        Where `pixels` has a value.
+
+    Examples
+    --------
+    >>> pixels, valid = ra.warp_image(result, "slo.png")
     """
     run = run.run if isinstance(run, Result) else run
     if not isinstance(image, Image):
@@ -128,7 +147,24 @@ def warp_file(
 ) -> list[Path]:
     """Carry an image, a map or a table of x, y points from one file to another.
 
-    Unless `keep_every_pixel`, text in a picture is blank, and so is the surround of the run's own image.
+    Parameters
+    ----------
+    run : Run or Result
+    source, out : path
+        The file in the SLO's frame, and the one to write in the fundus's. Points are written as CSV, with their error.
+    inverse, nearest : bool
+        As in `warp_image`.
+    frame : int, optional
+        Counted from 0, for a source of several frames.
+    keep_every_pixel : bool
+        Without it, text in a picture is blank, and so is the surround of the run's own image.
+    overwrite, inputs
+        As in `export_result`.
+
+    Returns
+    -------
+    list of Path
+        The files that were written. An image has its mask beside it.
     """
     run = run.run if isinstance(run, Result) else run
     source, out, inputs = Path(source), Path(out), [Path(source), *inputs]
@@ -193,9 +229,35 @@ def export_result(
 ) -> list[Path]:
     """Write the result JSON, the registered SLO with its mask, an overlay, the error map and the ITK transform.
 
-    `report` adds a PDF. The registered SLO is blank under text and outside its field unless `keep_every_pixel`, and
-    a failed result has none unless `keep_failed`. If a header announces text that is not found, no picture is
-    written, with a warning, unless you have `checked` the image.
+    Parameters
+    ----------
+    result : Result
+    folder : path
+        It is made if need be.
+    overlay : str
+        The overlay's mode, such as "checkerboard" or "blend".
+    report : bool
+        Add a PDF report.
+    keep_every_pixel : bool
+        Without it, the registered SLO is blank under text and outside its field.
+    keep_failed : bool
+        Without it, a failed result has no registered SLO.
+    checked : bool
+        Whether you have looked at the images. Without it, a header that announces text which is not found gives a
+        warning, and no picture is written.
+    overwrite : bool
+        Whether existing files may be replaced.
+    inputs : iterable of Path
+        More files that must never be replaced, beside those that were read.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Examples
+    --------
+    >>> ra.export_result(result, "exported", report=True)
     """
     run, folder = result.run, Path(folder)
     inputs = (result.reference.image.path, result.floating.image.path, *inputs)

@@ -30,9 +30,20 @@ Images = tuple[Image | ImageFacts, Image | ImageFacts]
 
 
 def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landmark, ...]:
-    """Read any of the three formats, in pixels.
+    """Read landmarks in Retinalign's, BigWarp's or FIRE's format.
 
-    `images` are the fundus and the SLO. They give BigWarp's units, and points that were made for others are refused.
+    Parameters
+    ----------
+    path : path
+        The format is told from the content.
+    images : (fundus, slo), optional
+        Each an `Image` or its `ImageFacts`. They give BigWarp's units, and points that were made for other images are
+        refused.
+
+    Returns
+    -------
+    tuple of Landmark
+        In pixels.
     """
     name, text = Path(path).name, read_text(Path(path))
     ours = find_table(name, text, _OURS, ("name", "active"))
@@ -102,7 +113,20 @@ def write_landmarks(
     images: Images | None = None,
     overwrite: bool = False,
 ) -> None:
-    """BigWarp's format needs `images`, the fundus and the SLO, if either is calibrated."""
+    """Write landmarks in Retinalign's, BigWarp's or FIRE's format.
+
+    Parameters
+    ----------
+    path : path
+    landmarks : iterable of Landmark, or (N, 4) array
+        As in `fit_landmarks`.
+    kind : {"retinalign", "bigwarp", "fire"}
+        Only BigWarp's format keeps unfinished and disabled landmarks.
+    images : (fundus, slo), optional
+        BigWarp's format needs them if either is calibrated.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    """
     write_files({Path(path): landmark_bytes(landmarks, kind, images)}, overwrite=overwrite)
 
 

@@ -21,21 +21,56 @@ _MAX_BYTES = 2**30
 @final
 @dataclass(frozen=True)
 class Origin:
-    """A project's file, and the hash of its content when it was last read or written."""
+    """The file of a project, as it was when last read or written.
+
+    Attributes
+    ----------
+    path : str
+    sha256 : str
+        The hash of its content.
+    """
 
     path: str
     sha256: str
 
 
 def read_project(path: PathLike) -> tuple[Project, Origin]:
-    """The project, and the note of its file with which `write_project` may replace that."""
+    """Read a project, without loading its images.
+
+    Parameters
+    ----------
+    path : path
+        A `.retinalign` file.
+
+    Returns
+    -------
+    project : Project
+    origin : Origin
+        With it, `write_project` may replace that file.
+    """
     path = Path(path).resolve()
     data = read_bytes(path, _MAX_BYTES)
     return _parse(path, data)[0], Origin(str(path), hashlib.sha256(data).hexdigest())
 
 
 def write_project(path: PathLike, project: Project, origin: Origin | None = None, *, overwrite: bool = False) -> Origin:
-    """The file that `origin` names is replaced only if nothing else changed it; any other needs `overwrite`."""
+    """Save a project, with its images by relative path.
+
+    Parameters
+    ----------
+    path : path
+        A `.retinalign` file.
+    project : Project
+    origin : Origin, optional
+        The file that it names is replaced only if nothing else has changed it.
+    overwrite : bool
+        Whether any existing file may be replaced.
+
+    Returns
+    -------
+    Origin
+        For the next save.
+    """
     path = Path(path).resolve()
     if origin is not None and Path(origin.path) == path and not overwrite:
         _require_unchanged(path, origin)

@@ -34,6 +34,17 @@ def result_bytes(run: Run) -> bytes:
 
 
 def read_result(path: PathLike) -> Run:
+    """Read a stored registration, without its images.
+
+    Parameters
+    ----------
+    path : path
+        The `result.json` of `export_result`.
+
+    Returns
+    -------
+    Run
+    """
     data = read_bytes(Path(path), _MAX_BYTES)
     run: Run = read_document(schema.ResultFile, Path(path).name, data, lambda stored: from_stored(stored.run))
     return run

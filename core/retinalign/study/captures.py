@@ -40,7 +40,16 @@ CAPTURE_OUTPUTS = ("capture.csv", "capture-summary.csv", "capture-differences.cs
 
 @dataclass(frozen=True)
 class CaptureRow:
-    """`pair` and `setting` index the study's lists. Without a capture, `problem` says why."""
+    """One pair under one setting in a capture study.
+
+    Attributes
+    ----------
+    pair, setting : int
+        Indices into the study's lists.
+    capture : Capture or None
+    problem : str
+        Why there is no capture.
+    """
 
     pair: int
     setting: int
@@ -50,7 +59,23 @@ class CaptureRow:
 
 @dataclass(frozen=True, eq=False)
 class CaptureStudy:
-    """`baseline` indexes the settings. A setting that fails on a pair scores 0 there, unless all of them do."""
+    """What `run_capture_study` found.
+
+    A setting that fails on a pair scores 0 there, unless all of them do.
+
+    Attributes
+    ----------
+    pairs : sequence of StudyPair
+    settings : sequence of Settings
+    rows : sequence of CaptureRow
+        One for each pair and setting.
+    baseline : int
+        The index of the setting that the others are compared with.
+
+    Methods
+    -------
+    table, differences, results
+    """
 
     pairs: Sequence[StudyPair]
     settings: Sequence[Settings]
@@ -84,7 +109,13 @@ class CaptureStudy:
         ]
 
     def results(self) -> Iterator[tuple[object, ...]]:
-        """A line for each pair and setting."""
+        """List the figures of each pair under each setting.
+
+        Yields
+        ------
+        tuple
+            The header of `capture.csv`, then its lines.
+        """
         yield (
             "pair",
             "name",
@@ -104,7 +135,13 @@ class CaptureStudy:
             yield row.pair + 1, self.pairs[row.pair].name, self.settings[row.setting].label, success, *figures, problem
 
     def table(self) -> Table:
-        """A line for each setting, the most successful first. Intervals are 95%, from resampling the eyes."""
+        """Summarise each setting, the most successful first.
+
+        Returns
+        -------
+        list of tuple
+            A header, then a line for each setting. Intervals are 95%, from resampling the eyes.
+        """
         eyes, lines = np.array(eye_numbers(self.pairs)), []
         for label, group, shares in zip(self.labels, self._groups, self.successes, strict=True):
             values, own = np.array(list(shares.values())), eyes[list(shares)]
@@ -119,7 +156,13 @@ class CaptureStudy:
         return [(*header, "Search failed (%)", "Measure misled (%)", "Time (ms)"), *ranked]
 
     def differences(self) -> Table:
-        """Each setting's success minus the baseline's."""
+        """Compare each setting's success with the baseline's.
+
+        Returns
+        -------
+        list of tuple
+            A header, then each setting minus the baseline, in percentage points.
+        """
         baseline = group_of(self.settings, self.baseline)
         percents = [{pair: 100 * share for pair, share in each.items()} for each in self.successes]
         return differences_table(
@@ -169,10 +212,24 @@ def run_capture_study(
     overwrite: bool = False,
     progress: Callable[[int, int, float | None], object] | None = None,
 ) -> CaptureStudy:
-    """Make a capture map of every pair under every setting, and write the tables and a report to `out`.
+    """Make a capture map of every pair under every setting, and write the tables and a report.
 
-    Every pair needs ground truth. `starts` and `seed` are as in `capture`, and the rest as in `run_study`; `progress`
-    gets how many are done, of how many, and the seconds left. What is stored in `out` is not done again.
+    Parameters
+    ----------
+    pairs, out, settings
+        As in `run_study`, but every pair needs ground truth, and every setting must optimise.
+    starts, seed : int
+        As in `capture`. Each pair has starts of its own.
+    baseline, executor, workers
+        As in `run_study`.
+    overwrite : bool
+        Whether files in `out` that are not from a study of these pairs may be replaced.
+    progress : callable, optional
+        Gets how many are done, of how many, and the seconds left.
+
+    Returns
+    -------
+    CaptureStudy
     """
     listed, chosen = listed_pairs(pairs, settings, workers, baseline)
     seeded_starts(starts, seed, 1)

@@ -15,10 +15,22 @@ from retinalign.registration.settings import Settings
 
 
 def cross(**choices: object) -> tuple[Settings, ...]:
-    """Every combination of the listed values, as in `cross(preset=["legg"], estimator=["scott", "fixed:8"])`.
+    """Make the settings for every combination of the listed values.
 
-    A setting that is not listed is left to the preset. The last one listed varies fastest, and a single value needs no
-    list. The presets "none" and "vessels" give one row each, whatever else is listed.
+    Parameters
+    ----------
+    **choices
+        Fields of `Settings`, each with a list of values or a single one. The last varies fastest, and a field that is
+        not listed is left to the preset.
+
+    Returns
+    -------
+    tuple of Settings
+        The presets "none" and "vessels" give one each, whatever else is listed.
+
+    Examples
+    --------
+    >>> ra.cross(preset="legg", estimator=["scott", "fixed:8"], seed=range(3))
     """
     listed = {name: values for name, given in choices.items() if (values := _listed(name, given))}
     combinations = (dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values()))
@@ -27,11 +39,20 @@ def cross(**choices: object) -> tuple[Settings, ...]:
 
 
 def other_tool(folder: PathLike) -> Settings:
-    """A row of a study for another program's transforms, which are in this folder under the pairs' names.
+    """Make a study's setting that measures another program's transforms.
 
     A matrix (2×3 or 3×3, as text or .npy) leads from the SLO's pixels to the fundus's. An ITK file leads from the
     fundus to the SLO, in the physical units in which ITK reads the two files: for a JPEG or PNG that states dots per
     inch, those are not pixels. Mapped points are the places in the fundus of the SLO's landmarks.
+
+    Parameters
+    ----------
+    folder : path
+        It holds a file for each pair, under the pair's name.
+
+    Returns
+    -------
+    Settings
     """
     if not Path(folder).is_dir():
         raise InputError(f"{Path(folder).name} is not a folder of transforms.")

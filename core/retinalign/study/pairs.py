@@ -48,9 +48,21 @@ _KIND_FOLDERS = {"images", "ground truth", "ground_truth", "groundtruth"}
 
 @dataclass(frozen=True)
 class StudyPair:
-    """Ground truth is a landmark file or an annotation. `scale` is reference pixels per floating pixel.
+    """One pair of a study, as `find_pairs` and `simulated_pairs` give them.
 
-    Pairs with the same `eye` count once in the statistics.
+    Attributes
+    ----------
+    name : str
+    reference, floating : ImageLink
+        The fundus and the SLO.
+    landmarks : Path or None
+        A file that gives the ground truth.
+    annotation : Annotation or None
+        The ground truth, if there is no such file.
+    scale : float or None
+        Reference pixels per floating pixel.
+    eye : str
+        Pairs with the same one count once in the statistics.
     """
 
     name: str
@@ -75,12 +87,33 @@ class StudyPair:
 
 @dataclass(frozen=True)
 class Pairing:
+    """What `find_pairs` found.
+
+    Attributes
+    ----------
+    pairs : tuple of StudyPair
+    unmatched : tuple of Path
+        The files of a folder that belong to no pair.
+    """
+
     pairs: tuple[StudyPair, ...]
     unmatched: tuple[Path, ...] = ()
 
 
 def find_pairs(source: PathLike, floating_folder: PathLike | None = None) -> Pairing:
-    """The pairs of a manifest, a project, one folder, or a folder of photographs and one of SLO images."""
+    """Find the pairs of a manifest, a project, one folder or two.
+
+    Parameters
+    ----------
+    source : path
+        A manifest, a project, or a folder whose files are named alike, as in eye1_fundus.jpg and eye1_slo.png.
+    floating_folder : path, optional
+        A folder of SLO images. `source` is then that of the photographs.
+
+    Returns
+    -------
+    Pairing
+    """
     source = Path(source).absolute()
     if source.is_dir() or floating_folder is not None:
         pairing = match_folders(source, None if floating_folder is None else Path(floating_folder).absolute())
@@ -149,7 +182,19 @@ def project_pairs(project: Project) -> tuple[StudyPair, ...]:
 
 
 def simulated_pairs(count: int, seed: int = 0) -> tuple[StudyPair, ...]:
-    """Simulated SLO views of the sample photograph, with their known transforms and scale."""
+    """Simulate SLO views of the sample photograph, with their known transforms and scale.
+
+    Parameters
+    ----------
+    count : int
+        The number of pairs.
+    seed : int
+        Another seed gives other views.
+
+    Returns
+    -------
+    tuple of StudyPair
+    """
     pairs = project_pairs(
         Project((Eye(pairs=tuple(sample_project_pair(seed * 1_000_000 + index) for index in range(count))),))
     )

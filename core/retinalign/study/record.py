@@ -146,7 +146,17 @@ def is_study_folder(path: Path) -> bool:
 
 
 def read_study(folder: PathLike) -> Study:
-    """The pairs, settings and results in a study's folder. Its images need not be there."""
+    """Read all the pairs, settings and results in a study's folder.
+
+    Parameters
+    ----------
+    folder : path
+        The `out` of `run_study`. The images need not be there.
+
+    Returns
+    -------
+    Study
+    """
     folder = Path(folder)
     if not is_study_folder(folder):
         raise InputError(f"{folder.name} is not a study's folder: it has no {STORE_NAME}.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from retinalign.errors import InputError
-from retinalign.geometry.accuracy import Errors, tolerance
+from retinalign.geometry.accuracy import TransformErrors, tolerance
 from retinalign.geometry.placement import Placement
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
@@ -13,22 +13,33 @@ from retinalign.study.pairs import StudyPair
 
 ERROR = "error"
 DOUBT_ORDER = (ERROR, "failed", "check", "reliable")
-_LOST = Errors(*[math.inf] * 5)
+_LOST = TransformErrors(*[math.inf] * 5)
 _SETTING_COLUMNS = ("preset", "estimator", "measure", "optimizer", "pyramid", "values", "seed")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`pair` and `setting` index the study's lists. A pair that could not be run has the verdict "error".
+    """One pair under one setting in a study.
 
-    `errors` is None without ground truth, and infinite for such a pair, so that it counts as a miss.
+    Attributes
+    ----------
+    pair, setting : int
+        Indices into the study's lists.
+    verdict, reason : str
+        As in `Result`, or "error" for a pair that could not be run.
+    errors : TransformErrors or None
+        None without ground truth. Infinite for a pair that could not be run, so that it counts as a miss.
+    aligned : bool or None
+        Whether the median landmark error is within 1% of the reference's longer side, or 3 px if that is more.
+    seconds : float
+        How long the run took.
     """
 
     pair: int
     setting: int
     verdict: str
     reason: str
-    errors: Errors | None = None
+    errors: TransformErrors | None = None
     aligned: bool | None = None
     key: str = ""
     model: str = ""
@@ -68,7 +79,7 @@ def run_row(index: int, setting: int, pair: StudyPair, key: str, run: Run) -> Ro
     return row_of(index, setting, key, run, None if truth is None else truth.errors(run.transform, run.floating.shape))
 
 
-def row_of(index: int, setting: int, key: str, run: Run, errors: Errors | None) -> Row:
+def row_of(index: int, setting: int, key: str, run: Run, errors: TransformErrors | None) -> Row:
     place = Placement(run.transform, run.floating.shape)
     return Row(
         index,
@@ -99,7 +110,7 @@ def results_table(
     )
     labels = [setting.label for setting in settings]
     for row in rows:
-        e = row.errors if row.errors and row.verdict != ERROR else Errors(*[math.nan] * 5)
+        e = row.errors if row.errors and row.verdict != ERROR else TransformErrors(*[math.nan] * 5)
         measured = (
             e.translation,
             e.rotation,

@@ -34,7 +34,16 @@ OUTPUTS = ("results.csv", "summary.csv", "differences.csv", "report.html")
 
 @dataclass(frozen=True)
 class StudyProgress:
-    """Sent for each row, whether it is new or was found in the store."""
+    """Sent by `run_study` for each row, whether it is new or was already stored.
+
+    Attributes
+    ----------
+    row : Row
+    done, total : int
+        Numbers of rows.
+    seconds_left : float or None
+        An estimate; None for a row that was not run.
+    """
 
     row: Row
     done: int
@@ -58,13 +67,44 @@ def run_study(
     overwrite: bool = False,
     progress: Callable[[StudyProgress], object] | None = None,
 ) -> Study:
-    """Register every pair under every setting, and write results.csv, summary.csv and report.html to `out`.
+    """Register every pair under every setting, and write the tables and a report.
 
-    What is already stored there is not done again, and stays in those files unless `overwrite` sets them aside.
-    The study that is returned has only what was asked for; `read_study` gives the whole. `workers` is the number of
-    tasks in flight: by default, of processes, one a core. `baseline` is the index of the setting that the others are
-    compared with. `names` puts the pairs' names in the report.
-    `keep_every_pixel`, `keep_failed` and `checked` are as in `export_result`.
+    The workers are processes that import the calling script, so call this under `if __name__ == "__main__":`.
+
+    Parameters
+    ----------
+    pairs : path, or sequence of StudyPair
+        A path is read by `find_pairs`.
+    out : path
+        The study's folder. What is already stored there is not done again.
+    settings : Settings, or sequence of them
+        Such as those of `cross` and `other_tool`.
+    baseline : int
+        The index of the setting that the others are compared with.
+    executor : concurrent.futures.Executor, optional
+        Runs the tasks in place of local processes.
+    workers : int, optional
+        The number of tasks in flight. By default, one process for each core.
+    save_images : bool
+        Also write each registered SLO.
+    keep_every_pixel, keep_failed, checked : bool
+        As in `export_result`.
+    names : bool
+        Put the pairs' names in the report.
+    overwrite : bool
+        Set aside the folder's other results, which otherwise stay in its tables, and replace files that are not this
+        study's.
+    progress : callable, optional
+        Called with a `StudyProgress` for each row.
+
+    Returns
+    -------
+    Study
+        Only what was asked for; `read_study` gives all that the folder holds.
+
+    Examples
+    --------
+    >>> ra.run_study("pairs.csv", "study", ra.cross(estimator=["scott", "fixed:32"])).table()
     """
     (listed, settings), out = listed_pairs(pairs, settings, workers, baseline), Path(out)
     inputs = {file for pair in listed for file in pair.files}

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from retinalign.errors import InputError, OutputError
-from retinalign.geometry.accuracy import Errors
+from retinalign.geometry.accuracy import TransformErrors
 from retinalign.model.image import ImageLink
 from retinalign.registration.capture import Capture
 from retinalign.registration.result import Run
@@ -98,15 +98,15 @@ class Store:
     def set_plan(self, kind: str, place: int, data: bytes) -> None:
         self._connection.execute("INSERT OR REPLACE INTO plan VALUES (?, ?, ?)", (kind, place, data))
 
-    def results(self) -> list[tuple[int, int, str, str, Errors | None]]:
+    def results(self) -> list[tuple[int, int, str, str, TransformErrors | None]]:
         """The pair, the setting, the run's key or else the problem, and the errors against ground truth."""
         found = self._connection.execute("SELECT * FROM results ORDER BY pair, setting")
         return [
-            (pair, setting, key, problem, text and Errors(*json.loads(text)))
+            (pair, setting, key, problem, text and TransformErrors(*json.loads(text)))
             for pair, setting, key, problem, text in found
         ]
 
-    def set_result(self, pair: int, setting: int, key: str, problem: str, errors: Errors | None) -> None:
+    def set_result(self, pair: int, setting: int, key: str, problem: str, errors: TransformErrors | None) -> None:
         self._connection.execute(
             "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)",
             (pair, setting, key, problem, errors and json.dumps(dataclasses.astuple(errors))),

@@ -26,9 +26,23 @@ def fire_auc(mean_errors: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Pairs that could not be run count as misses in shares, medians and curves. Means cannot hold them, so the
-    table gives their number beside the mean of the rest. `baseline` is the index of the setting that the others are
-    compared with. Tables and plots pool the settings that differ only in their seeds.
+    """What `run_study` found.
+
+    Pairs that could not be run count as misses in shares, medians and curves. Means cannot hold them, so the table
+    gives their number beside the mean of the rest. Tables and plots pool the settings that differ only in their seeds.
+
+    Attributes
+    ----------
+    pairs : sequence of StudyPair
+    settings : sequence of Settings
+    rows : sequence of Row
+        One for each pair and setting.
+    baseline : int
+        The index of the setting that the others are compared with.
+
+    Methods
+    -------
+    table, differences
     """
 
     pairs: Sequence[StudyPair]
@@ -81,7 +95,13 @@ class Study:
         return sorted(self.by_setting[setting], key=doubt)
 
     def table(self) -> Table:
-        """A line for each setting: verdicts, and with ground truth the columns of the paper's tables."""
+        """Summarise each setting: its verdicts, and with ground truth the columns of Legg's tables.
+
+        Returns
+        -------
+        list of tuple
+            A header, which gives the units, then a line for each setting.
+        """
         accuracy = ("Aligned", "Mean T (px)", "Mean R (°)", "Median T (px)", "Median R (°)", "Regerr (px)", "AUC")
         counts = "Reliable", "Check", "Failed", "Not run"
         lines: Table = [
@@ -103,7 +123,13 @@ class Study:
         return lines
 
     def differences(self) -> Table:
-        """Each setting minus the baseline on the same pairs, with exact tests by eye."""
+        """Compare each setting with the baseline on the same pairs, with exact tests by eye.
+
+        Returns
+        -------
+        list of tuple
+            A header, which gives the units, then each setting minus the baseline.
+        """
 
         def by_pair(value: Callable[[Row], float]) -> list[dict[int, float]]:
             found = []

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLabel, QWidget
 
 from retinalign.display.errors import describe_survey
 from retinalign.display.report import describe_errors, describe_run
-from retinalign.geometry.accuracy import Errors
+from retinalign.geometry.accuracy import TransformErrors
 from retinalign.geometry.mapping import Mapping
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
@@ -52,7 +52,7 @@ class VerdictLine(QWidget):
     def show_progress(self, stage: str, fraction: float) -> None:
         self._show("play", "", f"{stage}…", "", fraction)
 
-    def show_run(self, run: Run, errors: Errors | None, credit: str, stale: str) -> None:
+    def show_run(self, run: Run, errors: TransformErrors | None, credit: str, stale: str) -> None:
         """`stale` says what has changed since the run; `credit` whose ground truth the errors are against."""
         verdict = str(run.assessment.verdict)
         survey, mm = run.trusted_survey, run.mm_per_reference_pixel
