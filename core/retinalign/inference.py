@@ -10,12 +10,12 @@ from retinalign.arrays import Array
 
 SIGNIFICANCE = 0.05
 # Differences are rounded so that their sizes sum to at most this, which keeps the exact distribution small.
-_MOST_UNITS = 200_000
+_MAX_UNITS = 200_000
 # Shares of up to 16 seeds, and of 32 or 64 starts, are whole multiples of its inverse.
 _COMMON_DENOMINATOR = 720_720 * 4
 _HALF_SAMPLES, _RESAMPLES = 20_000, 1000
 # Resampling fewer eyes gives far too narrow an interval.
-_FEWEST_RESAMPLED = 5
+_MIN_EYES_TO_RESAMPLE = 5
 
 
 def sign_flip_p(differences: Array) -> float:
@@ -27,7 +27,7 @@ def sign_flip_p(differences: Array) -> float:
     if not (total := np.abs(units).sum()):
         return 1.0
     divisor = int(np.gcd.reduce(units.astype(np.int64))) if total < 2**62 else 1
-    units = np.rint(units / max(divisor, total / _MOST_UNITS)).astype(int)
+    units = np.rint(units / max(divisor, total / _MAX_UNITS)).astype(int)
     chances, filled = np.zeros(np.abs(units).sum() + 1), 1
     chances[0] = 1
     for size in np.sort(np.abs(units[units != 0])).tolist():
@@ -106,6 +106,6 @@ def mean_interval(values: Array, eyes: Array) -> tuple[float, float]:
     """The 95% interval of a mean over pairs, from resampling their eyes. NaN where they are few, or all agree."""
     numbers = np.unique(eyes, return_inverse=True)[1]
     sums, counts = np.bincount(numbers, values), np.bincount(numbers)
-    if len(sums) < _FEWEST_RESAMPLED or not np.ptp(sums / counts):
+    if len(sums) < _MIN_EYES_TO_RESAMPLE or not np.ptp(sums / counts):
         return math.nan, math.nan
     return bootstrap_interval(lambda rows: sums[rows].sum(axis=1) / counts[rows].sum(axis=1), len(sums))

@@ -17,7 +17,7 @@ _INKS = (
     *[(0, 0, 0)] * 2,
     *[(0, 255, 0), (255, 255, 0), (255, 0, 0), (0, 0, 255), (0, 255, 255), (255, 0, 255), (255, 160, 0)],
 )
-_LEAST_CONTRAST = 17
+_MIN_CONTRAST = 17
 _ALPHABETS = (
     string.ascii_uppercase,
     string.ascii_lowercase,
@@ -66,7 +66,7 @@ def _paint(pixels: Array, strokes: Image.Image, grey: bool, random: Generator) -
     if not cover.any():
         return cover
     under = pixels[cover > cover.max() / 2]
-    least = _LEAST_CONTRAST + 0.5 * min(under.std(axis=0).max(), 40)
+    least = _MIN_CONTRAST + 0.5 * min(under.std(axis=0).max(), 40)
     for _ in range(40):
         choice, opacity = random.random(), 1 if random.random() < 0.7 else random.uniform(0.15, 0.8)
         near = under.mean(axis=0) + random.choice((-1, 1)) * random.uniform(25, 80)

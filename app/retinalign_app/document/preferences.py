@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings, QStandardPaths
 
-_MOST_RECENT = 6
+_MAX_RECENT = 6
 
 
 def data_folder() -> Path:
@@ -38,4 +38,4 @@ class Preferences:
 
     def add_recent(self, path: Path) -> None:
         paths = [path, *(other for other in self.recent_projects if other != path)]
-        self.store("recent", "\n".join(map(str, paths[:_MOST_RECENT])))
+        self.store("recent", "\n".join(map(str, paths[:_MAX_RECENT])))

@@ -9,7 +9,7 @@ from retinalign.display.plotting import draw_figure
 from retinalign_app.jobs.worker import Complaint, Worker
 from retinalign_app.widgets.painting import draw_fitted, draw_placeholder
 
-_PIXELS_AN_INCH = 96
+_PIXELS_PER_INCH = 96
 
 
 class FigureView(QWidget):
@@ -34,8 +34,8 @@ class FigureView(QWidget):
         figure = self.figure
         if figure is not None and self.isVisible():
             # A crowded figure is drawn larger and shown smaller, so that its labels never collide.
-            width, height = figure.least_inches
-            density = min(_PIXELS_AN_INCH, self.width() / width, self.height() / height)
+            width, height = figure.min_inches
+            density = min(_PIXELS_PER_INCH, self.width() / width, self.height() / height)
             inches, dpi = (self.width() / density, self.height() / density), density * self.devicePixelRatioF()
             self._drawer.start(
                 lambda _: QImage.fromData(draw_figure(figure, dark=True, inches=inches, dpi=dpi)), self._show

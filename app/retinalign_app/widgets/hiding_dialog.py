@@ -18,7 +18,7 @@ from retinalign_app.widgets.controls import action, button, column, label, row, 
 from retinalign_app.widgets.image_view import ImageView, Tool
 from retinalign_app.widgets.painting import haloed_pens, to_image
 
-_LEAST_SIDE = 3
+_MIN_SIDE = 3
 _EXPLANATION = (
     "The blue parts are left out of everything that you export. Look for a name, a date or a number that is not "
     "blue, and drag a rectangle over it. The wheel zooms, and a drag with the right button pans."
@@ -49,7 +49,7 @@ class HidingTool(Tool):
 
     def drop(self, point: Point) -> None:
         drawn, self._drawing = self._drawing, None
-        if drawn and drawn.shorter_side * self._view.zoom > _LEAST_SIDE:
+        if drawn and drawn.shorter_side * self._view.zoom > _MIN_SIDE:
             self._edited.append(self)
             self.set_regions((*self.regions, drawn))
 

@@ -33,9 +33,9 @@ from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 # The picture, what it shows, and in how many panes.
 _Frame = tuple[QImage, Viewport, int]
-_CLICK_SLOP = 4
-_MOST_ZOOM, _ZOOM_STEP = 64, 1.4
-_LONGEST_SCALE_BAR = 130
+_CLICK_TOLERANCE = 4
+_MAX_ZOOM, _ZOOM_STEP = 64, 1.4
+_MAX_SCALE_BAR_LENGTH = 130
 
 
 class Tool:
@@ -123,7 +123,7 @@ class ImageView(QWidget):
 
     def look_at(self, centre: Point, zoom: float | None = None) -> None:
         least = self._fitting_zoom() / 4
-        self.centre, self.zoom = QPointF(*centre), min(max(zoom or self.zoom, least), _MOST_ZOOM)
+        self.centre, self.zoom = QPointF(*centre), min(max(zoom or self.zoom, least), _MAX_ZOOM)
         self._fitted = False
         self._refresh()
 
@@ -133,7 +133,7 @@ class ImageView(QWidget):
 
     def zoom_by(self, factor: float, about: Point | None = None) -> None:
         fixed = self.centre if about is None else QPointF(*about)
-        zoom = min(max(self.zoom * factor, self._fitting_zoom() / 4), _MOST_ZOOM)
+        zoom = min(max(self.zoom * factor, self._fitting_zoom() / 4), _MAX_ZOOM)
         self._navigate(fixed + (self.centre - fixed) * (self.zoom / zoom), zoom)
 
     @property
@@ -265,7 +265,7 @@ class ImageView(QWidget):
 
     def _paint_scale_bar(self, painter: QPainter) -> None:
         if self.mm_per_pixel and self._frame:
-            length, text = scale_bar(self.mm_per_pixel / self.zoom, _LONGEST_SCALE_BAR)
+            length, text = scale_bar(self.mm_per_pixel / self.zoom, _MAX_SCALE_BAR_LENGTH)
             start = QPointF(14, self.height() - 12)
             for stroke in haloed_pens("white", 2):
                 painter.setPen(stroke)
@@ -285,7 +285,7 @@ class ImageView(QWidget):
         if self._pressed is not None and self._holder:
             self._holder.drag(self.to_scene(position))
         elif self._pressed is not None and (
-            self._travelled or (position - self._pressed).manhattanLength() > _CLICK_SLOP
+            self._travelled or (position - self._pressed).manhattanLength() > _CLICK_TOLERANCE
         ):
             self._navigate(self.centre - (position - self._last) / self.zoom, self.zoom)
             self._last, self._travelled = position, True

@@ -15,7 +15,7 @@ from retinalign_app.widgets.painting import draw_if_empty
 Index = QModelIndex | QPersistentModelIndex
 Line = Sequence[object]
 _ROOT = QModelIndex()
-_WIDEST_COLUMN = 420
+_MAX_COLUMN_WIDTH = 420
 
 
 class _Model(QAbstractTableModel):
@@ -149,7 +149,7 @@ class DataTable(QTableView):
                 index,
                 min(
                     widest + (38 if heading == "Verdict" or (self._model.swatches and not index) else 12),
-                    _WIDEST_COLUMN,
+                    _MAX_COLUMN_WIDTH,
                 ),
             )
         last_is_text = bool(sample) and isinstance(sample[0][-1], str)

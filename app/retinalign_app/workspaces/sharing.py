@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.display.canvas import Canvas
 from retinalign.eyes.cache import ImageCache
-from retinalign.eyes.cards import MOST_PANES
+from retinalign.eyes.cards import MAX_PANES
 from retinalign.model.image import EyeImage
 from retinalign.work import spread
 from retinalign_app.document.document import Document
@@ -56,7 +56,7 @@ class Sharing(QObject):
             _ = canvas.prepared.hiding.captions
             return canvas
 
-        page, rest = named[:MOST_PANES], named[MOST_PANES:]
+        page, rest = named[:MAX_PANES], named[MAX_PANES:]
         then, text = (
             (partial(self._review, rest, export), "Next") if rest else (export, "Export…" if export else "Done")
         )

@@ -16,11 +16,11 @@ from retinalign.images.prepared import CHANNEL_WEIGHTS, PreparedImage
 
 DISPLAY_CHANNELS = ("colour", *CHANNEL_WEIGHTS)
 OPAQUE = np.uint32(0xFF000000)
-_LONGEST_KEPT_WHOLE = 2048
+_MAX_FULL_RESOLUTION_SIZE = 2048
 _VESSEL_SPAN = 520
 _EDGE_COLOUR = (80, 255, 235)
 _EDGE_SHARE = 9
-_VEIL_COLOUR = (20, 90, 220)
+_HIDDEN_COLOUR = (20, 90, 220)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Canvas:
 
         if not self._full_detail:
             return Picture(with_alpha(self.prepared.colour, self.prepared.colour.shape), self.shape)
-        if max(self.shape) <= _LONGEST_KEPT_WHOLE:
+        if max(self.shape) <= _MAX_FULL_RESOLUTION_SIZE:
             return Picture(part(), self.shape)
         half = image.to_levels(shrink(kernel_pixels(image.pixels), shape_within(self.shape, max(self.shape) / 2)))
         return Picture(with_alpha(half, half.shape), self.shape, close_up=part)
@@ -159,7 +159,7 @@ def field_only(sample: Array) -> Array:
 
 def hidden_veil(hiding: Hiding) -> Array:
     """RGBA over an image's frame that tints what is hidden, and lets it be read."""
-    return rgba(np.broadcast_to(np.array(_VEIL_COLOUR, np.uint8), (*hiding.shown.shape, 3)), ~hiding.shown // 2)
+    return rgba(np.broadcast_to(np.array(_HIDDEN_COLOUR, np.uint8), (*hiding.shown.shape, 3)), ~hiding.shown // 2)
 
 
 def rgba(pixels: Array, alpha: Array | int) -> Array:

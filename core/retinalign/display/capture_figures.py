@@ -10,7 +10,7 @@ from retinalign.arrays import Array
 from retinalign.display.figures import Curves, Figure, HeatMap, Marker, Series
 from retinalign.display.panels import START_MARKER, TRIAL_MARKER, improvements
 from retinalign.errors import SettingsError
-from retinalign.registration.capture import FARTHEST_SHARE, REACHED_SHARE, Capture, Outcome
+from retinalign.registration.capture import MAX_START_SHARE, REACHED_SHARE, Capture, Outcome
 from retinalign.registration.trace import Steps
 from retinalign.scoring.measures import find_measure
 from retinalign.scoring.surface import AXES
@@ -87,7 +87,7 @@ def success_by_distance(captures: Sequence[Capture]) -> tuple[Array, Array]:
     distances = np.concatenate([np.hypot(*each.starts.T) / each.width for each in captures])
     reached, edges = (
         np.concatenate([each.reached for each in captures]),
-        np.linspace(REACHED_SHARE, FARTHEST_SHARE, _DISTANCE_BANDS + 1),
+        np.linspace(REACHED_SHARE, MAX_START_SHARE, _DISTANCE_BANDS + 1),
     )
     counts, successes = (np.histogram(distances, edges, weights=weights)[0] for weights in (None, reached * 1.0))
     return 50 * (edges[1:] + edges[:-1])[counts > 0], 100 * successes[counts > 0] / counts[counts > 0]

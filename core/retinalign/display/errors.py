@@ -16,7 +16,7 @@ from retinalign.registration.verdict import Survey
 
 _MAP_SIZE, _MARKS_SIZE = 640, 1200
 _COLOUR_MAP = "viridis"
-_HOLDS, _DISSENTS = (60, 200, 255, 255), (255, 215, 0, 255)
+_ALIGNED_COLOUR, _MISALIGNED_COLOUR = (60, 200, 255, 255), (255, 215, 0, 255)
 # Blocks overlap by half, so every other one covers the field.
 _MARK_STRIDE = 2
 
@@ -59,10 +59,10 @@ def agreement_picture(survey: Survey, floating_shape: tuple[int, int]) -> Pictur
     sheet = PIL.Image.new("RGBA", shape[::-1])
     draw = PIL.ImageDraw.Draw(sheet)
     for x, y in centres[votes > 0].tolist():
-        draw.circle((x, y), radius * 0.8, _HOLDS)
+        draw.circle((x, y), radius * 0.8, _ALIGNED_COLOUR)
     for x, y in centres[votes < 0].tolist():
         for slant in (-radius, radius):
-            draw.line((x - radius, y - slant, x + radius, y + slant), _DISSENTS, max(2, round(radius / 2)))
+            draw.line((x - radius, y - slant, x + radius, y + slant), _MISALIGNED_COLOUR, max(2, round(radius / 2)))
     return Picture(np.array(sheet), floating_shape)
 
 

@@ -13,7 +13,7 @@ SERIES_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b
 TRUTH_COLOUR, RESULT_COLOUR, TRAIL_COLOUR = "#ff5fb0", "#ff8c1a", "#ffffff"
 
 # In inches, at the size of text that a journal takes.
-_NARROWEST_PANEL, _LOWEST_PANEL = 1.6, 1.6
+_MIN_PANEL_WIDTH, _MIN_PANEL_HEIGHT = 1.6, 1.6
 
 Row = tuple[str, str, object, object, object]
 
@@ -179,18 +179,18 @@ class Figure:
 
     def fitted_to(self, inches: float) -> tuple["Figure", tuple[float, float]]:
         """With no more columns than that width has room for, and its size then."""
-        most = max(1, int(inches / _NARROWEST_PANEL))
+        most = max(1, int(inches / _MIN_PANEL_WIDTH))
         if self.shares_axes:
             fitted = replace(self, columns=min(most, self.columns))
             return fitted, (inches, fitted.rows * ((inches - 0.6) / fitted.columns + 0.17) + 0.9 + 2.4 / inches)
         columns = next(each for each in range(min(most, self.columns), 0, -1) if self.columns % each == 0)
         fitted = replace(self, columns=columns)
-        (width, height), least = fitted.inches, _LOWEST_PANEL * fitted.rows + 0.6
+        (width, height), least = fitted.inches, _MIN_PANEL_HEIGHT * fitted.rows + 0.6
         is_list = (len(self.panels) == 1 and height > 4.6) or isinstance(self.panels[0], Boxes)
         return fitted, (inches, max(height * (0.85 if is_list else inches / width), least))
 
     @property
-    def least_inches(self) -> tuple[float, float]:
+    def min_inches(self) -> tuple[float, float]:
         """The size under which its labels would collide."""
         share = 0.68 if len(self.panels) > 1 else 0.9
         return self.inches[0] * share, self.inches[1] * share

@@ -14,7 +14,7 @@ VERDICT_MARKS = {"reliable": "✔", "check": "⚠", "failed": "✖", "error": "�
 _TONES = {"reliable": ("#000000", "#4cd08a"), "check": ("#f2c14e", "#000000"), "failed": ("#c62828", "#ffffff")}
 _WARNINGS = {"reliable": "", "check": ": confirm the alignment", "failed": ": not aligned"}
 _SCALE_BARS_UM = (5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
-_LEAST_HEIGHT, _WIDTHS_PER_HEIGHT = 18, 28
+_MIN_HEIGHT, _WIDTHS_PER_HEIGHT = 18, 28
 
 
 def scale_bar(mm_per_pixel: float, longest: float) -> tuple[float, str]:
@@ -70,7 +70,7 @@ def _band(width: int, colour: str) -> tuple[Any, Any, Any]:
     import PIL.ImageDraw
     import PIL.ImageFont
 
-    height = max(_LEAST_HEIGHT, width // _WIDTHS_PER_HEIGHT)
+    height = max(_MIN_HEIGHT, width // _WIDTHS_PER_HEIGHT)
     band = PIL.Image.new("RGB", (width, height), colour)
     font = PIL.ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", round(0.58 * height))
     return band, PIL.ImageDraw.Draw(band), font

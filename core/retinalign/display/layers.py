@@ -15,13 +15,13 @@ from retinalign.geometry.shapes import contours_of
 from retinalign.images.image import usual_range
 
 COLOUR_MAPS = ("viridis", "magma", "cividis", "coolwarm")
-MOST_LABELS = 32
+MAX_LABELS = 32
 _LABEL_COLOURS = ("#ff8fd0", "#7dffb0", "#ffb060", "#b0a0ff", "#f0f070", "#70e0ff")
-_MASK_ALPHA, _RARE_PERCENT = 90, 0.02
-_MISSING_CODES, _HUGE = (-99999, -32768, -9999, -999, 9999, 32767, 65535, 99999), 1e20
+_MASK_ALPHA, _OUTLIER_PERCENT = 90, 0.02
+_MISSING_CODES, _MAX_REAL_VALUE = (-99999, -32768, -9999, -999, 9999, 32767, 65535, 99999), 1e20
 # An outline with more points, as of a whole vessel tree, would slow the window. Such a mask is only tinted.
-_MOST_OUTLINE_POINTS = 12_000
-_MOST_LABELLED_POINTS, _SAMPLES_PER_REGION = 300, 400
+_MAX_OUTLINE_POINTS = 12_000
+_MAX_LABELLED_POINTS, _SAMPLES_PER_REGION = 300, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def map_layer(values: Array, shape: tuple[int, int], colour_map: str = "viridis"
         return Layer(shape, Picture(rgba(colours, np.isfinite(values[..., 0]) * np.uint8(255)), shape))
     values = _without_codes(values)
     known = values[np.isfinite(values)]
-    low, high = np.percentile(known, (_RARE_PERCENT, 100 - _RARE_PERCENT)).tolist() if known.size else (0.0, 0.0)
+    low, high = np.percentile(known, (_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT)).tolist() if known.size else (0.0, 0.0)
     limits = (low, high) if low < high else value_range(known)
     scale = ColourScale(colour_table(colour_map), limits, unit)
     return Layer(shape, Picture(scale.colour_of(values), shape), scale, values=values)
@@ -91,7 +91,7 @@ def map_layer(values: Array, shape: tuple[int, int], colour_map: str = "viridis"
 
 def _without_codes(values: Array) -> Array:
     """With NaN for the usual codes for "missing", if they lie far from all other values."""
-    is_code = np.isin(values, _MISSING_CODES) | (np.abs(values) > _HUGE)
+    is_code = np.isin(values, _MISSING_CODES) | (np.abs(values) > _MAX_REAL_VALUE)
     low, high = value_range(values[~is_code])
     return np.where(is_code & ((values < 2 * low - high) | (values > 2 * high - low)), np.nan, values)
 
@@ -108,7 +108,7 @@ def mask_layer(labels: Array, shape: tuple[int, int]) -> Layer:
         regions[label] = float(len(cells) * np.linalg.det(to_image)), apply_matrix(to_image, some)
         rings = [np.vstack([ring, ring[0]]) for ring in contours_of(inside.astype(np.float32), 0.5)]
         strokes.append(Stroke(apply_matrix(to_image, joined(rings)), colour, 1.2))
-    is_light = sum(len(stroke.points) for stroke in strokes) <= _MOST_OUTLINE_POINTS
+    is_light = sum(len(stroke.points) for stroke in strokes) <= _MAX_OUTLINE_POINTS
     at_edge = frozenset(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]).tolist())
     picture, sketch = Picture(tint, shape, smooth=False), tuple(strokes) * is_light
     return Layer(shape, picture, sketch=sketch, labels=labels, regions=regions, cut_labels=at_edge)
@@ -123,5 +123,5 @@ def points_layer(spots: Array, texts: list[str], shape: tuple[int, int], colour_
     colours = np.array([f"#{bytes(each[:3]).hex()}" for each in scale.colour_of(spots[None, :, 2])[0]])
     dots = [Dot(spots[colours == colour, :2], str(colour), 5) for colour in np.unique(colours)]
     tags = [Tag(spot[None, :2], text, side="below", needed=False) for spot, text in zip(spots, texts, strict=True)]
-    sketch: Sketch = (*dots, *(tags if len(tags) <= _MOST_LABELLED_POINTS else ()))
+    sketch: Sketch = (*dots, *(tags if len(tags) <= _MAX_LABELLED_POINTS else ()))
     return Layer(shape, scale=scale, sketch=sketch, spots=spots, spot_texts=tuple(texts))

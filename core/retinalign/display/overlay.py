@@ -24,7 +24,7 @@ from retinalign.registration.verdict import Assessment, Survey, Verdict
 from retinalign.work import checkpoint, spread
 
 _BAND_ROWS = 128
-_LONGEST_EXPORT = 16_000
+_MAX_EXPORT_SIZE = 16_000
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Scene:
         scene, trusted = self.shared(), None if assessment.verdict == Verdict.FAILED else self.pose
         if viewport is None:
             whole = Viewport.around(self.bounds(trusted))
-            longest = longest or min(max(whole.width, whole.height), _LONGEST_EXPORT)
+            longest = longest or min(max(whole.width, whole.height), _MAX_EXPORT_SIZE)
             viewport = Viewport.around(self.bounds(trusted), longest)
             viewport = dataclasses.replace(viewport, width=viewport.width * style.panes)
         picture = with_colour_bars(scene.render_rgb(viewport, style), scene.legends(style))

@@ -18,7 +18,7 @@ from retinalign.scoring.surface import AXES, PoseGrid
 
 _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
-_MOST_DOTS = 400
+_MAX_DOTS = 400
 _SHORT_SIZES = {4: "¼ size", 2: "½ size", 1: "full size"}
 TRIAL_MARKER = Marker("Trial poses", np.empty((0, 2)), ".", "#101010")
 START_MARKER = Marker("Start", np.empty((0, 2)), "^", "#ffffff")
@@ -81,7 +81,7 @@ def surface_panel(
         places, stage = steps.places(grid.probes), steps.stages[-1]
         trail = grid.coordinates(places[best])
         if with_trials and stage.kind == "global":
-            tried = places[stage.first :: 1 + (len(steps) - stage.first) // _MOST_DOTS]
+            tried = places[stage.first :: 1 + (len(steps) - stage.first) // _MAX_DOTS]
             markers.append(dataclasses.replace(TRIAL_MARKER, points=grid.coordinates(tried)))
         markers.append(dataclasses.replace(START_MARKER, points=trail[:1]))
     if automatic is not None:
@@ -148,7 +148,7 @@ def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) 
     if not len(scored):
         return None
     first = int(scored[0])
-    best, dots = improvements(steps, measure), scored[:: 1 + thinned * len(scored) // _MOST_DOTS]
+    best, dots = improvements(steps, measure), scored[:: 1 + thinned * len(scored) // _MAX_DOTS]
     held = np.append(best, best[-1:])
     series = (
         Series("Each evaluation", dots - first + 1, steps.scores[dots], "dots"),

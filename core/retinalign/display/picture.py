@@ -14,11 +14,11 @@ from retinalign.geometry.matrices import apply_matrix, resize_matrix
 _STEP = 16
 _SHARP_FROM_ZOOM = 6
 # A level may be enlarged by this much before a finer one is used.
-_SOFTNESS = 1.3
+_MAX_ENLARGEMENT = 1.3
 # A gain applies to a value plus this, which keeps it from following the noise of a black channel.
 DARK_LEVEL = 6.0
-_MOST_LOG_GAIN = 1.3
-_GAINS = np.exp((np.arange(256) - 128) * (_MOST_LOG_GAIN / 127)).astype(np.float32)
+_MAX_LOG_GAIN = 1.3
+_GAINS = np.exp((np.arange(256) - 128) * (_MAX_LOG_GAIN / 127)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Picture:
         strides = np.linalg.norm(np.diff(places[::4], axis=1), axis=2)
         step = float(np.median(strides[np.isfinite(strides)])) / _STEP if np.isfinite(strides).any() else 1.0
         stored_step = step * self._from_image[0, 0]
-        if self._close_up is not None and stored_step * _SOFTNESS < 1:
+        if self._close_up is not None and stored_step * _MAX_ENLARGEMENT < 1:
             known = places[np.isfinite(places).all(axis=2)].reshape(-1, 2)
             size = np.array(self._image_shape[::-1])
             left, top = np.clip(known.min(axis=0, initial=size.max()) - 2, 0, size - 2).astype(int)
@@ -137,7 +137,7 @@ class Picture:
             level, places = _as_words(self._close_up(slice(top, bottom), slice(left, right))), places - (left, top)
         else:
             level, step = (
-                self._level(int(math.log2(max(stored_step * _SOFTNESS, 1))) if self._smooth else 0),
+                self._level(int(math.log2(max(stored_step * _MAX_ENLARGEMENT, 1))) if self._smooth else 0),
                 stored_step,
             )
             places = apply_matrix(resize_matrix(self._image_shape, level.shape), places)
@@ -183,7 +183,7 @@ def mix(under: Array, over: Array, weight: float, *, multiply: bool = False) -> 
 
 
 def gain_bytes(log_gains: Array) -> Array:
-    return np.asarray(np.clip(log_gains * (127 / _MOST_LOG_GAIN) + 128.5, 0, 255), np.uint8)
+    return np.asarray(np.clip(log_gains * (127 / _MAX_LOG_GAIN) + 128.5, 0, 255), np.uint8)
 
 
 def blend(toned: Iterable[tuple[Array, Array]], shape: tuple[int, int]) -> Array:

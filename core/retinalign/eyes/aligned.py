@@ -33,8 +33,8 @@ from retinalign.registration.result import Run
 from retinalign.registration.verdict import Assessment, Provenance, Verdict, judge
 from retinalign.work import limit_threads, spread
 
-MOST_IMAGES = 60
-_LONGEST_MONTAGE = 12_000
+MAX_IMAGES = 60
+_MAX_MONTAGE_SIZE = 12_000
 
 
 class AlignedEye:
@@ -298,7 +298,7 @@ class AlignedEye:
         """Around all of them, with pixels as fine as those of the median image."""
         left, top, right, bottom = bounds = bounds_of(images)
         step = sorted(image.scale for image in images)[(len(images) - 1) // 2]
-        return Viewport.around(bounds, min(round(max(right - left, bottom - top) / step), _LONGEST_MONTAGE))
+        return Viewport.around(bounds, min(round(max(right - left, bottom - top) / step), _MAX_MONTAGE_SIZE))
 
     def with_images(self, images: Iterable[ImageSource]) -> "AlignedEye":
         """Add more images, without doing any earlier registration again.
@@ -314,8 +314,8 @@ class AlignedEye:
             A new one, whose common frame may differ.
         """
         sources = list(enumerate(images, self.count))
-        if not 0 < self.count + len(sources) <= MOST_IMAGES:
-            raise InputError(f"An eye needs 1 to {MOST_IMAGES} images, not {self.count + len(sources)}.")
+        if not 0 < self.count + len(sources) <= MAX_IMAGES:
+            raise InputError(f"An eye needs 1 to {MAX_IMAGES} images, not {self.count + len(sources)}.")
         added = spread(lambda each: Canvas(PreparedImage(as_image(each[1], f"Image {each[0]}"))), sources)
         canvases = [*map(self.canvas, range(self.count)), *added]
         runs = Matcher(len(canvases), lambda index: canvases[index].prepared, self.runs).run()

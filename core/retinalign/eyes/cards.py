@@ -14,7 +14,7 @@ from retinalign.model.eye import Eye
 from retinalign.registration.verdict import Assessment
 from retinalign.work import spread
 
-MOST_PANES = 6
+MAX_PANES = 6
 
 
 @dataclass(frozen=True)

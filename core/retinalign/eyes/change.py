@@ -23,7 +23,7 @@ CHANGE_KEY = "orange is darker, blue is brighter, hatched is not verified"
 
 _SIZE = 1100
 # In pixels of that grid: the blur against noise, and how far a vessel may have moved between the two.
-_SMOOTHING, _SLACK = 1.1, 1
+_SMOOTHING, _SHIFT_TOLERANCE = 1.1, 1
 _FOCUS_BLURS = (0.0, 0.8, 1.5, 2.5)
 # Shares of the width: the blurs that leave the lighting, and the one over which noise is measured.
 _LIGHTING, _NOISE = (0.07, 0.01), 0.04
@@ -32,17 +32,17 @@ _EDGE_SHARE = 0.25
 # What both show nearby, such as a vessel with its changing reflex, counts as noise by this share.
 _SHARED, _STRUCTURE_SHARE = 0.004, 0.15
 # In standard deviations.
-_FAINTEST = 5.0
+_MIN_SCORE = 5.0
 _TINT, _OUTLINE_GAP = 110, 5
 # The least noise that is assumed, as a share of the brightness.
-_LEAST_NOISE = 0.012
-_DARK = 10.0
+_MIN_NOISE = 0.012
+_DARK_OFFSET = 10.0
 _ROUNDS = 4
 # Shares of the width: a change that is thicker than any vessel, and the margin around it.
 _THICK, _THICK_MARGIN = 0.012, 0.015
 # Along a rim of this share of the width, a broad difference is mostly flare, and counts for less.
-_RIM, _RIM_TRUST = 0.12, 0.35
-_MOST_LEFT_OUT = 0.3
+_RIM, _RIM_WEIGHT = 0.12, 0.35
+_MAX_LEFT_OUT_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Change:
     def marked(self) -> Array:
         from scipy import ndimage
 
-        return np.asarray(ndimage.binary_opening(np.abs(self.scores) >= _FAINTEST, np.ones((2, 2), bool)))
+        return np.asarray(ndimage.binary_opening(np.abs(self.scores) >= _MIN_SCORE, np.ones((2, 2), bool)))
 
     @property
     def sheet(self) -> Sheet:
@@ -99,7 +99,7 @@ class Difference:
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
         self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
         if np.count_nonzero(self._verified) >= 100:
-            before, after = (np.log(frame[..., 1] + np.float32(_DARK)) for frame in frames)
+            before, after = (np.log(frame[..., 1] + np.float32(_DARK_OFFSET)) for frame in frames)
             self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
         else:
             self._verified[:] = False
@@ -111,7 +111,7 @@ class Difference:
         """
         area = np.count_nonzero(self._inside)
         broad = _thick_changes(self._scores, np.sqrt(area)) & self._inside
-        if np.count_nonzero(broad) > _MOST_LEFT_OUT * area or not (broad & ~self._verified).any():
+        if np.count_nonzero(broad) > _MAX_LEFT_OUT_SHARE * area or not (broad & ~self._verified).any():
             return None
         return _without(self._images[0], broad, self._view), _without(self._images[1], broad, self._view)
 
@@ -137,7 +137,7 @@ def _thick_changes(scores: Array, width: float) -> Array:
     from scipy import ndimage
 
     side = max(3, round(_THICK * width))
-    cores = (ndimage.minimum_filter(sign * scores >= _FAINTEST, side) for sign in (1, -1))
+    cores = (ndimage.minimum_filter(sign * scores >= _MIN_SCORE, side) for sign in (1, -1))
     return np.asarray(ndimage.maximum_filter(max(cores, key=np.sum), side + 2 * round(_THICK_MARGIN * width)))
 
 
@@ -160,7 +160,7 @@ def _scores(before: Array, after: Array, mask: Array, verified: Array) -> Array:
     # Beside a large lesion, the surroundings are no measure.
     is_beside = _thick_changes(broad * mask, float(np.sqrt(mask.sum())))
     depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] / (_RIM * np.sqrt(mask.sum()))
-    broad = broad * np.clip(depth, _RIM_TRUST, 1)
+    broad = broad * np.clip(depth, _RIM_WEIGHT, 1)
     return np.where((np.abs(fine) > np.abs(broad)) & ~is_beside, fine, broad)
 
 
@@ -177,13 +177,13 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     light = guess = _trend(excess, verified) if lighting == _LIGHTING[0] else blurred(excess, lighting * width)
     # Each round leaves out what has changed. Lighting is smooth and so is won back, but a lesion's edge holds.
     for _ in range(_ROUNDS):
-        scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _LEAST_NOISE
+        scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _MIN_NOISE
         is_alike = np.abs(excess - light) < 3 * scatter
         weights = mask * np.where(is_alike, np.float32(1), np.float32(0.02))
         light = blurred(np.where(is_alike, excess, guess), lighting * width, weights)
     expected = after - excess + light
     low, high, low_now, high_now = (
-        extreme(plane, 2 * _SLACK + 1)
+        extreme(plane, 2 * _SHIFT_TOLERANCE + 1)
         for plane in (expected, after)
         for extreme in (ndimage.minimum_filter, ndimage.maximum_filter)
     )
@@ -193,7 +193,7 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     beyond = np.maximum(beyond - _EDGE_SHARE * np.minimum(high - low, high_now - low_now), 0)
     noise = np.sqrt(blurred(np.where(is_alike, difference**2, (2 * scatter) ** 2), _NOISE * width, weights))
     shared = np.minimum(*(np.sqrt(blurred(each**2, _SHARED * width)) for each in (contrast * own, theirs)))
-    noise = np.hypot(np.maximum(noise, _LEAST_NOISE), _STRUCTURE_SHARE * shared)
+    noise = np.hypot(np.maximum(noise, _MIN_NOISE), _STRUCTURE_SHARE * shared)
     return np.asarray(np.sign(difference) * beyond / noise, np.float32)
 
 
@@ -206,7 +206,7 @@ def _trend(plane: Array, within: Array) -> Array:
     fit = np.array([np.median(plane[within]), 0, 0, 0, 0, 0])
     for _ in range(6 * (len(values) > 30)):
         misses = np.abs(values - design @ fit)
-        near = misses <= 2 * np.median(misses) + _LEAST_NOISE
+        near = misses <= 2 * np.median(misses) + _MIN_NOISE
         fit = np.linalg.lstsq(design[near], values[near])[0]
     return np.tensordot(fit.astype(np.float32), terms, 1)
 

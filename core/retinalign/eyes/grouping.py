@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinalign.errors import InputError
-from retinalign.eyes.aligned import MOST_IMAGES
+from retinalign.eyes.aligned import MAX_IMAGES
 from retinalign.eyes.naming import Naming, read_naming, shared_name
 from retinalign.images.headers import Header, read_header
 from retinalign.images.modality import modality_of
@@ -19,10 +19,10 @@ from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.model.project import Project
 from retinalign.work import checkpoint
 
-MOST_FILES = 20_000
+MAX_FILES = 20_000
 # So few files, with nothing to tell them apart, are taken for one eye.
-_FEW = 12
-_MOST_ALIKE = 30
+_MAX_UNNAMED_GROUP = 12
+_MAX_FILES_WITH_ONE_PREFIX = 30
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def group_files(paths: Sequence[Path], outside: Path | None = None) -> tuple[lis
         groups = [files] * bool(files)
     else:
         groups = _with_singles_together([side for patient in _by_patient(files) for side in _by_side(patient)])
-    parts_of = (group[first : first + MOST_IMAGES] for group in groups for first in range(0, len(group), MOST_IMAGES))
+    parts_of = (group[first : first + MAX_IMAGES] for group in groups for first in range(0, len(group), MAX_IMAGES))
     return [_eye(group, number) for number, group in enumerate(parts_of, 1)], skipped
 
 
@@ -95,8 +95,8 @@ def added_to(project: Project, eyes: Sequence[Eye], into: str | None = None) -> 
             image = project.image(link) if link.key in homes else eye.images[eye.index_of(link) or 0]
             known[home.id] = home.with_images([image])
             ids.append(home.id)
-    for eye in (each for each in known.values() if len(each.images) > MOST_IMAGES and each.id in ids):
-        raise InputError(f"{eye.title} would have {len(eye.images)} images, and an eye holds {MOST_IMAGES}.")
+    for eye in (each for each in known.values() if len(each.images) > MAX_IMAGES and each.id in ids):
+        raise InputError(f"{eye.title} would have {len(eye.images)} images, and an eye holds {MAX_IMAGES}.")
     return project.with_eyes(*known.values()), ids[0]
 
 
@@ -118,8 +118,8 @@ def _listed(paths: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
                 path == given or not any(part.startswith(".") for part in parts)
             ):
                 found[path] = (*[given.name] * (len(paths) > 1 and path != given), *parts[:-1], path.stem)
-            if len(found) > MOST_FILES:
-                raise InputError(f"{given.name} holds over {MOST_FILES:,} files: open a part of it.")
+            if len(found) > MAX_FILES:
+                raise InputError(f"{given.name} holds over {MAX_FILES:,} files: open a part of it.")
     return {path: found[path] for path in sorted(found, key=natural_order)}
 
 
@@ -162,9 +162,9 @@ def _are_of_one_eye(files: Sequence[_File], *, has_folders: bool) -> bool:
     """A few files that nothing tells apart, or one device's export among plain pictures."""
     exports, sides = [each for each in files if each.patient], {each.image.laterality for each in files} - {None}
     if len(exports) != 1:
-        return len(files) <= _FEW and not (has_folders or exports or sides)
+        return len(files) <= _MAX_UNNAMED_GROUP and not (has_folders or exports or sides)
     numbered = [each for each in files if not each.patient and re.search(r"\d", "".join(each.naming.lead))]
-    return len(files) <= _FEW and len(sides) < 2 and not (has_folders and numbered)
+    return len(files) <= _MAX_UNNAMED_GROUP and len(sides) < 2 and not (has_folders and numbered)
 
 
 def _by_patient(files: Sequence[_File]) -> list[list[_File]]:
@@ -193,7 +193,9 @@ def _name_keys(files: Sequence[_File]) -> list[tuple[str, ...]]:
     alike = {
         lead
         for lead, counts in tails.items()
-        if lead and counts.total() <= _MOST_ALIKE and len({own for (own, _), n in counts.items() if n > 1}) <= 1
+        if lead
+        and counts.total() <= _MAX_FILES_WITH_ONE_PREFIX
+        and len({own for (own, _), n in counts.items() if n > 1}) <= 1
     }
     return [lead if lead in alike else own for own, lead in zip(words, leads, strict=True)]
 
@@ -215,7 +217,7 @@ def _with_singles_together(groups: list[list[_File]]) -> list[list[_File]]:
     for first, *others in groups:
         if not others and not first.patient and not first.image.laterality:
             singles[kind(first)].append(first)
-    joined = [each for each in singles.values() if 1 < len(each) <= _FEW]
+    joined = [each for each in singles.values() if 1 < len(each) <= _MAX_UNNAMED_GROUP]
     gone = {file.image.link for group in joined for file in group}
     return [group for group in groups if group[0].image.link not in gone] + joined
 

@@ -22,12 +22,12 @@ _DATES = re.compile(
     re.IGNORECASE,
 )
 # Words that tell an eye's images apart, and not one eye from another.
-_OF_THE_IMAGE = re.compile(
+_IMAGE_WORDS = re.compile(
     r"(visit|frame|followup|fu)\d*|(field|month|week|year|day)\d+|[vfmt]\d\d?|baseline|early|late|img|images?|scan|copy"
     r"|mac|macula|disc|disk|onh|nasal|temporal|superior|inferior|central|reference|floating|marked|eye"
 )
 _NUMBERED_KIND = re.compile(r"\b(visit|field|month|week|year|day|frame) (\d\d?)\b", re.IGNORECASE)
-_GLUED_SIDE = re.compile(r"(?<=\d)(?=O[DS]\b)")
+_SIDE_AFTER_DIGIT = re.compile(r"(?<=\d)(?=O[DS]\b)")
 _MODALITY_WORDS = set().union(*MODALITY_WORDS.values())
 
 
@@ -84,13 +84,13 @@ def _telling(words: Sequence[str]) -> list[str]:
         word
         for at, word in enumerate(words)
         if (is_subject and not at)
-        or not (_side(word) or word.casefold() in _MODALITY_WORDS or _OF_THE_IMAGE.fullmatch(word.casefold()))
+        or not (_side(word) or word.casefold() in _MODALITY_WORDS or _IMAGE_WORDS.fullmatch(word.casefold()))
     ]
 
 
 def _undated_words(part: str) -> list[str]:
     undated = _DATES.sub(lambda match: " " if match[5] or _date(match) else match[0], part)
-    return words_of(_NUMBERED_KIND.sub(r"\1\2", _GLUED_SIDE.sub(" ", " ".join(words_of(undated)))))
+    return words_of(_NUMBERED_KIND.sub(r"\1\2", _SIDE_AFTER_DIGIT.sub(" ", " ".join(words_of(undated)))))
 
 
 def _date(match: re.Match[str]) -> datetime.date | None:

@@ -20,7 +20,7 @@ TYPICAL_DISC_MM = 1.8
 _CENTRAL_RADIUS_MM = 3.5
 # Beyond its image's edge, a scale rests on a mapping that no vessel holds. Up to these shares of the image's width
 # it still holds, and still gives an estimate.
-_SURE_REACH, _ESTIMATE_REACH = 0.02, 0.12
+_EXACT_REACH, _ESTIMATE_REACH = 0.02, 0.12
 _CONFIRMED_SHARE = 0.9
 _TESTED_POINTS = 24
 
@@ -77,7 +77,7 @@ class Scales:
             is_carried = scale.image == image or (self._is_sure(image, some) and self._is_sure(scale.image, places))
             if is_carried and scale.holds_at(places, facts, _ESTIMATE_REACH):
                 to_mm = mapping.then(Transform.from_matrix(np.diag([*scale.spacing_mm, 1])))
-                if scale.at is None and scale.holds_at(places, facts, _SURE_REACH):
+                if scale.at is None and scale.holds_at(places, facts, _EXACT_REACH):
                     return Gauge(to_mm, scale, False)
                 estimates.append(Gauge(to_mm, scale, True))
         return next(iter(estimates), None)

@@ -19,12 +19,12 @@ SPLINE = "spline"
 LANDMARK_MODELS = ("auto", *MODELS, SPLINE)
 
 _AUTO_MODELS = ("similarity", "affine", "quadratic")
-_CLEARLY_BETTER = 0.7
+_RICHER_MODEL_ERROR_RATIO = 0.7
 _CLICK_ERROR = 0.3
 _OUTLIER_RATIO = 4.0
 # Of the landmarks' spread: a smaller miss is within the reach of an ordinary click.
-_LEAST_OUTLIER_SHARE = 0.012
-_MOST_REFITS = 40
+_MIN_OUTLIER_SHARE = 0.012
+_MAX_REFITS = 40
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def require_within(
 def _left_out_errors(model: str, floating: Array, reference: Array, scale: float = 1.0) -> Array:
     """Each pair's distance from where all the others put it."""
     fitter, targets = Fitter(MODELS[model], floating, scale=scale), as_complex(reference)
-    if not MODELS[model].free_scale and len(floating) <= _MOST_REFITS:
+    if not MODELS[model].free_scale and len(floating) <= _MAX_REFITS:
         predicted = [fitter.design[i] @ fitter.solve(targets, 1 - row) for i, row in enumerate(np.eye(len(targets)))]
         return np.asarray(np.abs(np.array(predicted) - targets))
     # For a linear fit, that is the residual over one minus the pair's leverage.
@@ -202,7 +202,7 @@ def _supported_model(floating: Array, reference: Array) -> str:
         with contextlib.suppress(FitError):
             fit_transform(model, floating, reference)
             error = _left_out_errors(model, floating, reference).mean() + _CLICK_ERROR
-            if error < _CLEARLY_BETTER * lowest:
+            if error < _RICHER_MODEL_ERROR_RATIO * lowest:
                 chosen, lowest = model, error
     return chosen
 
@@ -210,14 +210,14 @@ def _supported_model(floating: Array, reference: Array) -> str:
 def _outliers(model: str, floating: Array, reference: Array, scale: float) -> list[int]:
     """Peel off, one at a time, the pair that the others place far more badly than they place each other."""
     kept, found = np.arange(len(floating)), list[int]()
-    while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MOST_REFITS):
+    while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MAX_REFITS):
         errors = _left_out_errors(model, floating[kept], reference[kept], scale)
         fitter, targets = Fitter(MODELS[model], floating[kept], scale=scale), as_complex(reference[kept])
         residuals = np.abs(fitter.design @ fitter.solve(targets, np.ones(len(kept))) - targets)
         worst = int(np.argmax(errors * residuals))  # what leaving it out takes off the sum of squares
         rest = np.delete(kept, worst)
         usual = np.median(_left_out_errors(model, floating[rest], reference[rest], scale))
-        if errors[worst] < max(_OUTLIER_RATIO * usual, _LEAST_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), 2):
+        if errors[worst] < max(_OUTLIER_RATIO * usual, _MIN_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), 2):
             break
         found.append(int(kept[worst]))
         kept = rest

@@ -14,7 +14,7 @@ from retinalign.geometry.mapping import Mapping, Point, compose
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
-_MANY_POINTS = 4000
+_MAX_POINTS_FOR_BLAS = 4000
 PACKED_NUMBERS = 32
 
 
@@ -183,7 +183,7 @@ def _coefficients_of(matrix: Array) -> Array:
 
 def _polynomials(rows: Array, terms: Array) -> Array:
     # A large product would wake BLAS's threads, which then spin for longer than our own work takes.
-    values: Array = terms @ rows.T if len(terms) < _MANY_POINTS else np.einsum("rt,nt->rn", rows, terms).T
+    values: Array = terms @ rows.T if len(terms) < _MAX_POINTS_FOR_BLAS else np.einsum("rt,nt->rn", rows, terms).T
     return values
 
 

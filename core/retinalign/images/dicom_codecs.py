@@ -10,7 +10,7 @@ from retinalign.arrays import Array
 
 SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _ZEROED = bytes(256)
-_TAIL_BYTES, _MOST_PADDING = 64, 4096
+_TAIL_BYTES, _MAX_PADDING = 64, 4096
 
 
 def decoder_for(syntax: uid.UID) -> Decoder:
@@ -47,7 +47,7 @@ def _jpeg(stream: bytes, samples: int) -> Array:
     def decoded(data: bytes) -> Array:
         return imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
 
-    if b"\xff\xd9" not in stream[-_MOST_PADDING:]:
+    if b"\xff\xd9" not in stream[-_MAX_PADDING:]:
         raise EOFError
     pixels = decoded(stream)
     # A zeroed stretch decodes without complaint, but to too many pixels, so that the end of the data is never used.

@@ -18,7 +18,7 @@ VOL_START, HEADER_BYTES = b"HSF-OCT", 2048
 _CIRCLE_PATTERN = 2
 _BOUNDARIES = ("ILM", "BM", "RNFL", "GCL", "IPL", "INL", "OPL", "ONL", "ELM", *[""] * 5, "PR1", "PR2", "RPE")
 _SCAN_HEADER = struct.Struct("<16x4d2i")
-_MOST_SCANS, _LONGEST_SIDE = 4096, 8192
+_MAX_SCANS, _MAX_SIDE = 4096, 8192
 # The file is known by a hash of this much, which takes in its SLO. Reading the rest would make a volume slow to open.
 _IDENTIFYING_BYTES = 2**22
 _TICKS_PER_DAY = 86_400 * 10**7
@@ -77,7 +77,7 @@ def _scans(path: Path, header: bytes, first: int, spacing: tuple[float, float] |
     damaged = f"{path.name} has a damaged header, so its OCT scans cannot be shown: export it again."
     if count == 0:
         return (), ""
-    are_sizes_sound = 0 < count <= _MOST_SCANS and 1 < min(width, depth) <= max(width, depth) <= _LONGEST_SIDE
+    are_sizes_sound = 0 < count <= _MAX_SCANS and 1 < min(width, depth) <= max(width, depth) <= _MAX_SIDE
     if spacing is None or not (are_sizes_sound and plausible_spacing(axial, axial)) or header_size < _SCAN_HEADER.size:
         return (), damaged
     volume, stride, scans = _Volume(path, width, depth), header_size + 4 * width * depth, []

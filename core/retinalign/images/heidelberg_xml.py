@@ -21,7 +21,7 @@ Element = ElementTree.Element
 PictureReader = Callable[[Path], Array]
 
 _CONTEXT = "OphthalmicAcquisitionContext"
-_LONGEST_SIDE, _MOST_NAMED = 8192, 3
+_MAX_SIDE, _MAX_FILES_NAMED = 8192, 3
 
 
 def is_xml(data: bytes) -> bool:
@@ -90,14 +90,14 @@ class Export:
     def _missing(self, images: list[Element]) -> str:
         if not (names := [file.name for file in map(self._file, images) if not file.is_file()]):
             return ""
-        some = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
+        some = ", ".join(names[:_MAX_FILES_NAMED]) + ", …" * (len(names) > _MAX_FILES_NAMED)
         return f"{len(names)} of the {len(images)} OCT scans of {self._path.name} are missing from its folder: {some}."
 
     def _scan(self, image: Element, spacing: tuple[float, float] | None, read: PictureReader) -> Scan:
         width, depth, axial = _numbers(image, "Width", "Height", "ScaleY")
         is_circle = image.find(f"{_CONTEXT}/Center") is not None
         ends = _place(image, "Start"), _place(image, "Center" if is_circle else "End")
-        is_sound = 1 < width <= _LONGEST_SIDE and 1 < depth <= _LONGEST_SIDE and plausible_spacing(axial, axial)
+        is_sound = 1 < width <= _MAX_SIDE and 1 < depth <= _MAX_SIDE and plausible_spacing(axial, axial)
         if spacing is None or not is_sound or not np.isfinite(ends).all() or ends[0] == ends[1]:
             raise ValueError
         shape = int(depth), int(width)

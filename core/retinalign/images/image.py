@@ -21,12 +21,12 @@ PIXEL_FRAME: Affine = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
 MAX_ELONGATION = 50
-_AS_GOOD_AS_SQUARE = 0.002
+_SQUARE_PIXEL_TOLERANCE = 0.002
 # About 60°. A wider image cannot show the curved retina at one scale.
-_WIDEST_AT_ONE_SCALE_MM = 18.0
+_MAX_WIDTH_AT_ONE_SCALE_MM = 18.0
 # A camera's frame is up to this many times as wide as the round field in it.
-_WIDEST_FRAME = 1.5
-_RANGE_SAMPLES, _RARE_PERCENT = 512, 0.1
+_MAX_FRAME_TO_FIELD_RATIO = 1.5
+_RANGE_SAMPLES, _OUTLIER_PERCENT = 512, 0.1
 # A value that stands for "missing" lies this many times the span of all the others away from them.
 _SENTINEL_GAP = 10
 
@@ -95,7 +95,7 @@ class ImageFacts:
 
     def is_wide_at(self, spacing_mm: tuple[float, float]) -> bool:
         shorter, longer = sorted((self.width * spacing_mm[0], self.height * spacing_mm[1]))
-        return max(shorter, longer / _WIDEST_FRAME) > _WIDEST_AT_ONE_SCALE_MM
+        return max(shorter, longer / _MAX_FRAME_TO_FIELD_RATIO) > _MAX_WIDTH_AT_ONE_SCALE_MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +166,7 @@ class Image:
     def pixel_aspect(self) -> float:
         """A pixel's width over its height."""
         aspect = self.stated_aspect if self.spacing_mm is None else self.spacing_mm[0] / self.spacing_mm[1]
-        return 1.0 if abs(aspect - 1) < _AS_GOOD_AS_SQUARE else aspect
+        return 1.0 if abs(aspect - 1) < _SQUARE_PIXEL_TOLERANCE else aspect
 
     @cached_property
     def facts(self) -> ImageFacts:
@@ -199,7 +199,7 @@ def usual_range(values: Array) -> tuple[float, float]:
     if len(distinct) > 16:
         gaps = np.diff(distinct)[[0, -1]] > _SENTINEL_GAP * (distinct[-2] - distinct[1])
         some = some[(some >= distinct[int(gaps[0])]) & (some <= distinct[-1 - int(gaps[1])])]
-    low, high = np.percentile(some, (_RARE_PERCENT, 100 - _RARE_PERCENT)) if len(some) else (0.0, 0.0)
+    low, high = np.percentile(some, (_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT)) if len(some) else (0.0, 0.0)
     reach = (high - low) / 2 or np.inf
     usual = values[(values >= low - reach) & (values <= high + reach)]
     lowest, highest = (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 0.0)

@@ -16,13 +16,13 @@ from retinalign.images.prepared import Plane, PreparedImage
 _COARSE_WIDTH, _MEDIAN_SIZES = 200, (7, 3)
 _LEVELS = 28
 # Of the field, and of the lesion.
-_LARGEST_LESION, _SMALLEST_HOLE = 0.45, 0.04
-_FEWEST_PIXELS = 6
+_MAX_LESION_SHARE, _MIN_HOLE_SHARE = 0.45, 0.04
+_MIN_PIXELS = 6
 # The share by which the brightness changes in one coarse pixel. Noise and uneven lighting stay below it.
-_FAINTEST_EDGE = 0.015
+_MIN_EDGE_SLOPE = 0.015
 # In coarse pixels: how far an edge is sought, and over what distance the brightness on each side of it is taken.
 _BAND, _SURROUNDINGS = 2.0, 3.0
-_SMALL_PATCH, _SNAPPING = 200, 4
+_SMALL_PATCH, _SNAP_DISTANCE = 200, 4
 _DARK_LEVEL = 8
 # Each step of `more` moves the edge by this share of the contrast across it.
 _STEP = 0.1
@@ -65,20 +65,16 @@ def _sharpest_patch(values: Array, known: Array, seed: tuple[int, int]) -> tuple
     """Of the patches around the seed above or below each level, the one whose edge is steepest, and its sign."""
     from scipy import ndimage
 
-    slopes, best, found = _slopes(values), _FAINTEST_EDGE, None
+    slopes, best, found = _slopes(values), _MIN_EDGE_SLOPE, None
     for sign in (1, -1):
         signed = sign * values
         for level in np.linspace(signed[seed], np.percentile(signed[known], 5), _LEVELS)[1:]:
             labels = ndimage.label((signed > level) & known)[0]
             patch = ndimage.binary_fill_holes(labels == labels[seed])
-            if not labels[seed] or patch.sum() > _LARGEST_LESION * known.sum():
+            if not labels[seed] or patch.sum() > _MAX_LESION_SHARE * known.sum():
                 break
             edge = patch & ~ndimage.binary_erosion(patch | ~known, border_value=1)
-            if (
-                patch.sum() >= _FEWEST_PIXELS
-                and edge.any()
-                and (steepness := np.exp(np.log(slopes[edge]).mean())) > best
-            ):
+            if patch.sum() >= _MIN_PIXELS and edge.any() and (steepness := np.exp(np.log(slopes[edge]).mean())) > best:
                 best, found = steepness, (labels == labels[seed], sign)
     return found
 
@@ -96,8 +92,8 @@ def _within_steepest_edge(values: Array, mask: Array, known: Array) -> Array:
     from skimage.segmentation import watershed
 
     inside, outside = ndimage.distance_transform_edt(mask | ~known) * mask, ndimage.distance_transform_edt(~mask)
-    core = _patch_at(inside >= min(_SNAPPING, inside.max()), mask)
-    markers = np.where(core & known, 1, 2 * (outside > _SNAPPING))
+    core = _patch_at(inside >= min(_SNAP_DISTANCE, inside.max()), mask)
+    markers = np.where(core & known, 1, 2 * (outside > _SNAP_DISTANCE))
     return _patch_at(watershed(_slopes(values), markers, mask=known) == 1, mask)
 
 
@@ -122,7 +118,7 @@ def _patch_at(candidates: Array, earlier: Array) -> Array:
         return earlier
     patch = labels == counts.argmax()
     holes = ndimage.label(ndimage.binary_fill_holes(patch) & ~patch)[0]
-    return np.asarray(patch | ((holes > 0) & (np.bincount(holes.ravel())[holes] < _SMALLEST_HOLE * patch.sum())))
+    return np.asarray(patch | ((holes > 0) & (np.bincount(holes.ravel())[holes] < _MIN_HOLE_SHARE * patch.sum())))
 
 
 def _traced(fine: Plane, sign: int, coarse: Plane, level: Array, depth: Array, contrast: float) -> Rings:
@@ -144,5 +140,5 @@ def _traced(fine: Plane, sign: int, coarse: Plane, level: Array, depth: Array, c
     if not len(parts):
         raise InputError(_NO_EDGE)
     largest = max(parts, key=lambda part: part.area)
-    holes = [ring for ring in largest.interiors if shapely.Polygon(ring).area > _SMALLEST_HOLE * largest.area]
+    holes = [ring for ring in largest.interiors if shapely.Polygon(ring).area > _MIN_HOLE_SHARE * largest.area]
     return rings_of(shapely.Polygon(largest.exterior, holes), min(0.3 * fine.pixel_size, math.sqrt(largest.area) / 500))

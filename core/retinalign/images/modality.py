@@ -7,7 +7,7 @@ from retinalign.images.prepared import PreparedImage
 
 COLOUR, GREY = "Colour", "Greyscale"
 # These do not say how an image was taken.
-UNTOLD_MODALITIES = ("", GREY, "SLO")
+UNSPECIFIED_MODALITIES = ("", GREY, "SLO")
 MODALITY_WORDS = {
     COLOUR: {"cf", "cfp", "fp", "colour", "color", "photo", "fundus"},
     "Infrared": {"ir", "nir", "infrared", "irr"},
@@ -23,7 +23,7 @@ MODALITY_WORDS = {
 def are_alike(first: str, second: str) -> bool:
     """Whether two images may have been taken in the same way."""
     kinds = {first, second} - {""}
-    return len(kinds if COLOUR in kinds else kinds - set(UNTOLD_MODALITIES)) < 2
+    return len(kinds if COLOUR in kinds else kinds - set(UNSPECIFIED_MODALITIES)) < 2
 
 
 def words_of(text: str) -> list[str]:

@@ -12,8 +12,8 @@ from retinalign.geometry.mapping import Point
 # The boundaries between which each thickness is measured.
 THICKNESSES = {"Retinal thickness": ("ILM", "BM"), "Nerve fibre layer": ("ILM", "RNFL")}
 
-_POINTS_PER_SCAN_IN_A_MAP, _MAP_SIZE = 192, 512
-_FEWEST_SCANS_IN_A_MAP = 3
+_MAP_POINTS_PER_SCAN, _MAP_SIZE = 192, 512
+_MIN_SCANS_PER_MAP = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def valid_depths(depths: Array, deepest: int) -> Array:
 
 def mapped_thicknesses(scans: Sequence[Scan]) -> list[str]:
     """The names of those that the scans give over an area."""
-    if len(scans) < _FEWEST_SCANS_IN_A_MAP:
+    if len(scans) < _MIN_SCANS_PER_MAP:
         return []
     found = scans[len(scans) // 2].layers.keys() | scans[0].layers.keys()
     return [name for name, boundaries in THICKNESSES.items() if found.issuperset(boundaries)]
@@ -106,7 +106,7 @@ def thickness_map(scans: Sequence[Scan], name: str, shape: tuple[int, int]) -> A
     """In µm over an image's frame, interpolated between the scans, and NaN beyond them."""
     from scipy import interpolate, spatial
 
-    kept = [np.linspace(0, len(scan.path) - 1, _POINTS_PER_SCAN_IN_A_MAP).round().astype(int) for scan in scans]
+    kept = [np.linspace(0, len(scan.path) - 1, _MAP_POINTS_PER_SCAN).round().astype(int) for scan in scans]
     places = np.concatenate([scan.path[some] for scan, some in zip(scans, kept, strict=True)])
     values = [scan.thickness_um(*THICKNESSES[name])[some] for scan, some in zip(scans, kept, strict=True)]
     rows, columns = (round(side * _MAP_SIZE / max(shape)) for side in shape)

@@ -18,7 +18,7 @@ from retinalign.images.loading import load_image
 # Of scikit-image's photograph (Mikael Häggström, CC0), in its pixels.
 _DISC = (225.0, 640.0)
 _DISC_RADIUS = 95.0
-_PIXELS_A_DEGREE = 31.0
+_PIXELS_PER_DEGREE = 31.0
 _SLO_DEGREES = 15.0
 _LESION = (800.0, 760.0)
 _MM_PER_DEGREE = 0.29
@@ -107,7 +107,7 @@ def view_transform(
 ) -> Transform:
     """The truth of a square view of the sample photograph that is `degrees` wide, beside the disc by `offset`."""
     middle = np.add(_DISC, offset) + np.array([65, 0])  # the disc lies too near the rim to be the very middle
-    scale = degrees * _PIXELS_A_DEGREE / size
+    scale = degrees * _PIXELS_PER_DEGREE / size
     return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
 
 

@@ -31,7 +31,7 @@ LoadedLayers = Lookup[LayerKey, Layer]
 
 T = TypeVar("T")
 
-_MOST_REMEMBERED = 600
+_MAX_CACHED = 600
 _EDGE_MARGIN = 1.0
 
 
@@ -94,7 +94,7 @@ class Chart:
         if (found := self._known.pop(key, self)) is self:
             found = make()
         self._known[key] = found
-        if len(self._known) > _MOST_REMEMBERED:
+        if len(self._known) > _MAX_CACHED:
             self._known.pop(next(iter(list(self._known))), None)
         return cast(T, found)
 

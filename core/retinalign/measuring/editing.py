@@ -15,7 +15,7 @@ from retinalign.model.eye import Eye, new_id
 from retinalign.model.mark import Mark, MarkKind
 
 # Two outlines of different visits are of one lesion if they share this much of the smaller.
-_LEAST_SHARED = 0.3
+_MIN_SHARED_AREA = 0.3
 # In pixels: points that add less than this to a shape are dropped.
 _TOLERANCE = 0.05
 
@@ -121,6 +121,9 @@ def _same_lesion(chart: Chart, image: int, rings: Rings) -> Mark | None:
         if mark.kind == "outline" and mark.subject not in taken and (mapping := chart.between(source, image)):
             other = _region_under(mapping, mark.rings)
             shared = (region & other).area
-            if shared > _LEAST_SHARED * min(region.area, other.area) and (fit := shared / (region | other).area) > best:
+            if (
+                shared > _MIN_SHARED_AREA * min(region.area, other.area)
+                and (fit := shared / (region | other).area) > best
+            ):
                 best, found = fit, mark
     return found

@@ -12,7 +12,7 @@ from retinalign.measuring.drawing import is_superseded, lines_of
 from retinalign.measuring.editing import copied, is_other_visit, reshaped
 
 # An outline with more points is smooth: it shows only some of them, and a point takes its neighbours along.
-_MOST_CORNERS, _HANDLES_WHEN_SMOOTH = 24, 12
+_MAX_CORNERS, _HANDLES_WHEN_SMOOTH = 24, 12
 # In the pixels of the screen.
 _NEAR, _PULL_REACH = 7.0, 60.0
 
@@ -33,7 +33,7 @@ class Grip:
         if self.handle is None:
             return reshaped(self.placed, (ring + last - first for ring in rings))
         which, index = self.handle
-        if len(rings[which]) > _MOST_CORNERS:
+        if len(rings[which]) > _MAX_CORNERS:
             reach = _PULL_REACH * self.pixel / self.to_view.scale_at(rings[which][index])
             rings[which] = pulled(rings[which], index, last - first, max(reach, 1.5 * np.hypot(*(last - first))))
         else:
@@ -54,7 +54,7 @@ def handles_of(placed: PlacedMark) -> list[tuple[int, int]]:
     return [
         (which, index)
         for which, ring in enumerate(placed.mark.rings)
-        for index in range(0, len(ring), 1 if len(ring) <= _MOST_CORNERS else len(ring) // _HANDLES_WHEN_SMOOTH)
+        for index in range(0, len(ring), 1 if len(ring) <= _MAX_CORNERS else len(ring) // _HANDLES_WHEN_SMOOTH)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retinalign.display.figures import Curves, Figure, Series
-from retinalign.eyes.cards import MOST_PANES
+from retinalign.eyes.cards import MAX_PANES
 from retinalign.eyes.scales import size_under
 from retinalign.images.modality import are_alike
 from retinalign.measuring.chart import Chart, PlacedMark, Size, rounded
@@ -78,7 +78,7 @@ def growths(chart: Chart) -> list[Growth]:
 def outlined_visits(chart: Chart) -> list[int]:
     """The images on which growth is measured: all, or of many an even choice with the first and the last."""
     images = sorted({placed.image for growth in growths(chart) for placed in growth.outlines})
-    return [images[round(at)] for at in np.linspace(0, len(images) - 1, min(len(images), MOST_PANES)).tolist()]
+    return [images[round(at)] for at in np.linspace(0, len(images) - 1, min(len(images), MAX_PANES)).tolist()]
 
 
 def _comparable(chart: Chart, outlines: list[PlacedMark]) -> list[PlacedMark]:

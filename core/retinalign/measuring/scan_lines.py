@@ -18,7 +18,7 @@ _BOUNDARY_COLOURS = {"ILM": "#ff6b6b", "BM": "#5ee6ff", "RNFL": "#ffe14d"}
 _OTHER_BOUNDARY = "#c9a0ff"
 _POINTS_PER_LINE, _POINTS_PER_CIRCLE = 13, 97
 # More lines would hide the retina, so those of a denser volume are fainter, and then fewer.
-_MOST_CLEAR_LINES, _MOST_LINES = 12, 64
+_MAX_CLEAR_LINES, _MAX_LINES = 12, 64
 # Of the image's width: how far from a scan the pointer still finds it.
 _REACH = 0.04
 
@@ -81,10 +81,10 @@ class ShownScan:
         scans, at = self.lines.scans, self.scan.path[self.place.a_scan]
 
         def faint_lines() -> Sketch:
-            some = np.linspace(0, len(scans) - 1, min(len(scans), _MOST_LINES)).round().astype(int)
+            some = np.linspace(0, len(scans) - 1, min(len(scans), _MAX_LINES)).round().astype(int)
             lines = [_line(scans[index]) for index in some]
             ends = joined([lines[0], lines[-1], *(np.array([line[end] for line in lines]) for end in (0, -1))])
-            if len(scans) <= _MOST_CLEAR_LINES:
+            if len(scans) <= _MAX_CLEAR_LINES:
                 return moved((Stroke(joined(lines), SCAN_COLOUR, 1, opacity=0.5),), mapping)
             border = Stroke(ends, SCAN_COLOUR, 1, opacity=0.6)
             return moved((Stroke(joined(lines), SCAN_COLOUR, 1, opacity=0.13), border), mapping)

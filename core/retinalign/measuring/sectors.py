@@ -21,7 +21,7 @@ _QUADRANTS = {
 # An odd and an even count keep the samples off the diagonals, between two sectors.
 _SAMPLES = (161, 160)
 # A map must have values in this share of a sector for a mean to stand for it.
-_LEAST_COVERED = 0.8
+_MIN_COVERED_SHARE = 0.8
 # In the grid's plane: the middle of each sector.
 SECTOR_MIDDLES = np.array(
     [(0, 0), *((r * x, r * y) for r in (1.0, 2.25) for x, y in ((0, -1), (1, 0), (0, 1), (-1, 0)))]
@@ -87,7 +87,7 @@ def _means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
         values = layer.values_at(places.reshape(2, -1).T)
     sectors, known = _sectors_of(points), np.isfinite(values)
     counts, found, sums = (np.bincount(sectors, each, 10)[:9] for each in (None, known, np.nan_to_num(values)))
-    return np.where((found > 0) & (found >= _LEAST_COVERED * counts), sums / np.maximum(found, 1), np.nan)
+    return np.where((found > 0) & (found >= _MIN_COVERED_SHARE * counts), sums / np.maximum(found, 1), np.nan)
 
 
 def _sample_places(cells: Array) -> Array:

@@ -16,7 +16,7 @@ from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.registration.capture import Capture
 from retinalign.registration.result import Run, best_run
 
-_DAYS_PER_MONTH, _MOST_DAYS = 30.44, 120
+_DAYS_PER_MONTH, _MAX_INTERVAL_IN_DAYS = 30.44, 120
 
 
 def new_id() -> str:
@@ -117,7 +117,13 @@ class Eye:
 
     def interval_of(self, index: int) -> str:
         days = self.day_of(index)
-        return "" if days is None else f"day {days}" if days < _MOST_DAYS else f"month {round(days / _DAYS_PER_MONTH)}"
+        return (
+            ""
+            if days is None
+            else f"day {days}"
+            if days < _MAX_INTERVAL_IN_DAYS
+            else f"month {round(days / _DAYS_PER_MONTH)}"
+        )
 
     @property
     def laterality(self) -> Laterality | None:

@@ -9,7 +9,7 @@ from retinalign.geometry.shapes import Rings
 
 MarkKind = Literal["pin", "arrow", "ruler", "outline", "grid"]
 
-LONGEST_TEXT = 200
+MAX_TEXT_LENGTH = 200
 _POINT_COUNTS = {"pin": 1, "grid": 1, "arrow": 2, "ruler": 2}
 
 

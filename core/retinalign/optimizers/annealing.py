@@ -8,13 +8,13 @@ from retinalign.arrays import Array
 from retinalign.optimizers.problem import Problem
 from retinalign.optimizers.simplex import expected_evaluations
 
-_EFFORT = 6
+_EVALUATIONS_VS_SIMPLEX = 6
 _PROBES = 12
 _COOLING = 1e-4
 
 
 def annealing_evaluations(problem: Problem) -> int:
-    return _EFFORT * expected_evaluations(problem)
+    return _EVALUATIONS_VS_SIMPLEX * expected_evaluations(problem)
 
 
 def annealing(problem: Problem) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.optimizers.problem import Problem
 
-_MOST_EVALUATIONS_PER_DIMENSION = 200
+_MAX_EVALUATIONS_PER_DIMENSION = 200
 # A corner's cost, and its place.
 _Corner = tuple[float, list[float]]
 
@@ -27,7 +27,7 @@ def simplex(problem: Problem) -> Array:
         corners.sort(key=lambda each: each[0])
         (least, best), (greatest, worst) = corners[0], corners[-1]
         size = max(abs(a - b) for _, place in corners[1:] for a, b in zip(place, best, strict=True))
-        if size <= problem.tolerance or evaluations >= _MOST_EVALUATIONS_PER_DIMENSION * len(best):
+        if size <= problem.tolerance or evaluations >= _MAX_EVALUATIONS_PER_DIMENSION * len(best):
             return np.array(best)
         middle = [sum(values) / len(best) for values in zip(*(place for _, place in corners[:-1]), strict=True)]
         reflected = between(middle, worst, -1)

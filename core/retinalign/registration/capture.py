@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Outcome = Literal["reached", "search", "measure"]
 
 # Shares of the SLO's width: how near an end must be to the truth, and how far the farthest start is.
-REACHED_SHARE, FARTHEST_SHARE = 0.02, 0.2
+REACHED_SHARE, MAX_START_SHARE = 0.02, 0.2
 _SURFACE_CELLS, _SURFACE_MARGIN = 21, 1.2
 
 
@@ -114,7 +114,7 @@ class Capture:
     @cached_property
     def axis(self) -> Array:
         """The shifts of the surface's columns, and of its rows."""
-        return np.linspace(-1, 1, _SURFACE_CELLS) * _SURFACE_MARGIN * FARTHEST_SHARE * self.width
+        return np.linspace(-1, 1, _SURFACE_CELLS) * _SURFACE_MARGIN * MAX_START_SHARE * self.width
 
     @cached_property
     def surface(self) -> Array:

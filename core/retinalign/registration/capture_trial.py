@@ -18,7 +18,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.optimizers.problem import Problem
 from retinalign.optimizers.table import OPTIMIZERS
-from retinalign.registration.capture import FARTHEST_SHARE, REACHED_SHARE, Attempt
+from retinalign.registration.capture import MAX_START_SHARE, REACHED_SHARE, Attempt
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.maximising import LEVEL_NAMES
 from retinalign.registration.objectives import make_objective
@@ -27,7 +27,7 @@ from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Recorder, Stage
 from retinalign.scoring.objective import Objective
 
-MOST_STARTS = 4096
+MAX_STARTS = 4096
 # The optimizer's first step, and the distance beyond which the small steps of a finer level cannot bring a run back.
 _FIRST_STEP_SHARE, _LOST_SHARE = 0.05, 0.06
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
@@ -37,10 +37,10 @@ _COARSE_TOLERANCE, _FINAL_TOLERANCE, _ROUNDING = 0.5, 0.125, 0.5
 
 def seeded_starts(count: int, seed: int, width: float) -> Array:
     """Evenly spread in distance and in direction, and in an order that fills a map evenly. None has arrived yet."""
-    if not (isinstance(count, int | np.integer) and 1 <= count <= MOST_STARTS) or seed < 0:
-        raise SettingsError(f"A capture map needs 1 to {MOST_STARTS:,} starts, and a seed from 0 up.")
+    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_STARTS) or seed < 0:
+        raise SettingsError(f"A capture map needs 1 to {MAX_STARTS:,} starts, and a seed from 0 up.")
     random, order = np.random.default_rng(seed), np.arange(count)
-    radii = width * (REACHED_SHARE + (FARTHEST_SHARE - REACHED_SHARE) * (order + random.random(count)) / count)
+    radii = width * (REACHED_SHARE + (MAX_START_SHARE - REACHED_SHARE) * (order + random.random(count)) / count)
     angles = _GOLDEN_ANGLE * order + random.uniform(0, 2 * np.pi)
     return np.asarray(random.permutation(radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])))
 
@@ -149,7 +149,7 @@ class CaptureTrial:
     def _problem(self, costs: Callable[[Array], list[float]], index: int, number: int) -> Problem:
         level = self._level(index)
         width = self.width / level.pixel
-        step, reach = (_FIRST_STEP_SHARE * width, FARTHEST_SHARE * width) if index == 0 else (1.0, 1.5)
+        step, reach = (_FIRST_STEP_SHARE * width, MAX_START_SHARE * width) if index == 0 else (1.0, 1.5)
         box, seed = np.full(2, reach), (int(self.settings.seed), index, number)
         return Problem(costs, np.full(2, step), reach, -box, box, 81 if index else 900, level.tolerance, seed)
 

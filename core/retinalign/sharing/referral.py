@@ -29,7 +29,7 @@ _SIDES = {"R": "Right eye (OD)", "L": "Left eye (OS)", None: "Side not recorded"
 _VERDICT_COLOURS = {"reliable": "#1b7a45", "check": "#9a6200", "failed": "#c62828"}
 _DOTS_PER_INCH, _SCREEN_PIXELS_PER_INCH = 300, 118
 # In inches.
-_GAP, _CAPTION, _PLOT_HEIGHT, _TALLEST_PICTURE, _LEAST_PICTURE, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.4, 0.65
+_GAP, _CAPTION, _PLOT_HEIGHT, _MAX_PICTURE_HEIGHT, _MIN_PICTURE_HEIGHT, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.4, 0.65
 _TABLE_BESIDE_PLOT, _B_SCAN_WIDTH, _TWO_PAGE_PICTURE = 4.05, 4.5, 2.6
 # At 8 points.
 _LETTERS_PER_INCH = 15.5
@@ -59,7 +59,7 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
     shots, rows = [shot for view in views for shot in view], []
     for view in filter(None, views):
         columns = (4 if sum(map(bool, views)) + bool(scan) > 1 else 2) if len(view) == 4 else min(len(view), 3)
-        draw = partial(_figure, chart, letter, scan, min(WIDTH / columns, _TALLEST_PICTURE * 1.2))
+        draw = partial(_figure, chart, letter, scan, min(WIDTH / columns, _MAX_PICTURE_HEIGHT * 1.2))
         drawn = spread(draw, view)
         rows += [drawn[at : at + columns] for at in range(0, len(drawn), columns)]
     if scan:
@@ -153,7 +153,7 @@ def _pictures(pages: Pages, rows: list[list[_Figure]], room: float) -> None:
     """They shrink, within reason, if everything then fits on one page."""
     aspects = [max(each.pixels.shape[1] / each.pixels.shape[0] for each in row) for row in rows]
     widest = np.array([(WIDTH + _GAP) / len(row) - _GAP for row in rows]) / aspects
-    limits = np.linspace(_TALLEST_PICTURE, _LEAST_PICTURE, 30)
+    limits = np.linspace(_MAX_PICTURE_HEIGHT, _MIN_PICTURE_HEIGHT, 30)
     tallest = next((each for each in limits if (np.minimum(widest, each) + _CAPTION).sum() <= room), _TWO_PAGE_PICTURE)
     for row, aspect, height in zip(rows, aspects, np.minimum(widest, tallest).tolist(), strict=True):
         pages.need(height + _CAPTION)

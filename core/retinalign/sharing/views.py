@@ -20,9 +20,9 @@ from retinalign.measuring.drawing import whole_sketch, without_drafts
 from retinalign.measuring.scan_lines import ShownScan, b_scan_bars, b_scan_sketch, scan_bytes
 from retinalign.work import spread
 
-_LONGEST_SHEET, _SHORTEST_PICTURE = 12_000, 900
+_MAX_SHEET_SIZE, _MIN_PICTURE_SIZE = 12_000, 900
 _CLOSE_UP_MARGIN = 1.7
-LONGEST_FRAME = 1200
+MAX_FRAME_SIZE = 1200
 FLICKER_SECONDS, VISIT_SECONDS = 0.45, 0.8
 # A B-scan is drawn this many times as deep as it is, as OCT devices show it.
 B_SCAN_STRETCH = 1.5
@@ -42,7 +42,7 @@ class Shot:
         view = self.part or Viewport.around(self.card.bounds)
         view = view if self.part else dataclasses.replace(view, width=view.width * self.style.panes)
         side = view.step * max(view.width, view.height)
-        finest = max(side / min(image.scale for image in self.card.scene.images), _SHORTEST_PICTURE)
+        finest = max(side / min(image.scale for image in self.card.scene.images), _MIN_PICTURE_SIZE)
         step = side / (min(longest, finest) if at_most else longest)
         width, height = (max(2, round(each * view.step / step)) for each in (view.width, view.height))
         return Viewport(view.x, view.y, step, width - width % self.style.panes, height)
@@ -80,7 +80,7 @@ def shared_scene(chart: Chart, shot: Shot, scan: ShownScan | None) -> Scene:
 def view_picture(chart: Chart, shots: Sequence[Shot], columns: int, scan: ShownScan | None = None) -> Array:
     """RGB of the panes at the images' own resolution, each with its caption, verdict and scale bar."""
     columns = min(columns, len(shots))
-    sizes = (shot.viewport(_LONGEST_SHEET // columns, at_most=True) for shot in shots)
+    sizes = (shot.viewport(_MAX_SHEET_SIZE // columns, at_most=True) for shot in shots)
     longest = max(max(view.width, view.height) for view in sizes)
     tiles = [_tile(chart, shot, shot.viewport(longest), scan) for shot in shots]
     height, width = (max(tile.shape[axis] for tile in tiles) + 2 for axis in (0, 1))
@@ -120,7 +120,7 @@ def b_scan_picture(shown: ShownScan, width: int, magnification: float) -> Array:
 
 def animation_frames(chart: Chart, shots: Sequence[Shot]) -> list[Array]:
     """All with the field of the first."""
-    view = shots[0].viewport(LONGEST_FRAME, at_most=True)
+    view = shots[0].viewport(MAX_FRAME_SIZE, at_most=True)
     return spread(lambda shot: _tile(chart, shot, view, None), shots)
 
 

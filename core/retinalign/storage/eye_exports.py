@@ -26,7 +26,7 @@ from retinalign.storage.exports import CHECK_ADVICE, blanked, mask_path, require
 from retinalign.storage.writing import csv_bytes, require_free, write_files
 
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
-_LONGEST_NAME = 80
+_MAX_NAME_LENGTH = 80
 _MARK = "Retinalign verdict in its eye:"
 
 
@@ -34,7 +34,7 @@ def file_names(labels: Iterable[str]) -> list[str]:
     """The user's labels, as far as every system allows them in a file's name, and all different."""
     names: dict[str, str] = {}
     for label in labels:
-        plain = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", label)[:_LONGEST_NAME].strip(" .") or "image"
+        plain = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", label)[:_MAX_NAME_LENGTH].strip(" .") or "image"
         plain += "_" * bool(_RESERVED.fullmatch(plain))
         numbered = (f"{plain}-{number}" if number > 1 else plain for number in range(1, len(names) + 2))
         name = next(each for each in numbered if each.casefold() not in names)

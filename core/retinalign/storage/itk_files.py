@@ -14,8 +14,8 @@ from retinalign.geometry.matrices import apply_matrix, corners_of
 from retinalign.images.image import ImageFacts
 from retinalign.registration.result import Run
 
-_MOST_NODES = 1024
-_NOWHERE = 1e9
+_MAX_NODES = 1024
+_UNMAPPED_DISPLACEMENT = 1e9
 
 
 def itk_suffix(run: Run) -> str:
@@ -45,7 +45,7 @@ def _displacement_field(run: Run) -> bytes:
     corners = apply_matrix(fixed, corners_of(run.reference.shape))
     spacing = np.abs(fixed[:2, :2]).sum(axis=1)
     columns, rows = np.rint(np.ptp(corners, axis=0) / spacing).astype(int) + 1
-    step, origin = math.ceil(max(rows, columns) / _MOST_NODES), corners.min(axis=0)
+    step, origin = math.ceil(max(rows, columns) / _MAX_NODES), corners.min(axis=0)
 
     def displacement(nodes: Array) -> Array:
         physical = nodes * spacing + origin
@@ -54,7 +54,7 @@ def _displacement_field(run: Run) -> bytes:
         )
         return moved
 
-    field = np.nan_to_num(lattice(displacement, (rows, columns), step), nan=_NOWHERE)
+    field = np.nan_to_num(lattice(displacement, (rows, columns), step), nan=_UNMAPPED_DISPLACEMENT)
     header = {
         "ObjectType": "Image",
         "NDims": "2",

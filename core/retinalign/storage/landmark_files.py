@@ -20,11 +20,11 @@ LANDMARK_FORMATS = {
     "bigwarp": "BigWarp CSV (*.csv)",
     "fire": "FIRE text (*.txt)",
 }
-_OURS = ("reference_x", "reference_y", "floating_x", "floating_y")
+_POINT_COLUMNS = ("reference_x", "reference_y", "floating_x", "floating_y")
 _BIGWARP = ("name", "active", "floating_x", "floating_y", "reference_x", "reference_y")
 _ACTIVE = {"": True, "true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-_MOST_LANDMARKS = 5000
-_FARTHEST = 1e6
+_MAX_LANDMARKS = 5000
+_MAX_COORDINATE = 1e6
 
 Images = tuple[Image | ImageFacts, Image | ImageFacts]
 
@@ -46,18 +46,18 @@ def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landma
         In pixels.
     """
     name, text = Path(path).name, read_text(Path(path))
-    ours = find_table(name, text, _OURS, ("name", "active"))
+    ours = find_table(name, text, _POINT_COLUMNS, ("name", "active"))
     bigwarp = None if ours else _bigwarp_table(name, text)
     table = ours or bigwarp or _fire_table(name, text)
     if table is None:
         raise InputError(
-            f"{name} holds no landmarks: it needs the columns {', '.join(_OURS)}, or BigWarp's or FIRE's layout."
+            f"{name} holds no landmarks: it needs the columns {', '.join(_POINT_COLUMNS)}, or BigWarp's or FIRE's layout."
         )
-    if not 0 < len(table.lines) <= _MOST_LANDMARKS:
-        raise InputError(f"{name} must hold 1 to {_MOST_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
-    table.require_points(_OURS)
+    if not 0 < len(table.lines) <= _MAX_LANDMARKS:
+        raise InputError(f"{name} must hold 1 to {_MAX_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
+    table.require_points(_POINT_COLUMNS)
     landmarks = []
-    for line, values in zip(table.lines, table.numbers(_OURS, ("", "Infinity")), strict=True):
+    for line, values in zip(table.lines, table.numbers(_POINT_COLUMNS, ("", "Infinity")), strict=True):
         active = table.text(line, "active")
         if active.casefold() not in _ACTIVE:
             raise table.error(line, f"active must be true or false, not {active[:40]!r}")
@@ -102,7 +102,7 @@ def landmark_bytes(
     ]
     if kind == "fire":
         return "".join(" ".join(f"{value:.6f}" for value in pair) + "\n" for pair in pairs).encode()
-    return csv_bytes([_OURS, *pairs])
+    return csv_bytes([_POINT_COLUMNS, *pairs])
 
 
 def write_landmarks(
@@ -149,11 +149,15 @@ def _is_bigwarp(line: Line) -> bool:
 
 def _fire_table(name: str, text: str) -> Table | None:
     lines = [Line(number, row.split()) for number, row in enumerate(text.splitlines(), 1) if row.strip()]
-    if not lines or len(lines[0].cells) != len(_OURS) or not all(re.search(r"\d$", cell) for cell in lines[0].cells):
+    if (
+        not lines
+        or len(lines[0].cells) != len(_POINT_COLUMNS)
+        or not all(re.search(r"\d$", cell) for cell in lines[0].cells)
+    ):
         return None
-    table = Table(name, " ", {column: place for place, column in enumerate(_OURS)}, lines)
+    table = Table(name, " ", {column: place for place, column in enumerate(_POINT_COLUMNS)}, lines)
     for line in lines:
-        if len(line.cells) != len(_OURS):
+        if len(line.cells) != len(_POINT_COLUMNS):
             raise table.error(line, "FIRE's format has four numbers on each line")
     return table
 
@@ -164,6 +168,6 @@ def _point(table: Table, line: Line, values: list[float | None]) -> Point | None
         return None
     if x is None or y is None:
         raise table.error(line, "a point has only one of its two coordinates")
-    if max(abs(x), abs(y)) > _FARTHEST:
+    if max(abs(x), abs(y)) > _MAX_COORDINATE:
         raise table.error(line, f"({x:g}, {y:g}) lies far outside any image")
     return x, y

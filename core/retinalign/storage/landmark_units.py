@@ -12,7 +12,7 @@ from retinalign.images.image import MIN_SIDE, ImageFacts
 
 _SIDES = {"reference": "fundus", "floating": "SLO"}
 # Of two readings that both fit an image, one that is this many times smaller is huddled in its corner, and wrong.
-_CLEARLY_SMALLER = 4
+_MIN_UNIT_RATIO = 4
 # No landmarks of a retina all lie within this share of its image from the top left corner.
 _CORNER_SHARE = 0.04
 _ADVICE = "in Fiji, remove the scale of both images (Analyze ▸ Set Scale) and place or save the landmarks again"
@@ -45,9 +45,9 @@ def _unit(points: Array, image: ImageFacts | None) -> Array | None:
     stated = np.array(image.imagej_spacing or image.spacing_mm or pixel)
     as_pixels, as_stated = (float(np.median((np.abs(points) / unit / size).max(axis=1))) for unit in (pixel, stated))
     if (stated != 1).any() and as_stated <= 1:
-        if as_pixels > 1 or as_stated > _CLEARLY_SMALLER * as_pixels:
+        if as_pixels > 1 or as_stated > _MIN_UNIT_RATIO * as_pixels:
             return stated
-        if as_pixels < _CLEARLY_SMALLER * as_stated:
+        if as_pixels < _MIN_UNIT_RATIO * as_stated:
             return None
     return None if len(points) > 1 and (np.abs(points) < _CORNER_SHARE * size).all() else pixel
 

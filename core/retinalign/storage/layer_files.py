@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.display.layers import MOST_LABELS, Layer, map_layer, mask_layer, points_layer
+from retinalign.display.layers import MAX_LABELS, Layer, map_layer, mask_layer, points_layer
 from retinalign.errors import InputError
 from retinalign.images.hiding import text_of_map
 from retinalign.images.image import Image
@@ -17,13 +17,13 @@ from retinalign.storage.exports import blanked, require_same_frame
 from retinalign.storage.point_files import find_points
 from retinalign.storage.tables import read_text
 
-_MOST_POINTS = 5000
+_MAX_POINTS = 5000
 _VALUE_HEADINGS = ("value", "sensitivity", "threshold", "db")
 # A microperimeter writes this where the brightest stimulus was not seen, and counts it as -1 dB.
 _NOT_SEEN = "<0"
 # The share of a mask's pixels that its compression or its soft edges may have left between dark and bright.
-_MOST_IN_BETWEEN = 0.1
-_LEAST_FILLING = 0.8
+_MAX_MID_GREY_SHARE = 0.1
+_MIN_SOLID_LABEL_SHARE = 0.8
 
 
 def load_layer(link: LayerLink, image: Image) -> Layer:
@@ -63,14 +63,14 @@ def _labels_of(grid: Image) -> Array:
     codes = channels[..., 0] if is_grey else channels @ np.array([65536.0, 256, 1])
     if not (distinct := np.unique(codes[codes != 0])).size:
         raise InputError(f"{grid.name} marks nothing: every pixel of it is 0.")
-    is_numbered = is_grey and np.array_equal(distinct, distinct.round()) and distinct.max() <= MOST_LABELS
+    is_numbered = is_grey and np.array_equal(distinct, distinct.round()) and distinct.max() <= MAX_LABELS
     # A label fills an area somewhere. A value from a soft edge only ever lies on a line.
     filling = np.unique(codes[ndimage.maximum_filter(codes, 3) == ndimage.minimum_filter(codes, 3)])
-    if is_numbered or len(distinct) <= 2 or np.isin(distinct, filling).mean() >= _LEAST_FILLING:
-        numbers = codes if is_numbered else np.searchsorted(distinct, codes) + 1 if len(distinct) <= MOST_LABELS else 1
+    if is_numbered or len(distinct) <= 2 or np.isin(distinct, filling).mean() >= _MIN_SOLID_LABEL_SHARE:
+        numbers = codes if is_numbered else np.searchsorted(distinct, codes) + 1 if len(distinct) <= MAX_LABELS else 1
         return np.where(codes != 0, numbers, 0).astype(int)
     shares = channels.max(axis=2) / (channels.max() or 1)
-    if np.mean((shares > 0.2) & (shares < 0.8)) > min(_MOST_IN_BETWEEN, np.mean(shares >= 0.8)):
+    if np.mean((shares > 0.2) & (shares < 0.8)) > min(_MAX_MID_GREY_SHARE, np.mean(shares >= 0.8)):
         raise InputError(f"{grid.name} has shades and no clear regions, so it is no mask: add it as a map.")
     return np.asarray(shares > 0.5, int)
 
@@ -86,8 +86,8 @@ def _read_spots(path: Path, shape: tuple[int, int]) -> tuple[Array, list[str]]:
     others = [place for place, heading in enumerate(table.header) if heading and place not in table.columns.values()]
     if not named and len(others) != 1:
         raise InputError(f'{path.name} does not say which column holds the values: call it "value".')
-    if len(table.lines) > _MOST_POINTS:
-        raise InputError(f"{path.name} has over {_MOST_POINTS:,} points: add so many as a map.")
+    if len(table.lines) > _MAX_POINTS:
+        raise InputError(f"{path.name} has over {_MAX_POINTS:,} points: add so many as a map.")
     table.columns["value"] = table.columns[named[0]] if named else others[0]
     values = np.array(table.numbers(["value"], ("", "NA", "NaN", _NOT_SEEN)), float).reshape(-1)
     is_unseen = np.array([table.text(line, "value") == _NOT_SEEN for line in table.lines], bool)

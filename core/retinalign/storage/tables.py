@@ -15,9 +15,9 @@ from retinalign.storage.writing import unescaped
 
 DELIMITERS = (",", ";", "\t", "|")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
-_MOST_CELLS = 5_000_000
+_MAX_CELLS = 5_000_000
 _MAX_BYTES = 64 * 2**20
-_MOST_TITLE_ROWS = 30
+_MAX_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _UNIT = re.compile(r"[\s_(\[/]+(px|pix|pixels?|[mµμucn]m|microns?|inch(?:es)?|deg(?:rees)?|°)[)\]]?$", re.IGNORECASE)
@@ -113,13 +113,13 @@ def _sheet_text(name: str, data: bytes) -> str:
     try:
         sheet: Any = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).active
         for row in sheet.iter_rows(values_only=True):
-            if (cells := cells + max(1, len(row))) > _MOST_CELLS:
+            if (cells := cells + max(1, len(row))) > _MAX_CELLS:
                 break
             csv.writer(text, "excel-tab").writerow(row)
     except Exception:  # the errors are those of zipfile, the XML parser and openpyxl
         raise InputError(f"{name} is damaged, or is not an Excel workbook: save it as .xlsx or as CSV.") from None
-    if cells > _MOST_CELLS:
-        raise InputError(f"{name} is over the limit of {_MOST_CELLS:,} cells.")
+    if cells > _MAX_CELLS:
+        raise InputError(f"{name} is over the limit of {_MAX_CELLS:,} cells.")
     return text.getvalue()
 
 
@@ -146,7 +146,7 @@ def find_table(name: str, text: str, required: Sequence[str], optional: Sequence
         if delimiter not in text:
             continue
         lines = split_lines(name, text, delimiter)
-        for index, header in enumerate(lines[:_MOST_TITLE_ROWS]):
+        for index, header in enumerate(lines[:_MAX_TITLE_ROWS]):
             names = [known.get(_key(_UNIT.sub("", cell))) for cell in header.cells]
             if set(required) <= set(names):
                 body = [line for line in lines[index + 1 :] if line.cells != header.cells]

@@ -18,7 +18,7 @@ from retinalign_app.widgets.tables import DataTable
 from retinalign_app.workspaces.estimators.capture_map import CaptureMap
 
 _GLYPHS = {"o": "●", "x": "✕", "s": "■"}
-_NARROWEST_MAP = 160
+_MIN_MAP_WIDTH = 160
 _EMPTY = (
     "Press Compare. Each ticked estimator is run from the same starts around the truth, and each start is marked by "
     "whether it got there."
@@ -99,7 +99,7 @@ class CapturePage(QWidget):
 
     def _arrange(self) -> None:
         width, height = self.width() - 30, max(self._area.height(), 0.55 * self.height())
-        columns = min(grid_columns(len(self.maps) or 1, width, height, 0.9), max(1, width // _NARROWEST_MAP))
+        columns = min(grid_columns(len(self.maps) or 1, width, height, 0.9), max(1, width // _MIN_MAP_WIDTH))
         for index, each in enumerate(self.maps.values()):
             self._grid.addWidget(each, *divmod(index, columns))
         for index in range(max(columns, self._grid.columnCount())):

@@ -38,7 +38,7 @@ from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.estimators.cards import CardGrid
 
 _ERROR_COLUMN = 2
-_EXPECTATIONS = {
+_PRESET_NOTES = {
     "automatic": "the vessels give the start, so estimators hardly differ",
     "legg": "each starts from the centre, so one run says little: the capture maps say more",
     "rajwade": "each searches an affine grid on raw values, which takes a while",
@@ -89,7 +89,7 @@ class CardsPage(QWidget):
         if self.cards or self.comparer.busy:
             return
         first, names = each_one[0], [each.estimator for each in each_one]
-        self.heading.setText(f"One run each. {first.protocol.label} preset: {_EXPECTATIONS.get(first.preset, '')}.")
+        self.heading.setText(f"One run each. {first.protocol.label} preset: {_PRESET_NOTES.get(first.preset, '')}.")
         self.grid.expect([each.estimator_label for each in each_one])
         self._bar.setRange(0, len(names))
         self.comparer.start(lambda post: make_bench().compare(first.runnable(), names, post), news=self._add_cards)

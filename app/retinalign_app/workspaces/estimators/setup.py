@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFormLayout, QFrame, QGridLayout, QWidget
 from retinalign.density.rules import RULES
 from retinalign.density.table import LEGG_ESTIMATORS
 from retinalign.registration.capture import Capture
-from retinalign.registration.capture_trial import MOST_STARTS
+from retinalign.registration.capture_trial import MAX_STARTS
 from retinalign.registration.choices import all_choices
 from retinalign.registration.settings import Settings
 from retinalign_app.widgets.controls import action, choose, column, combo, label, number, row, slider, tool_button
@@ -17,7 +17,7 @@ from retinalign_app.widgets.tables import TickList
 
 _SETS = {"Rules": list(RULES), "Legg's 22": list(LEGG_ESTIMATORS), "None": []}
 _FIRST_TICKS = ("scott", "freedman-diaconis", "sturges", "fixed:256", "fixed:32", "fixed:8")
-_MOST_VARIANCE = 0.8
+_MAX_VARIANCE = 0.8
 
 
 class Setup(QFrame):
@@ -36,7 +36,7 @@ class Setup(QFrame):
         self.estimators.tick(_FIRST_TICKS)
         self.noise = slider("Noise", 0, 100, 0, "Gaussian noise on the SLO; its variance is on a 0-1 scale")
         self.blur = slider("Blur", 0, 60, 0, "Gaussian blur of the SLO, after the noise")
-        self.starts = number("Starts", 8, MOST_STARTS, 0, 8, "How many starts each estimator is run from")
+        self.starts = number("Starts", 8, MAX_STARTS, 0, 8, "How many starts each estimator is run from")
         self.seed = number("Seed", 0, 2**31, 0, 1, "Another seed gives other starts, the same for all estimators")
         self.starts.setValue(64)
         self._amounts = label(role="muted"), label(role="muted")
@@ -66,7 +66,7 @@ class Setup(QFrame):
     @property
     def degradation(self) -> tuple[float, float]:
         """The noise's variance, which grows slowly at first, and the blur's σ."""
-        return _MOST_VARIANCE * (self.noise.value() / 100) ** 3, self.blur.value() / 10
+        return _MAX_VARIANCE * (self.noise.value() / 100) ** 3, self.blur.value() / 10
 
     def settings(self) -> Settings:
         return Settings.of(**{name: box.currentData() for name, box in self.lists.items()})
@@ -77,7 +77,7 @@ class Setup(QFrame):
         with QSignalBlocker(self):
             for name, box in self.lists.items():
                 choose(box, getattr(first.settings, name))
-            self.noise.setValue(round(100 * (first.noise / _MOST_VARIANCE) ** (1 / 3)))
+            self.noise.setValue(round(100 * (first.noise / _MAX_VARIANCE) ** (1 / 3)))
             self.blur.setValue(round(10 * first.blur))
             self.starts.setValue(len(first.attempts))
             self.seed.setValue(first.seed)

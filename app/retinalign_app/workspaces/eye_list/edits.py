@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QInputDialog, QMenu, QWidget
 
-from retinalign.eyes.aligned import MOST_IMAGES
+from retinalign.eyes.aligned import MAX_IMAGES
 from retinalign.model.eye import Eye
 from retinalign.model.image import EyeImage
 from retinalign_app.widgets.controls import action
@@ -124,7 +124,7 @@ class EyeEdits(QObject):
     def _list_others(self, target: QMenu, room: int, choose: Callable[[str], object]) -> None:
         """The other eyes that have room for so many images."""
         for eye in self._document.project.eyes:
-            if eye is not self._document.eye and len(eye.images) + room <= MOST_IMAGES:
+            if eye is not self._document.eye and len(eye.images) + room <= MAX_IMAGES:
                 target.addAction(action(target, eye.title.replace("&", "&&"), partial(choose, eye.id)))
 
     def _list_destinations(self) -> None:

@@ -15,7 +15,7 @@ from retinalign_app.workspaces.eye_list.states import EyeStates
 from retinalign_app.workspaces.eye_list.tree import Row, RowKey, RowTree
 
 _WIDTH = 212
-_MOST_SKIPPED_ROWS = 500
+_MAX_SKIPPED_ROWS = 500
 
 
 class EyePanel(QFrame):
@@ -110,7 +110,7 @@ class EyePanel(QFrame):
         rows = [self._pair_rows(eye) if self.lists_pairs else self._image_rows(eye) for eye in self.eyes]
         if skipped:
             is_open = self._selected is not None and self._selected[0] == "skipped"
-            listed = enumerate(skipped[: _MOST_SKIPPED_ROWS * is_open])
+            listed = enumerate(skipped[: _MAX_SKIPPED_ROWS * is_open])
             files = [Row(("skipped", index), each.path.name, tip=each.reason) for index, each in listed]
             text = f"Left out\n{len(skipped)} {'file' if len(skipped) == 1 else 'files'}"
             rows.append(Row(("skipped", None), text, "info", "Click a file to see why", children=files))

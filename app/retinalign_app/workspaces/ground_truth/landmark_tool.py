@@ -15,7 +15,7 @@ from retinalign_app.widgets.painting import draw_sights, draw_tag, haloed_pens, 
 from retinalign_app.workspaces.ground_truth.editor import Editor
 
 _GRAB_RADIUS = 9
-_MOST_RINGS = 150
+_MAX_RINGS = 150
 _MAGNIFIER_SIZE, _MAGNIFICATION = 132, 4
 
 
@@ -91,7 +91,7 @@ class LandmarkTool(Tool):
         annotation, points, selected = self._editor.annotation, self._points(), self._editor.selected
         in_view = self._within(points, self._view.pane)
         # Among a crowd, numbers could not be read, and rings would take long to draw.
-        is_plain = {index for index in in_view if len(in_view) > _MOST_RINGS and annotation.landmarks[index].is_usable}
+        is_plain = {index for index in in_view if len(in_view) > _MAX_RINGS and annotation.landmarks[index].is_usable}
         is_plain -= {selected, *annotation.fit.outliers}
         for stroke in haloed_pens("reliable", 3):
             painter.setPen(stroke)

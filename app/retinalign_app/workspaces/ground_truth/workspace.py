@@ -40,7 +40,7 @@ _DRAG_KEYS = (
     "Shift by 0.1 px.\n[ and ] turn by 0.1°.\n"
     ", and . scale by 0.1%.\n\nThe wheel zooms, and a drag with the right button pans."
 )
-_RESCUE_STEPS = (
+_MANUAL_STEPS = (
     "1. Click a vessel crossing in one image, then the same one in the other.\n\n"
     "2. Do that for three or more crossings, far apart, until the vessels run on unbroken on the right.\n\n"
     "3. Press “Use this alignment”.\n\nIf an image is too dark, use View ▸ Brightness and contrast."
@@ -160,7 +160,7 @@ class GroundTruthWorkspace(Workspace):
             column((scrolling(frame(column(self.record, None))), 1), files, *uses, approval, margin=10, spacing=6),
             column(
                 label("Align by hand", "heading"),
-                label(_RESCUE_STEPS, wrap=True),
+                label(_MANUAL_STEPS, wrap=True),
                 None,
                 button(self.clear),
                 button(self._give_up),

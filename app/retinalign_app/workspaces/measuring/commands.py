@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QInputDialog, QLineEdit, QWidget
 from retinalign.eyes.scales import TYPICAL_DISC_MM
 from retinalign.measuring.chart import PlacedMark
 from retinalign.measuring.editing import copied, next_visit, with_text, without_mark
-from retinalign.model.mark import LONGEST_TEXT
+from retinalign.model.mark import MAX_TEXT_LENGTH
 from retinalign_app.widgets.controls import action, menu, named, switch
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.measuring.marks import Marks
@@ -155,7 +155,7 @@ class _TextBox(QLineEdit):
     """On the image, where the text will be."""
 
     def __init__(self, view: QWidget, at: QPointF, text: str, store: Callable[[str], None]) -> None:
-        super().__init__(text, view, maxLength=LONGEST_TEXT, placeholderText="Type a text, and press Enter")
+        super().__init__(text, view, maxLength=MAX_TEXT_LENGTH, placeholderText="Type a text, and press Enter")
         named(self, "Text of the mark")
         self._view, self._store, self._is_open = view, store, True
         self.resize(min(230, view.width()), 26)

@@ -23,7 +23,7 @@ _KINDS: dict[LayerKind, tuple[str, str]] = {
     "mask": ("Add a mask or a segmentation…", _GRID_FILTER),
     "points": ("Add points with values…", f"Tables ({TABLE_PATTERNS});;All files (*)"),
 }
-_LONGEST_NAME, _LONGEST_UNIT, _MOST_BARS = 32, 20, 3
+_MAX_NAME_LENGTH, _MAX_UNIT_LENGTH, _MAX_BARS = 32, 20, 3
 
 
 class LayerMenu(QMenu):
@@ -81,7 +81,7 @@ class LayerMenu(QMenu):
         question = "The unit of its values, such as µm or dB:"
         unit, accepted = QInputDialog.getText(self.parentWidget(), "Layer", question, text=link.unit)
         if accepted:
-            self._change(image, link, unit=" ".join(unit.split())[:_LONGEST_UNIT])
+            self._change(image, link, unit=" ".join(unit.split())[:_MAX_UNIT_LENGTH])
 
     def _change(self, image: EyeImage, link: LayerLink, **changes: Any) -> None:
         self._replace(image, link, "change the layer", dataclasses.replace(link, **changes))
@@ -92,7 +92,7 @@ class LayerMenu(QMenu):
 
 
 def _plain(text: str) -> str:
-    return text[:_LONGEST_NAME].replace("&", "&&").replace("\t", " ")
+    return text[:_MAX_NAME_LENGTH].replace("&", "&&").replace("\t", " ")
 
 
 class LayerBar(QFrame):
@@ -103,7 +103,7 @@ class LayerBar(QFrame):
         self.setObjectName("footer")
         self._marks, self.opacity = marks, slider("Opacity of the layers", 5, 100, 50)
         self.opacity.setFixedWidth(110)
-        self.bars = [(label(role="muted"), ColourBar()) for _ in range(_MOST_BARS)]
+        self.bars = [(label(role="muted"), ColourBar()) for _ in range(_MAX_BARS)]
         parts = (part for name, bar in self.bars for part in (name, (bar, 4)))
         self.setLayout(row(*parts, None, label("Opacity", "muted"), self.opacity, spacing=12))
         self.setContentsMargins(10, 2, 10, 2)
@@ -114,11 +114,11 @@ class LayerBar(QFrame):
 
     def _follow(self) -> None:
         shown = [each for each in (self._marks.chart.layers if self._marks.chart else ()) if each.link.is_shown]
-        scaled = [each for each in shown if each.layer.scale][-_MOST_BARS:]
+        scaled = [each for each in shown if each.layer.scale][-_MAX_BARS:]
         self.setVisible(bool(shown))
         for index, (name, bar) in enumerate(self.bars):
             name.setVisible(index < len(scaled))
             bar.setVisible(index < len(scaled))
             if index < len(scaled):
-                name.setText(scaled[index].link.name[:_LONGEST_NAME])
+                name.setText(scaled[index].link.name[:_MAX_NAME_LENGTH])
                 bar.show_scale(scaled[index].layer.scale)

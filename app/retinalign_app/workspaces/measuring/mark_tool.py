@@ -22,7 +22,7 @@ from retinalign_app.workspaces.measuring.scan_panel import ScanPanel
 
 _SHIFT, _CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 # In the pixels of the screen.
-_SLOP, _SPOT_REACH, _CAPTION_HEIGHT = 4, 9, 30
+_CLICK_TOLERANCE, _SPOT_REACH, _CAPTION_HEIGHT = 4, 9, 30
 
 
 class MarkTool(Tool):
@@ -94,7 +94,7 @@ class MarkTool(Tool):
         return True
 
     def drag(self, point: Point) -> None:
-        self._has_moved |= math.dist(point, self._start) > _SLOP * self._pixel
+        self._has_moved |= math.dist(point, self._start) > _CLICK_TOLERANCE * self._pixel
         if self._has_moved and self._grip:
             self._marks.preview(self._grip.moved(self._start, point))
         elif self._has_moved and self._points and (self._marks.tool == "outline" or self._subtracts is not None):
@@ -111,13 +111,14 @@ class MarkTool(Tool):
             self._combine()
         elif points and self._marks.tool == "outline":
             is_closed = (
-                len(points) > 3 and min(math.dist(point, points[end]) for end in (0, -2)) <= 2 * _SLOP * self._pixel
+                len(points) > 3
+                and min(math.dist(point, points[end]) for end in (0, -2)) <= 2 * _CLICK_TOLERANCE * self._pixel
             )
             if self._has_moved and not self._first:
                 self._finish(points)
             elif is_closed and not self._has_moved:
                 self._finish(points[:-1])
-        elif points and math.dist(points[0], point) > _SLOP * self._pixel:
+        elif points and math.dist(points[0], point) > _CLICK_TOLERANCE * self._pixel:
             self._finish([points[0], point])
         else:
             del points[1:]

@@ -10,7 +10,7 @@ from retinalign.arrays import Array
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.report import pair_report
 from retinalign.registration.result import Result
-from retinalign.sharing.views import FLICKER_SECONDS, LONGEST_FRAME, overlays_on, with_b_scan
+from retinalign.sharing.views import FLICKER_SECONDS, MAX_FRAME_SIZE, overlays_on, with_b_scan
 from retinalign.storage.arrays_on_disk import animation_bytes, picture_bytes
 from retinalign.storage.exports import (
     blanked,
@@ -114,7 +114,7 @@ class Exports:
 
         def draw(target: Destination) -> bytes:
             styles = (dataclasses.replace(style, mode="flicker", phase=phase) for phase in (False, True))
-            frames = [scene.export(result.run.assessment, each, longest=LONGEST_FRAME) for each in styles]
+            frames = [scene.export(result.run.assessment, each, longest=MAX_FRAME_SIZE) for each in styles]
             return animation_bytes(frames, target.path.suffix, FLICKER_SECONDS)
 
         self._context.export("Export the flicker", self._context.numbered("flicker"), ANIMATION_FILTERS, draw)

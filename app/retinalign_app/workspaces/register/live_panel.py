@@ -49,7 +49,7 @@ _KEYS = {
     "✕ truth": TRUTH_COLOUR,
     "★ automatic": AUTOMATIC_MARKER.colour,
 }
-_LEAST_REST, _REST_PER_SECOND_OF_WORK = 0.5, 8
+_MIN_PAUSE_SECONDS, _PAUSE_PER_SECOND_OF_WORK = 0.5, 8
 _PLACEHOLDER = "The score of every nearby pose appears here during a run. Point at it to preview a pose."
 
 
@@ -225,7 +225,7 @@ class LivePanel(QFrame):
                 for scores in coarse_to_fine(subject.objective, grid):
                     post((grid, scores))
                     if not subject.finished:
-                        rest(_LEAST_REST + _REST_PER_SECOND_OF_WORK * time.thread_time())
+                        rest(_MIN_PAUSE_SECONDS + _PAUSE_PER_SECOND_OF_WORK * time.thread_time())
 
         self.surfacer.start(compute, keep, news=self._show_surface)
 

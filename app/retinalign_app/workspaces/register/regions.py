@@ -14,7 +14,7 @@ from retinalign_app.widgets.image_view import ImageView, Tool
 from retinalign_app.widgets.painting import draw_tag, haloed_pens, pen
 from retinalign_app.workspaces.register.settings_form import SettingsForm
 
-_LEAST_SIDE = 8
+_MIN_SIDE = 8
 
 
 class RegionTool(Tool):
@@ -54,7 +54,7 @@ class RegionTool(Tool):
     def drop(self, point: Point) -> None:
         drawn, self._drawing, on_slo = self._drawing, None, self._on_slo
         self._arm(None)
-        if drawn and drawn.shorter_side * self._view.zoom > _LEAST_SIDE:
+        if drawn and drawn.shorter_side * self._view.zoom > _MIN_SIDE:
             key = "floating_regions" if on_slo else "reference_regions"
             if region := (self._pose and drawn.mapped(self._pose.inverse) if on_slo else drawn):
                 self._form.set_regions(self._form.regions | {key: (*self._form.regions.get(key, ()), region)})

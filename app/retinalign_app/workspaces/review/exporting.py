@@ -25,7 +25,7 @@ from retinalign_app.workspaces.review.views import View
 
 _THE_VIEW, _THE_VISITS, _THE_SCAN = "The view on the screen", "A close-up of the outlines at each visit", "The B-scan"
 # Labels in an exported picture are as large as in a pane at least this wide.
-_LEAST_WIDTH = 520
+_MIN_WIDTH = 520
 _Export = Callable[[Chart, Cards], None]
 
 
@@ -61,7 +61,7 @@ class EyeExports:
         for pane in self._stage.shown:
             if pane.content and pane.scene:
                 style = dataclasses.replace(
-                    pane.look, screen_width=max(pane.height() if pane.is_fitted else pane.pane.width(), _LEAST_WIDTH)
+                    pane.look, screen_width=max(pane.height() if pane.is_fitted else pane.pane.width(), _MIN_WIDTH)
                 )
                 shots.append(Shot(pane.content.card, style, None if pane.is_fitted else pane.viewport(1)))
         return shots

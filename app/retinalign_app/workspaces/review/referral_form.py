@@ -8,7 +8,7 @@ from retinalign.sharing.referral import Letter
 from retinalign_app.widgets.controls import check_box, column, label, named
 from retinalign_app.widgets.dialogs import Form
 
-_LONGEST_NAME, _LONGEST_COMMENT = 120, 6000
+_MAX_NAME_LENGTH, _MAX_COMMENT_LENGTH = 120, 6000
 
 
 class ReferralForm(Form):
@@ -21,9 +21,9 @@ class ReferralForm(Form):
         self.comment = named(QPlainTextEdit(tabChangesFocus=True), "Comment")
         self.comment.setFixedHeight(110)
         self.patient = named(
-            QLineEdit(maxLength=_LONGEST_NAME, placeholderText="Name or number, if you wish"), "Patient"
+            QLineEdit(maxLength=_MAX_NAME_LENGTH, placeholderText="Name or number, if you wish"), "Patient"
         )
-        self.author = named(QLineEdit(author, maxLength=_LONGEST_NAME), "Signed by")
+        self.author = named(QLineEdit(author, maxLength=_MAX_NAME_LENGTH), "Signed by")
         self.dates = check_box("Give the visits' dates", "Otherwise they are days or months since the first")
         self.lines.addRow("Pictures", column(*self.views.values(), spacing=4))
         for name, field in (
@@ -34,7 +34,7 @@ class ReferralForm(Form):
         ):
             self.lines.addRow(name, field)
         self.lines.addRow("", label("The patient's name goes on this page alone, and is not kept.", "muted"))
-        self._limit = label(f"The comment is over {_LONGEST_COMMENT:,} letters long.", "warning")
+        self._limit = label(f"The comment is over {_MAX_COMMENT_LENGTH:,} letters long.", "warning")
         self.lines.addRow("", self._limit)
         self.lines.addRow(self.buttons)
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setText("Save as PDF…")
@@ -53,6 +53,6 @@ class ReferralForm(Form):
         self.dates.setChecked(True)
 
     def _check(self) -> None:
-        fits = len(self.comment.toPlainText()) <= _LONGEST_COMMENT
+        fits = len(self.comment.toPlainText()) <= _MAX_COMMENT_LENGTH
         self._limit.setHidden(fits)
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(fits)

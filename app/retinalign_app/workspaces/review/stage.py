@@ -9,7 +9,7 @@ from PySide6.QtGui import QFocusEvent, QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 
 from retinalign.display.overlay import Scene, Style
-from retinalign.eyes.cards import MOST_PANES, Card, grid_columns
+from retinalign.eyes.cards import MAX_PANES, Card, grid_columns
 from retinalign.geometry.mapping import Point
 from retinalign.measuring.chart import Shown
 from retinalign_app.jobs.worker import Complaint
@@ -19,7 +19,7 @@ from retinalign_app.widgets.image_view import ImageView
 from retinalign_app.widgets.notice import Offer
 from retinalign_app.workspaces.eye_list.states import State
 
-_WIDEST_REASON = 300
+_MAX_REASON_WIDTH = 300
 
 
 class Content(NamedTuple):
@@ -46,7 +46,7 @@ class Pane(ImageView):
         self._verdict = frame(row(self._mark, self.word, margin=2, spacing=4), "chip")
         self._verdict.setContentsMargins(3, 0, 4, 0)
         self._advice = frame(row((self.reason, 1), self.button, margin=6), "chip")
-        self._advice.setMaximumWidth(2 * _WIDEST_REASON)
+        self._advice.setMaximumWidth(2 * _MAX_REASON_WIDTH)
         self._margins = column(row(None, self._verdict), None, row((self._advice, 100), None))
         self.setLayout(self._margins)
         self.show_content(None, Style())
@@ -98,7 +98,7 @@ class Pane(ImageView):
 class Stage(QWidget):
     def __init__(self, complain: Complaint, picked: Callable[[Card], object]) -> None:
         super().__init__()
-        self.panes = [Pane(number + 1, complain) for number in range(MOST_PANES)]
+        self.panes = [Pane(number + 1, complain) for number in range(MAX_PANES)]
         self._grid, self._count, self.columns = QGridLayout(self), 0, 0
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(2)

@@ -11,7 +11,7 @@ from retinalign_app.theme import colour
 from retinalign_app.widgets.controls import named
 from retinalign_app.widgets.painting import pen
 
-_MARGIN, _WIDEST_NAME = 42, 84
+_MARGIN, _MAX_NAME_WIDTH = 42, 84
 # Visits of one day must not lie on each other, so this share of the line is spaced evenly.
 _EVEN_SHARE = 0.25
 
@@ -55,7 +55,7 @@ class TimeLine(QSlider):
                 painter.setPen(pen("white" if is_current and self.hasFocus() else "panel", 1.5))
                 painter.setBrush(colour("accent" if is_current else "muted"))
                 painter.drawEllipse(at, *[7 if is_current else 5] * 2)
-                name = painter.fontMetrics().elidedText(self._names[index], Qt.TextElideMode.ElideLeft, _WIDEST_NAME)
+                name = painter.fontMetrics().elidedText(self._names[index], Qt.TextElideMode.ElideLeft, _MAX_NAME_WIDTH)
                 width = painter.fontMetrics().horizontalAdvance(name) + 8
                 box = QRectF(at.x() - width / 2, 17, width, 15)
                 if not any(box.intersects(other) for other in taken):

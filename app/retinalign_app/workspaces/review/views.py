@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.display.modes import MODES
 from retinalign.display.overlay import Style
-from retinalign.eyes.aligned import MOST_IMAGES, AlignedEye
-from retinalign.eyes.cards import MOST_PANES, Card, Cards
+from retinalign.eyes.aligned import MAX_IMAGES, AlignedEye
+from retinalign.eyes.cards import MAX_PANES, Card, Cards
 from retinalign.eyes.change import CHANGE_KEY
 from retinalign.model.eye import Eye
 from retinalign.sharing.views import FLICKER_SECONDS, VISIT_SECONDS, Shot
@@ -27,12 +27,12 @@ _MODES_IN_VIEW = ("blend", "checkerboard", "swipe", "flicker")
 
 
 class View(QObject):
-    """`changed` asks for new cards, and `restyled` only for drawing them again. It shows `least` to `most` images."""
+    """`changed` asks for new cards, and `restyled` only for drawing them again. It shows `min_images` to `max_images` images."""
 
     changed = Signal()
     restyled = Signal()
     name = tip = ""
-    least, most = 1, MOST_IMAGES
+    min_images, max_images = 1, MAX_IMAGES
     bar: QWidget
     # A line under the picture.
     note = ""
@@ -57,7 +57,7 @@ class View(QObject):
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
         """The images of the commonest kind, if there are enough."""
         alike = aligned.most_alike([image.modality for image in eye.images])
-        return alike if len(alike) >= self.least else aligned.aligned
+        return alike if len(alike) >= self.min_images else aligned.aligned
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         """What it returns runs in the background."""
@@ -77,7 +77,7 @@ class View(QObject):
 
 
 class Panes(View):
-    name, tip, most = "Panes", "Up to six images, with one zoom and one crosshair", MOST_PANES
+    name, tip, max_images = "Panes", "Up to six images, with one zoom and one crosshair", MAX_PANES
     is_animated = True
 
     def __init__(self, parent: QObject) -> None:
@@ -92,7 +92,7 @@ class Panes(View):
         return list(range(aligned.count))
 
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
-        return self.candidates(aligned)[: self.most]
+        return self.candidates(aligned)[: self.max_images]
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: cards.panes(chosen)
@@ -106,7 +106,7 @@ class Panes(View):
 
 
 class Overlay(View):
-    name, tip, least, most = "Overlay", "Any two images, one over the other", 2, 2
+    name, tip, min_images, max_images = "Overlay", "Any two images, one over the other", 2, 2
     is_animated = True
 
     def __init__(self, pane: ImageView) -> None:
@@ -147,7 +147,7 @@ class Overlay(View):
 
 
 class FollowUp(View):
-    name, tip, least = "Follow-up", "The visits in turn, and what has changed since the first", 2
+    name, tip, min_images = "Follow-up", "The visits in turn, and what has changed since the first", 2
     is_animated = True
 
     def __init__(self, parent: QObject) -> None:

@@ -39,7 +39,7 @@ from retinalign_app.workspaces.review.exporting import EyeExports
 from retinalign_app.workspaces.review.stage import Stage
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
-_ROOMY_WIDTH = 1500
+_MIN_WIDTH_FOR_MEASUREMENTS = 1500
 
 
 class ReviewWorkspace(Workspace):
@@ -198,7 +198,7 @@ class ReviewWorkspace(Workspace):
     def _offer_measurements(self) -> None:
         """Once, and only where the images lose little by it."""
         chart = self.kit.marks.chart
-        if chart and chart.marks and not self._was_offered and self.width() >= _ROOMY_WIDTH:
+        if chart and chart.marks and not self._was_offered and self.width() >= _MIN_WIDTH_FOR_MEASUREMENTS:
             self._was_offered = True
             self.show_measurements.setChecked(True)
             self._fold()
@@ -271,7 +271,9 @@ class ReviewWorkspace(Workspace):
         if subject := self._subject:
             eye, chosen = subject[0], self._chosen(*subject)
             chosen = (
-                [each for each in chosen if each != index] if index in chosen else [*chosen, index][-self.view.most :]
+                [each for each in chosen if each != index]
+                if index in chosen
+                else [*chosen, index][-self.view.max_images :]
             )
             self._choices[eye.id, self.view.name] = [eye.images[each].link.key for each in chosen or [index]]
             self._compose()
@@ -282,7 +284,7 @@ class ReviewWorkspace(Workspace):
         (eye, cards), view = subject, self.view
         chosen, candidates = sorted(self._chosen(eye, cards)), view.candidates(cards.aligned)
         self._eyes.show_ticks({index: index in chosen for index in candidates})
-        if len(chosen) < view.least:
+        if len(chosen) < view.min_images:
             self._composer.cancel()
             self._composed = None
             self._say(self._why_empty(len(candidates)))
@@ -296,7 +298,7 @@ class ReviewWorkspace(Workspace):
         self._show_cards()
 
     def _why_empty(self, candidates: int) -> str:
-        if candidates >= self.view.least:
+        if candidates >= self.view.min_images:
             return "Tick two images in the list."
         if self._is_due:
             return "Aligning…"
