@@ -1,4 +1,4 @@
-"""Opening, saving, recovering and closing projects, and mending their links to images."""
+"""Opening, saving, recovering and closing projects, and repairing their links to images."""
 
 import dataclasses
 from collections.abc import Callable
@@ -97,7 +97,7 @@ class ProjectActions(QObject):
             self._write(target.path, target.replace, then)
 
     def leave(self, then: Callable[[], object]) -> None:
-        """Go on once the changes are saved, or the user has let them go."""
+        """Go on once the changes are saved, or the user has discarded them."""
         if self.writer.busy:  # the save that is under way belongs to this project, and may yet fail
             self._after_save.append(partial(self.leave, then))
             return

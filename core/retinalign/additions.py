@@ -75,14 +75,14 @@ def _load_entry_points() -> None:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PickledAdditions:
     """Additions on their way to another process. It is never stored. `digest` changes when their code does."""
 
     data: bytes = b""
     digest: str = ""
 
     @classmethod
-    def of(cls, additions: Iterable[Addition]) -> "Parcel":
+    def of(cls, additions: Iterable[Addition]) -> "PickledAdditions":
         if not (listed := list(additions)):
             return cls()
         import cloudpickle

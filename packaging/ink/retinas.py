@@ -18,7 +18,7 @@ _OVERSAMPLING = 2
 def retina(random: Generator) -> Array:
     """RGB bytes: mostly made up, else cut from the sample photograph or from a natural texture."""
     choice = random.random()
-    light = _made_up(random) if choice < 0.8 else _cut_from("retina" if choice < 0.94 else "", random)
+    light = _synthetic(random) if choice < 0.8 else _cut_from("retina" if choice < 0.94 else "", random)
     return _photographed(light, random)
 
 
@@ -39,7 +39,7 @@ def _noise(random: Generator, sigma: float, stretch: float = 1, angle: float | N
     return np.asarray((smooth - smooth.mean()) / smooth.std())
 
 
-def _made_up(random: Generator) -> Array:
+def _synthetic(random: Generator) -> Array:
     is_grey, zoom = random.random() < 0.55, log_uniform(random, 0.35, 5)
 
     def tint(red: float, green: float, blue: float) -> Array:

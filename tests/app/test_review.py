@@ -161,7 +161,7 @@ def test_follow_up_matches_brightness_names_the_visit_and_marks_the_growth(windo
     (red, _, blue), grey = colour_at(pane, ring), colour_at(pane, calm)
     assert (red - blue > 50, len(set(grey)), review.key.isVisible()) == (True, 1, True)
     press(window, "Flicker")
-    wait_until(lambda: pane.caption.endswith("2024") and pane.look.phase, 5)
+    wait_until(lambda: pane.caption.endswith("2024") and pane.scene_style.phase, 5)
     keys(window, "Ctrl+K")
     wait_until(lambda: pane.caption.endswith("2026"), 5)
 
@@ -244,7 +244,7 @@ def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, revie
     press(dialog, "Export…")
     settle(window)
     picture = iio.imread(tmp_path / "view.png")
-    view = Shot(pane.content.card, pane.look).viewport(10_000, at_most=True)
+    view = Shot(pane.content.card, pane.scene_style).viewport(10_000, at_most=True)
     top = len(with_caption(picture, "")) - len(picture)
 
     def exported_at(point):

@@ -148,7 +148,7 @@ def test_a_method_is_another_once_anything_that_it_computes_with_changes():
     def digest(body="np.mean(values) * K if 'a' in {'a', 'b'} else 0", factor=2):
         script = {"np": np, "K": factor, "__name__": "__main__"}
         exec(f"def helper(values): return {body}\ndef rule(values): return helper(values)", script)
-        return additions.Parcel.of([additions.Addition("rule", "own", script["rule"], "", "")]).digest
+        return additions.PickledAdditions.of([additions.Addition("rule", "own", script["rule"], "", "")]).digest
 
     assert digest() == digest()
     assert len({digest(), digest(factor=3), digest("np.median(values) * K if 'a' in {'a', 'b'} else 0")}) == 3

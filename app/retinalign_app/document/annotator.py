@@ -39,17 +39,17 @@ class Annotator(QObject):
 
     def note_seen(self, *pairs: Linked) -> None:
         """Until the window closes it counts for any name, since the same person may type another."""
-        fresh = {mark for pair in pairs for mark in _marks(self.name, pair)} - self._seen
-        self._seen.update(fresh, *(_marks("", pair) for pair in pairs))
+        fresh = {identity for pair in pairs for identity in _identity_keys(self.name, pair)} - self._seen
+        self._seen.update(fresh, *(_identity_keys("", pair) for pair in pairs))
         if fresh:
             with contextlib.suppress(OSError), self._path.open("a", encoding="ascii") as file:
-                file.writelines(f"{mark}\n" for mark in fresh)
+                file.writelines(f"{identity}\n" for identity in fresh)
 
     def has_seen(self, pair: Linked) -> bool:
-        return not self._seen.isdisjoint(_marks(self.name, pair) | _marks("", pair))
+        return not self._seen.isdisjoint(_identity_keys(self.name, pair) | _identity_keys("", pair))
 
 
-def _marks(name: str, pair: Linked) -> set[str]:
+def _identity_keys(name: str, pair: Linked) -> set[str]:
     """Hashes, by the images' paths and by their content, in either order."""
     links = [link for link in (pair.reference, pair.floating) if link]
     ways = (

@@ -108,7 +108,7 @@ class Document(QObject):
             self.edit(text, self.project.with_image(changed), gesture=gesture)
 
     def add_run(self, of: Pair, run: Run) -> None:
-        """A run arrives when it likes, so it must not end what can be redone: it then joins every step instead."""
+        """A run may finish after an undo. It is then added to every step, so that redo stays possible."""
 
         def with_run(project: Project) -> Project:
             pair = project.find(of.id)

@@ -20,8 +20,8 @@ class FigureView(QWidget):
         self.image: QImage | None = None
         self._placeholder = self._text = placeholder
         self._drawer = Worker(self, complain)
-        self._settle = QTimer(self, singleShot=True, interval=120)
-        self._settle.timeout.connect(self._draw)
+        self._debounce = QTimer(self, singleShot=True, interval=120)
+        self._debounce.timeout.connect(self._draw)
 
     def show_figure(self, figure: Figure | None, instead: str = "") -> None:
         self.figure, self.image = figure, None
@@ -55,7 +55,7 @@ class FigureView(QWidget):
                 draw_fitted(painter, area, self.image)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._settle.start()
+        self._debounce.start()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._settle.start()
+        self._debounce.start()

@@ -1,4 +1,4 @@
-"""Showing what will be hidden before a picture leaves, so that the user can hide more or restore a part."""
+"""Showing what will be hidden before a picture is exported, so that the user can hide more or restore a part."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QActionGroup, QImage, QKeySequence, QPainter
 from PySide6.QtWidgets import QDialog, QWidget
 
-from retinalign.display.canvas import Canvas, Look, hidden_veil
+from retinalign.display.canvas import Canvas, Look, hidden_tint
 from retinalign.display.overlay import Scene
 from retinalign.display.placed import Placed
 from retinalign.eyes.cards import grid_columns
@@ -32,12 +32,12 @@ class HidingTool(Tool):
         self.hides = True
         self._start: Point = (0, 0)
         self._drawing: Region | None = None
-        self._veil = QImage()
+        self._tint = QImage()
         self.set_regions(corrections.regions)
 
     def set_regions(self, regions: tuple[Region, ...]) -> None:
         self.regions = regions
-        self._veil = to_image(hidden_veil(self._canvas.prepared.hiding.corrected(Corrections(regions))))
+        self._tint = to_image(hidden_tint(self._canvas.prepared.hiding.corrected(Corrections(regions))))
         self._view.update()
 
     def grab(self, point: Point, modifiers: Qt.KeyboardModifier) -> bool:
@@ -55,7 +55,7 @@ class HidingTool(Tool):
 
     def paint(self, painter: QPainter) -> None:
         height, width = self._canvas.shape
-        painter.drawImage(self._view.box_of(Region(-0.5, -0.5, width - 0.5, height - 0.5)), self._veil)
+        painter.drawImage(self._view.box_of(Region(-0.5, -0.5, width - 0.5, height - 0.5)), self._tint)
         if self._drawing:
             for stroke in haloed_pens("accent", dashed=not self.hides):
                 painter.setPen(stroke)

@@ -28,7 +28,7 @@ from retinalign.images.region import Region
 from retinalign_app.jobs.worker import Complaint, Post, Worker
 from retinalign_app.theme import colour
 from retinalign_app.widgets.controls import action
-from retinalign_app.widgets.painting import draw_placeholder, draw_sights, draw_tag, haloed_pens, pen, to_image
+from retinalign_app.widgets.painting import draw_crosshair, draw_placeholder, draw_tag, haloed_pens, pen, to_image
 
 ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 # The picture, what it shows, and in how many panes.
@@ -54,7 +54,7 @@ class Tool:
     def click(self, point: Point) -> None:
         """A press and release in one place, which `grab` did not take."""
 
-    def ask(self, point: Point) -> None:
+    def right_click(self, point: Point) -> None:
         """A click with the right button."""
 
     def readout(self, point: Point) -> str:
@@ -81,7 +81,7 @@ class ImageView(QWidget):
         self.setMinimumSize(160, 140)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.scene: Scene | None = None
-        self.look = Style()
+        self.scene_style = Style()
         # The first that wants a drag or a key gets it.
         self.tools: list[Tool] = []
         self.placeholder = self.caption = ""
@@ -99,12 +99,12 @@ class ImageView(QWidget):
         self._travelled = False
         self.renderer = Worker(self, complain, finish_each=True)
 
-    def show_scene(self, scene: Scene | None, look: Style | None = None, *, same_frame: bool = False) -> None:
+    def show_scene(self, scene: Scene | None, scene_style: Style | None = None, *, same_frame: bool = False) -> None:
         """Another reference image starts afresh, unless it lies in the `same_frame` as the last."""
         another = (
             scene is None or self.scene is None or (scene.reference is not self.scene.reference and not same_frame)
         )
-        self.scene, self.look = scene, look or self.look
+        self.scene, self.scene_style = scene, scene_style or self.scene_style
         if another:
             self.renderer.cancel()
             self._frame, self._fitted, self._bounds = None, True, None
@@ -182,7 +182,7 @@ class ImageView(QWidget):
 
     @property
     def _panes(self) -> int:
-        return self.look.panes if self.scene is not None and self.scene.pose is not None else 1
+        return self.scene_style.panes if self.scene is not None and self.scene.pose is not None else 1
 
     @property
     def _extent(self) -> QRectF:
@@ -199,7 +199,7 @@ class ImageView(QWidget):
 
     def _refresh(self) -> None:
         self.update()
-        scene, look, panes = self.scene, self.look, self._panes
+        scene, scene_style, panes = self.scene, self.scene_style, self._panes
         if scene is None:
             return
         if self._fitted:
@@ -207,9 +207,9 @@ class ImageView(QWidget):
         viewport = self.viewport(0.5 if self.draft else None)
 
         def render(_: Post) -> tuple[_Frame, list[ColourScale]]:
-            image = to_image(scene.render(viewport, look))
+            image = to_image(scene.render(viewport, scene_style))
             image.reinterpretAsFormat(QImage.Format.Format_RGBX8888)
-            return (image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes), scene.legends(look)
+            return (image.convertToFormat(QImage.Format.Format_RGB32), viewport, panes), scene.legends(scene_style)
 
         if self.isVisible():
             self.renderer.start(render, self._show_frame)
@@ -258,10 +258,10 @@ class ImageView(QWidget):
         for tool in self.tools:
             tool.paint(painter)
         if (point := self.linked_pointer or (self.pointer if self._panes > 1 else None)) is not None:
-            self.paint_sights(painter, point)
+            self.paint_crosshair(painter, point)
 
-    def paint_sights(self, painter: QPainter, point: Point) -> None:
-        draw_sights(painter, self.to_view(point))
+    def paint_crosshair(self, painter: QPainter, point: Point) -> None:
+        draw_crosshair(painter, self.to_view(point))
 
     def _paint_scale_bar(self, painter: QPainter) -> None:
         if self.mm_per_pixel and self._frame:
@@ -297,7 +297,9 @@ class ImageView(QWidget):
             self._holder.drop(self.to_scene(event.position()))
         elif pressed is not None and not self._travelled:
             for tool in self.tools:
-                (tool.click if event.button() == Qt.MouseButton.LeftButton else tool.ask)(self.to_scene(pressed))
+                (tool.click if event.button() == Qt.MouseButton.LeftButton else tool.right_click)(
+                    self.to_scene(pressed)
+                )
         self.update()
 
     def wheelEvent(self, event: QWheelEvent) -> None:

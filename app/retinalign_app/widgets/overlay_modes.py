@@ -66,7 +66,7 @@ class OverlayModes(QObject):
         scene = self._view.scene
         # At most three flashes a second, the limit for photosensitive viewers.
         self._flicker.setInterval(round(900 - 7.3 * self._amounts[self.mode]))
-        if self._view.look.mode == "flicker" and scene is not None and scene.pose is not None:
+        if self._view.scene_style.mode == "flicker" and scene is not None and scene.pose is not None:
             self._flicker.start()
         else:
             self._flicker.stop()
@@ -76,7 +76,7 @@ class OverlayModes(QObject):
         self._restyle()
 
     def _follow_pointer(self, point: Point | None) -> None:
-        if point is None or self._view.look.mode not in ("lens", "swipe"):
+        if point is None or self._view.scene_style.mode not in ("lens", "swipe"):
             return
         at = self._view.to_view(point)
         self._pointer = at.x() / self._view.width(), at.y() / self._view.height()

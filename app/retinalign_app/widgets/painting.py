@@ -58,7 +58,7 @@ def draw_cross(painter: QPainter, at: QPointF, reach: float) -> None:
         painter.drawLine(at - arm, at + arm)
 
 
-def draw_sights(painter: QPainter, at: QPointF) -> None:
+def draw_crosshair(painter: QPainter, at: QPointF) -> None:
     """Crosshairs that leave the very spot clear."""
     for stroke in haloed_pens("white", 1):
         painter.setPen(stroke)

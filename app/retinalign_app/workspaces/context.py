@@ -1,4 +1,4 @@
-"""What every workspace is given: the document, its images and jobs, and ways to speak to the user."""
+"""What every workspace is given: the document, its images and jobs, and ways to show messages."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The look that a person takes, once for each image, at what its pictures hide."""
+"""Asking the user, once for each image, to check what its exports hide."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -57,7 +57,7 @@ class Pictures(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Card:
+class EstimatorCard:
     """One estimator's single run from the preset's own start. `origin` names the pose that all but the overlay show."""
 
     label: str
@@ -158,14 +158,14 @@ class Bench:
         fundus, slo = (rebinned(values, bins) * image.hiding.covers(places) for values, bins, image, places in sides)
         return fundus, slo
 
-    def card(self, settings: Settings) -> Card:
+    def card(self, settings: Settings) -> EstimatorCard:
         run, objective = self.run(settings), self.objective(settings)
         joint, shifts = objective.joint(self.origin), self.shifts(objective, _SURFACE_REACH, _CELLS)
         grid = PoseGrid(self.origin, self.centre, {"dx": shifts, "dy": shifts})
         scores, label = surface(objective, grid), objective.estimator.label
         truth = self.origin if self.has_truth else None
         fundus, slo = self.binned(objective, joint)
-        return Card(
+        return EstimatorCard(
             label,
             f"{settings.protocol.label} preset, {settings.optimizer}{self.degradation}",
             run,
@@ -185,13 +185,13 @@ class Bench:
             count_local_optima(scores, objective.measure.maximised),
         )
 
-    def compare(self, settings: Settings, estimators: Sequence[str], ready: Callable[[Card], None]) -> None:
+    def compare(self, settings: Settings, estimators: Sequence[str], ready: Callable[[EstimatorCard], None]) -> None:
         """Hand over each card as it is finished. One at a time: only their surfaces gain from more cores."""
         for name in estimators:
             ready(self.card(dataclasses.replace(settings, estimator=name)))
 
 
-def cuts_panel(cards: Sequence[Card]) -> Curves:
+def cuts_panel(cards: Sequence[EstimatorCard]) -> Curves:
     """Over the shifts that are allowed."""
     value_label, origin_label = cards[0].surface.value_label, _origin_label(cards[0].surface.truth is not None)
     allowed = np.isfinite([card.cut.y for card in cards]).any(axis=0)
@@ -199,11 +199,11 @@ def cuts_panel(cards: Sequence[Card]) -> Curves:
     return Curves("", AXES["dx"], value_label, cuts, (Rule(origin_label, 0, TRUTH_COLOUR),))
 
 
-def cuts_figure(cards: Sequence[Card]) -> Figure:
+def cuts_figure(cards: Sequence[EstimatorCard]) -> Figure:
     return Figure(cards[0].conditions, (cuts_panel(cards),))
 
 
-def card_figure(card: Card) -> Figure:
+def card_figure(card: EstimatorCard) -> Figure:
     own, verdict = card.pictures, card.run.assessment.verdict
     pictures = {
         f"Fundus, binned, at the {card.origin}": own.fundus,
@@ -219,18 +219,18 @@ def _origin_label(has_truth: bool) -> str:
     return "Ground truth" if has_truth else "Automatic result"
 
 
-def shared_limits(cards: Sequence[Card]) -> tuple[float, float]:
+def shared_limits(cards: Sequence[EstimatorCard]) -> tuple[float, float]:
     return value_range(np.empty(0), *(card.surface.values for card in cards))
 
 
-def surfaces_figure(cards: Sequence[Card], shared: bool) -> Figure:
+def surfaces_figure(cards: Sequence[EstimatorCard], shared: bool) -> Figure:
     limits = shared_limits(cards) if shared else None
     panels = tuple(dataclasses.replace(card.surface, limits=limits) for card in cards)
     return Figure(cards[0].conditions, panels, min(3, len(cards)))
 
 
-def comparison_table(cards: Sequence[Card]) -> list[tuple[object, ...]]:
-    columns: dict[str, Callable[[Card], object]] = {
+def comparison_table(cards: Sequence[EstimatorCard]) -> list[tuple[object, ...]]:
+    columns: dict[str, Callable[[EstimatorCard], object]] = {
         "Estimator": lambda card: card.label,
         "Verdict": lambda card: str(card.run.assessment.verdict),
         "Error (px)": lambda card: round(card.errors.landmark_mean, 2) if card.errors else np.nan,

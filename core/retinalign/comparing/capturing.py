@@ -161,5 +161,5 @@ def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:
         round(float(value), digits) for values, digits in zip(columns, (1, 1, 2, 1), strict=True) for value in values
     )
     failures = (int(np.sum(each.outcomes == cause)) for cause in ("search", "measure"))
-    merit = -each.success, -capture_range(each), float(np.nan_to_num(error)), float(times.mean())
-    return merit, (each.settings.estimator_label, *numbers, *failures)
+    sort_key = -each.success, -capture_range(each), float(np.nan_to_num(error)), float(times.mean())
+    return sort_key, (each.settings.estimator_label, *numbers, *failures)

@@ -31,7 +31,7 @@ def _joint(bench: Bench, estimator: str) -> Joint:
     return bench.objective(_legg(bench, estimator)).joint(bench.origin)
 
 
-def _miss(bench: Bench, settings: Settings) -> tuple[Photo, float, float]:
+def _run_and_measure(bench: Bench, settings: Settings) -> tuple[Photo, float, float]:
     """A run's overlay, its distance from the origin, and its score."""
     run = bench.run(settings)
     shape = run.floating.shape
@@ -54,7 +54,9 @@ def _rebinned_images(bench: Bench, _: Settings) -> Figure:
 
 def _overlays_by_rule(bench: Bench, _: Settings) -> Figure:
     bench.start(_legg(bench, "scott"))
-    photos = spread(lambda name: _miss(bench, _legg(bench, name))[0], ("scott", "fixed:4", "fixed:8", "fixed:16"))
+    photos = spread(
+        lambda name: _run_and_measure(bench, _legg(bench, name))[0], ("scott", "fixed:4", "fixed:8", "fixed:16")
+    )
     return Figure(f"Legg's protocol under four binnings, against the {bench.origin_label.lower()}", tuple(photos), 2)
 
 
@@ -68,7 +70,7 @@ def _shift_curves(bench: Bench, _: Settings) -> Figure:
 
 
 def _result_beside_truth(bench: Bench, settings: Settings) -> Figure:
-    found, error, score = _miss(bench, settings)
+    found, error, score = _run_and_measure(bench, settings)
     objective = bench.objective(settings)
     true_score, measure = objective(bench.origin), objective.measure
     if error <= tolerance(bench.reference.image.shape):

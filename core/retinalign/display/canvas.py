@@ -157,7 +157,7 @@ def field_only(sample: Array) -> Array:
     return faded
 
 
-def hidden_veil(hiding: Hiding) -> Array:
+def hidden_tint(hiding: Hiding) -> Array:
     """RGBA over an image's frame that tints what is hidden, and lets it be read."""
     return rgba(np.broadcast_to(np.array(_HIDDEN_COLOUR, np.uint8), (*hiding.shown.shape, 3)), ~hiding.shown // 2)
 

@@ -15,7 +15,7 @@ TRUTH_COLOUR, RESULT_COLOUR, TRAIL_COLOUR = "#ff5fb0", "#ff8c1a", "#ffffff"
 # In inches, at the size of text that a journal takes.
 _MIN_PANEL_WIDTH, _MIN_PANEL_HEIGHT = 1.6, 1.6
 
-Row = tuple[str, str, object, object, object]
+CsvRow = tuple[str, str, object, object, object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Curves:
     rules: tuple[Rule, ...] = ()
     from_zero: bool = False
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for series in self.series:
             yield from ((self.title, series.label, x, y, "") for x, y in zip(series.x, series.y, strict=True))
         yield from ((self.title, rule.label, rule.x, "", "") for rule in self.rules)
@@ -119,7 +119,7 @@ class HeatMap:
         lines = [np.asarray(chunk) for level in levels for chunk in generator.lines(level)[0] if chunk is not None]
         return np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in lines)])
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for (row, column), value in np.ndenumerate(self.values):
             yield self.title, self.value_label, self.x[column], self.y[row], value
         yield from ((self.title, "Trail", x, y, "") for x, y in ([] if self.trail is None else self.trail))
@@ -134,7 +134,7 @@ class Photo:
     title: str
     pixels: Array
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         yield self.title, "Picture", "", "", ""
 
 
@@ -145,7 +145,7 @@ class Boxes:
     samples: dict[str, Array]
     is_logarithmic: bool = True
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for label, values in self.samples.items():
             yield from ((self.title, label, "", "", value) for value in values)
 

@@ -30,7 +30,7 @@ class Drawing:
     viewport: Viewport
     style: "Style"
 
-    def remembered(self, slot: str, key: object, make: Callable[[], T]) -> T:
+    def cached(self, slot: str, key: object, make: Callable[[], T]) -> T:
         known, value = self.scene.cache.get(slot, (None, None))
         if known != key:
             value = make()
@@ -44,16 +44,14 @@ class Drawing:
     def sampled(self, slot: str, picture: Picture, index: int = 1) -> Array:
         """A picture that lies on the floating image, or on another."""
         image = self.scene.images[index]
-        return self.remembered(
-            slot, (picture, image.to_frame, self.viewport), lambda: image.sample(picture, self.viewport)
-        )
+        return self.cached(slot, (picture, image.to_frame, self.viewport), lambda: image.sample(picture, self.viewport))
 
     def moved(self, picture: Picture) -> Array:
         return self.sampled("over", picture)
 
     def reference(self, extent: Callable[[Array], Array]) -> Array:
         image = self.scene.images[0]
-        return self.remembered("under", (image, extent, self.viewport), lambda: extent(image.shown(self.viewport)))
+        return self.cached("under", (image, extent, self.viewport), lambda: extent(image.shown(self.viewport)))
 
     @property
     def fundus(self) -> Array:
@@ -62,13 +60,13 @@ class Drawing:
     @property
     def slo(self) -> Array:
         image = self.scene.images[1]
-        return self.remembered("over", (image, self.viewport), lambda: image.shown(self.viewport))
+        return self.cached("over", (image, self.viewport), lambda: image.shown(self.viewport))
 
     def under_layers(self, frame: Array, opacity: float) -> Array:
         for index, (layer, mapping) in enumerate(self.scene.layers):
             if opacity and layer.picture is not None:
                 sample = partial(layer.picture.sample, self.viewport, mapping.inverse)
-                colours = self.remembered(f"layer {index}", (layer, mapping, self.viewport), sample)
+                colours = self.cached(f"layer {index}", (layer, mapping, self.viewport), sample)
                 # Over a hidden patch it lies on black: at full strength there, it would look like a hot spot.
                 frame = mix(np.where(colours & OPAQUE, frame | OPAQUE, frame), colours, opacity)
         return frame
@@ -92,14 +90,14 @@ class Drawing:
         scene, pose = self.scene, self.scene.pose
         assert pose is not None
         images = scene.reference.prepared, self.floating.prepared
-        return scene.survey or self.remembered("survey", (*images, pose), lambda: survey_of(*images, pose))
+        return scene.survey or self.cached("survey", (*images, pose), lambda: survey_of(*images, pose))
 
     @property
     def errors(self) -> ErrorPictures:
         scene, pose, survey = self.scene, self.scene.pose, self.survey
         assert pose is not None
         images = scene.reference.prepared, self.floating.prepared
-        return self.remembered(
+        return self.cached(
             "errors", (*images, pose, survey), lambda: error_pictures(*images, pose, survey, scene.mm_per_pixel)
         )
 
@@ -159,7 +157,7 @@ def _green_magenta(drawing: Drawing) -> Array:
     fundus, slo = drawing.sampled("under", drawing.scene.reference.detail, 0), drawing.moved(drawing.floating.detail)
     # An angiogram's vessels are bright, and would never turn grey over a photograph's dark ones.
     key = (drawing.scene.reference, drawing.floating, drawing.scene.pose)
-    if drawing.remembered("opposite", key, lambda: _have_opposite_vessels(drawing)):
+    if drawing.cached("opposite", key, lambda: _have_opposite_vessels(drawing)):
         slo = np.where(slo >= OPAQUE, slo ^ packed(255, 255, 255, 0), 0)
     green = packed(0, 255, 0)
     coloured = np.where((fundus >= OPAQUE) & (slo >= OPAQUE), fundus & ~green | slo & green, np.maximum(fundus, slo))
@@ -174,7 +172,7 @@ def _side_by_side(drawing: Drawing) -> Array:
 
 def _agreement(drawing: Drawing) -> Array:
     survey = drawing.survey
-    marks = drawing.remembered("votes", survey, lambda: agreement_picture(survey, drawing.floating.shape))
+    marks = drawing.cached("votes", survey, lambda: agreement_picture(survey, drawing.floating.shape))
     blend = mix(drawing.fundus, drawing.slo, drawing.style.amount)
     return mix(blend, drawing.sampled("marks", marks), 1)
 

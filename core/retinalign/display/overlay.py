@@ -174,7 +174,7 @@ class Scene:
             for channel in range(3):  # several times faster than copying three bytes at a time
                 whole[top : band.stop, :, channel] = frame[..., channel]
 
-        # In bands, since a mode holds several frames at once. The first goes alone, and makes what all of them share.
+        # In bands, since a mode holds several frames at once. The first runs alone, to fill the shared cache.
         fill(0)
         spread(fill, range(_BAND_ROWS, view.height, _BAND_ROWS))
         if not self.sketch:

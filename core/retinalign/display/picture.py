@@ -220,7 +220,7 @@ def _weighted_mean(sums: Array, mixed: Array) -> None:
 
 
 @helper
-def _apart(colour: int) -> int:
+def _spread_channels(colour: int) -> int:
     """Four channels with a spare byte above each, so that one multiplication weights them all."""
     wide = np.int64(colour)
     return (wide | wide << 24) & 0x00FF00FF00FF00FF  # type: ignore[return-value]
@@ -232,7 +232,7 @@ def _between(first: int, second: int, share: int) -> int:
 
 
 @helper
-def _together(wide: int) -> int:
+def _pack_channels(wide: int) -> int:
     return (wide | wide >> 24) & 0xFFFFFFFF
 
 
@@ -256,9 +256,15 @@ def _sample(source: Array, places: Array, nearest: bool, frame: Array) -> None:
                     out[x] = source[u64(v + 32768 >> 16), u64(u + 32768 >> 16)]
                 else:
                     row, column, across, one = u64(v >> 16), u64(u >> 16), u >> 8 & 255, u64(1)
-                    upper = _between(_apart(source[row, column]), _apart(source[row, column + one]), across)
-                    lower = _between(_apart(source[row + one, column]), _apart(source[row + one, column + one]), across)
-                    out[x] = _together(_between(upper, lower, v >> 8 & 255))
+                    upper = _between(
+                        _spread_channels(source[row, column]), _spread_channels(source[row, column + one]), across
+                    )
+                    lower = _between(
+                        _spread_channels(source[row + one, column]),
+                        _spread_channels(source[row + one, column + one]),
+                        across,
+                    )
+                    out[x] = _pack_channels(_between(upper, lower, v >> 8 & 255))
                 u, v = u + du, v + dv
 
 
@@ -276,4 +282,4 @@ def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -
             mixed[i] = colour
         else:
             share = (alpha + 1) * (256 - (256 - weight) * (low >> 24) // 255) >> 8
-            mixed[i] = _together(_between(_apart(low), _apart(high), share)) | 0xFF000000  # type: ignore[arg-type]
+            mixed[i] = _pack_channels(_between(_spread_channels(low), _spread_channels(high), share)) | 0xFF000000  # type: ignore[arg-type]

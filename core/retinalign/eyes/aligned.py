@@ -222,15 +222,15 @@ class AlignedEye:
         self._require_image(image)
         if given.ndim != 2 or len(given) < fewest or not np.isfinite(given).all():
             raise InputError(f"{'An area' if closed else 'A length'} needs {fewest} or more finite points, as (N, 2).")
-        gauge = self._stated_scales.gauge(subdivided(given, closed=closed), image)
-        if gauge is None or gauge.is_estimate:
+        calibration = self._stated_scales.calibration(subdivided(given, closed=closed), image)
+        if calibration is None or calibration.is_estimate:
             raise InputError(
                 f"No scale is known to hold at those points of image {image}: they lie outside the images that state "
                 "one, far from the centre of a wide field, or where the alignment is in doubt."
                 if self._stated_scales.has_any(image)
                 else f"Neither image {image} nor any that is aligned with it states a scale."
             )
-        return size_under(gauge.to_mm, [given], closed=closed)
+        return size_under(calibration.to_mm, [given], closed=closed)
 
     def _require_image(self, index: int) -> None:
         if index not in range(self.count):

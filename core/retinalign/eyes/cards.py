@@ -91,7 +91,7 @@ class Cards:
             placed = self.aligned.placed(index)
         except InputError as error:
             return Card((index,), (index,), assessment, in_frame=False, error=error)
-        _ = placed.canvas.picture  # here, where the images take turns on the cores
+        _ = placed.canvas.picture  # computed here, where the images are loaded in parallel
         card = self._card((index,), Scene((placed,)), assessment)
         return dataclasses.replace(card, in_frame=placed.to_frame is not None)
 

@@ -107,7 +107,7 @@ class Difference:
     def without_lesions(self) -> tuple[PreparedImage, PreparedImage] | None:
         """Both images without their broad changes, if any of those is not verified.
 
-        The edge of a lesion that has grown passes for a vessel that is out of place.
+        The edge of a lesion that has grown looks like a vessel that is out of place.
         """
         area = np.count_nonzero(self._inside)
         broad = _thick_changes(self._scores, np.sqrt(area)) & self._inside
@@ -133,7 +133,7 @@ class Difference:
 
 
 def _thick_changes(scores: Array, width: float) -> Array:
-    """Those in the commoner direction. Anything that is out of place changes both ways, and stays half in sight."""
+    """Those in the commoner direction. Anything that is out of place changes both ways, so half of it remains."""
     from scipy import ndimage
 
     side = max(3, round(_THICK * width))
@@ -157,7 +157,7 @@ def _scores(before: Array, after: Array, mask: Array, verified: Array) -> Array:
 
     before, after = _equally_sharp(before, after, mask, verified)
     broad, fine = spread(lambda scale: _scores_at(scale, before, after, mask, verified), _LIGHTING)
-    # Beside a large lesion, the surroundings are no measure.
+    # Beside a large lesion, the surroundings are no reference for the lighting.
     is_beside = _thick_changes(broad * mask, float(np.sqrt(mask.sum())))
     depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] / (_RIM * np.sqrt(mask.sum()))
     broad = broad * np.clip(depth, _RIM_WEIGHT, 1)
@@ -175,7 +175,7 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     contrast = float(np.percentile(np.abs(theirs[verified]), 60) / (np.percentile(np.abs(own[verified]), 60) + 1e-6))
     excess = after - contrast * before
     light = guess = _trend(excess, verified) if lighting == _LIGHTING[0] else blurred(excess, lighting * width)
-    # Each round leaves out what has changed. Lighting is smooth and so is won back, but a lesion's edge holds.
+    # Each round leaves out what has changed. Smooth lighting is filled in from around, and a lesion is not.
     for _ in range(_ROUNDS):
         scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _MIN_NOISE
         is_alike = np.abs(excess - light) < 3 * scatter

@@ -1,4 +1,4 @@
-"""From a heap of files to eyes: by their headers, and then by their folders and names. The vessels confirm it later."""
+"""Grouping files into eyes: by their headers, and then by their folders and names. The vessels confirm it later."""
 
 import dataclasses
 import os
@@ -81,18 +81,18 @@ def added_to(project: Project, eyes: Sequence[Eye], into: str | None = None) -> 
     Where the project has some of an eye's files, each of the others joins the one named most like it. So a folder can
     be opened again when it has grown. With the id of an eye, they all join that.
     """
-    homes = {image.link.key: eye.id for eye in project.eyes for image in eye.images}
+    eye_by_image = {image.link.key: eye.id for eye in project.eyes for image in eye.images}
     known, ids = {eye.id: eye for eye in project.eyes}, []
     for eye in eyes:
-        siblings = [image.link for image in eye.images if image.link.key in homes]
+        siblings = [image.link for image in eye.images if image.link.key in eye_by_image]
         if into not in known and not siblings:
             known[eye.id] = eye
             ids.append(eye.id)
             continue
         for link in (image.link for image in eye.images):
             nearest = max(siblings, key=lambda each: len(os.path.commonprefix([each.path, link.path])), default=link)  # noqa: RUF071
-            home = known.get(into or "") or known[homes.get(link.key) or homes[nearest.key]]
-            image = project.image(link) if link.key in homes else eye.images[eye.index_of(link) or 0]
+            home = known.get(into or "") or known[eye_by_image.get(link.key) or eye_by_image[nearest.key]]
+            image = project.image(link) if link.key in eye_by_image else eye.images[eye.index_of(link) or 0]
             known[home.id] = home.with_images([image])
             ids.append(home.id)
     for eye in (each for each in known.values() if len(each.images) > MAX_IMAGES and each.id in ids):

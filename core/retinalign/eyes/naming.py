@@ -48,7 +48,7 @@ def read_naming(parts: Sequence[str]) -> Naming:
     words = [word for part in (*folders, name) for word in part]
     sides = [side for word in sorted(words, key=len) if (side := _side(word))]
     dates = [date for part in parts for match in _DATES.finditer(part) if not match["born"] and (date := _date(match))]
-    own = _telling(name)
+    own = _identifying_words(name)
     # A last small number counts the images of an eye, if what is before it has a number or a folder of its own.
     if (
         own
@@ -60,9 +60,13 @@ def read_naming(parts: Sequence[str]) -> Naming:
     # A folder that is named after a side holds one eye, and one named after a year holds one visit.
     sided = max((at for at, part in enumerate(folders) if len(part) == 1 and _side(part[0])), default=0)
     years = [part for part in folders if own and re.fullmatch(_YEAR, " ".join(part))]
-    above = [word for part in folders[: sided or None] if part not in years for word in _telling(part)]
+    above = [word for part in folders[: sided or None] if part not in years for word in _identifying_words(part)]
     cut = next((at for at, word in enumerate(name) if _side(word) or word.casefold() in _MODALITY_WORDS), None)
-    kept, lead = (above, above) if sided else (above + own, above + (own if cut is None else _telling(name[: cut + 1])))
+    kept, lead = (
+        (above, above)
+        if sided
+        else (above + own, above + (own if cut is None else _identifying_words(name[: cut + 1])))
+    )
     return Naming(
         tuple(kept), tuple(lead), modality_named(words), sides[-1] if sides else None, dates[-1] if dates else None
     )
@@ -77,7 +81,7 @@ def _side(word: str) -> Laterality | None:
     return None if word in ("Le", "Re") else _SIDES.get(word.casefold())  # those two are surnames
 
 
-def _telling(words: Sequence[str]) -> list[str]:
+def _identifying_words(words: Sequence[str]) -> list[str]:
     """A first word such as M01 is a subject, and not a month, if a side follows it."""
     is_subject = len(words) > 1 and _side(words[1]) and re.fullmatch(r"[FMT]\d\d", words[0])
     return [

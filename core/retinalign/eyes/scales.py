@@ -18,8 +18,8 @@ from retinalign.registration.verdict import Verdict
 TYPICAL_DISC_MM = 1.8
 # Within this radius, the scale of a wide field changes by 2%.
 _CENTRAL_RADIUS_MM = 3.5
-# Beyond its image's edge, a scale rests on a mapping that no vessel holds. Up to these shares of the image's width
-# it still holds, and still gives an estimate.
+# Beyond its image's edge, a scale depends on an extrapolated mapping. Up to these shares of the image's width it
+# counts as exact, and as an estimate.
 _EXACT_REACH, _ESTIMATE_REACH = 0.02, 0.12
 _CONFIRMED_SHARE = 0.9
 _TESTED_POINTS = 24
@@ -41,7 +41,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Gauge:
+class Calibration:
     """`to_mm` leads from an image's pixels to a plane in millimetres, near the points for which it was found."""
 
     to_mm: Mapping
@@ -66,7 +66,7 @@ class Scales:
         self._linkage, self._to_frame, self._facts = linkage, to_frame, facts
         self._photographs, self._given = photographs, given
 
-    def gauge(self, points: Array, image: int) -> Gauge | None:
+    def calibration(self, points: Array, image: int) -> Calibration | None:
         """None where no scale is known to hold at all the points."""
         extremes = [*points.argmin(axis=0), *points.argmax(axis=0)]
         some = points[[*extremes, *range(0, len(points), 1 + len(points) // _TESTED_POINTS)]]
@@ -74,12 +74,14 @@ class Scales:
         for scale in self._candidates(image):
             mapping, facts = self._between(image, scale.image), self._facts(scale.image)
             places = mapping(some)
-            is_carried = scale.image == image or (self._is_sure(image, some) and self._is_sure(scale.image, places))
+            is_carried = scale.image == image or (
+                self._is_confirmed(image, some) and self._is_confirmed(scale.image, places)
+            )
             if is_carried and scale.holds_at(places, facts, _ESTIMATE_REACH):
                 to_mm = mapping.then(Transform.from_matrix(np.diag([*scale.spacing_mm, 1])))
                 if scale.at is None and scale.holds_at(places, facts, _EXACT_REACH):
-                    return Gauge(to_mm, scale, False)
-                estimates.append(Gauge(to_mm, scale, True))
+                    return Calibration(to_mm, scale, False)
+                estimates.append(Calibration(to_mm, scale, True))
         return next(iter(estimates), None)
 
     def has_any(self, image: int) -> bool:
@@ -110,7 +112,7 @@ class Scales:
     def _between(self, source: int, target: int) -> Mapping:
         return IDENTITY if source == target else self._to_frame[source].then(self._to_frame[target].inverted())
 
-    def _is_sure(self, image: int, points: Array) -> bool:
+    def _is_confirmed(self, image: int, points: Array) -> bool:
         """A doubtful image carries a scale only where its vessels, or a person, confirm its alignment."""
         if self._linkage.assessments[image].verdict == Verdict.RELIABLE:
             return True

@@ -63,7 +63,9 @@ class Placement:
         factor = min(max(self.scale * factor, _SCALES[0]), _SCALES[1]) / self.scale
         return self.transform.displaced(pivot or self.centre, dx, dy, angle, factor)
 
-    def swung(self, grabbed: Point, to: Point, *, pivot: Point | None = None, turn: bool, resize: bool) -> Mapping:
+    def turned_and_scaled(
+        self, grabbed: Point, to: Point, *, pivot: Point | None = None, turn: bool, resize: bool
+    ) -> Mapping:
         """Turned, resized or both about a pivot, so that the grabbed point follows the pointer."""
         origin = complex(*(pivot or self.centre))
         before, after = complex(*grabbed) - origin, complex(*to) - origin

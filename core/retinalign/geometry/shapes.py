@@ -80,7 +80,7 @@ def nearest_on(points: Array, point: ArrayLike) -> tuple[int, Array, float]:
     return index, places[index], float(distances[index])
 
 
-def pulled(ring: ArrayLike, index: int, shift: ArrayLike, reach: float) -> Array:
+def dragged_smoothly(ring: ArrayLike, index: int, shift: ArrayLike, reach: float) -> Array:
     """With one point moved, and its neighbours by less and less, up to `reach` along the ring."""
     points = np.asarray(ring, float)
     along = np.concatenate([[0], np.cumsum(np.hypot(*(np.roll(points, -1, axis=0) - points).T))])

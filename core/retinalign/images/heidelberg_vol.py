@@ -77,8 +77,8 @@ def _scans(path: Path, header: bytes, first: int, spacing: tuple[float, float] |
     damaged = f"{path.name} has a damaged header, so its OCT scans cannot be shown: export it again."
     if count == 0:
         return (), ""
-    are_sizes_sound = 0 < count <= _MAX_SCANS and 1 < min(width, depth) <= max(width, depth) <= _MAX_SIDE
-    if spacing is None or not (are_sizes_sound and plausible_spacing(axial, axial)) or header_size < _SCAN_HEADER.size:
+    are_sizes_valid = 0 < count <= _MAX_SCANS and 1 < min(width, depth) <= max(width, depth) <= _MAX_SIDE
+    if spacing is None or not (are_sizes_valid and plausible_spacing(axial, axial)) or header_size < _SCAN_HEADER.size:
         return (), damaged
     volume, stride, scans = _Volume(path, width, depth), header_size + 4 * width * depth, []
     whole = min(count, (path.stat().st_size - first) // stride)

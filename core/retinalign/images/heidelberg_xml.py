@@ -97,8 +97,8 @@ class Export:
         width, depth, axial = _numbers(image, "Width", "Height", "ScaleY")
         is_circle = image.find(f"{_CONTEXT}/Center") is not None
         ends = _place(image, "Start"), _place(image, "Center" if is_circle else "End")
-        is_sound = 1 < width <= _MAX_SIDE and 1 < depth <= _MAX_SIDE and plausible_spacing(axial, axial)
-        if spacing is None or not is_sound or not np.isfinite(ends).all() or ends[0] == ends[1]:
+        is_valid = 1 < width <= _MAX_SIDE and 1 < depth <= _MAX_SIDE and plausible_spacing(axial, axial)
+        if spacing is None or not is_valid or not np.isfinite(ends).all() or ends[0] == ends[1]:
             raise ValueError
         shape = int(depth), int(width)
         path = scan_path(*ends, shape[1], spacing, is_circle=is_circle)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from retinalign.images.prepared import PreparedImage
 
 COLOUR, GREY = "Colour", "Greyscale"
-# These do not say how an image was taken.
+# These do not specify how an image was taken.
 UNSPECIFIED_MODALITIES = ("", GREY, "SLO")
 MODALITY_WORDS = {
     COLOUR: {"cf", "cfp", "fp", "colour", "color", "photo", "fundus"},

@@ -14,7 +14,7 @@ from retinalign.arrays import Array
 from retinalign.display.layers import Layer
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import AlignedEye
-from retinalign.eyes.scales import Gauge, Scale, size_under
+from retinalign.eyes.scales import Calibration, Scale, size_under
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.shapes import length_of, subdivided
 from retinalign.geometry.transform import IDENTITY
@@ -48,20 +48,20 @@ class PlacedLayer(NamedTuple):
 
 @dataclass(frozen=True)
 class Size:
-    """In millimetres if it has a `gauge`, and else in pixels. One that `is_cut` reaches the edge of its image."""
+    """In millimetres if it has a `calibration`, and else in pixels. One that `is_cut` reaches the edge of its image."""
 
     value: float
     is_area: bool
-    gauge: Gauge | None
+    calibration: Calibration | None
     is_cut: bool = False
 
     @property
     def unit(self) -> str:
-        return ("mm" if self.gauge else "px") + "²" * self.is_area
+        return ("mm" if self.calibration else "px") + "²" * self.is_area
 
     @property
     def is_estimate(self) -> bool:
-        return self.gauge is not None and self.gauge.is_estimate
+        return self.calibration is not None and self.calibration.is_estimate
 
     def __str__(self) -> str:
         return f"{'≥ ' * self.is_cut}{rounded(self.value)} {self.unit}{' (estimate)' * self.is_estimate}"
@@ -89,7 +89,7 @@ class Chart:
         changed.eye, changed._layers = eye, layers
         return changed
 
-    def remembered(self, key: object, make: Callable[[], T]) -> T:
+    def cached(self, key: object, make: Callable[[], T]) -> T:
         """For what depends only on the key, the alignment and the scale."""
         if (found := self._known.pop(key, self)) is self:
             found = make()
@@ -145,14 +145,14 @@ class Chart:
 
     def mm_per_pixel(self, shown: Shown) -> float | None:
         """Of a picture of these images, for its scale bar."""
-        return self.remembered(("bar", *shown), lambda: self.scales.frame_mm(shown))
+        return self.cached(("bar", *shown), lambda: self.scales.frame_mm(shown))
 
     def size(self, placed: PlacedMark) -> Size | None:
         """Of a ruler or an outline."""
         is_measured = placed.mark.kind in ("ruler", "outline") and not placed.mark.is_draft
         if not (is_measured and self.is_readable(placed.image)):
             return None
-        return self.remembered(placed, lambda: self._measure(*placed))
+        return self.cached(placed, lambda: self._measure(*placed))
 
     def is_readable(self, image: int) -> bool:
         """Whether its size and scale are known: from a run, or else from its file."""
@@ -162,25 +162,25 @@ class Chart:
                 return bool(self.aligned.facts(image))
             return False
 
-        return self.remembered(("readable", image), attempt)
+        return self.cached(("readable", image), attempt)
 
     def _measure(self, image: int, mark: Mark) -> Size:
         is_area = mark.kind == "outline"
         points = np.concatenate([subdivided(ring, closed=is_area) for ring in mark.rings])
-        gauge = self.scales.gauge(points, image)
-        value = size_under(gauge.to_mm if gauge else IDENTITY, mark.rings, closed=is_area)
-        return Size(value, is_area, gauge, is_area and not self.is_within(points, image, _EDGE_MARGIN))
+        calibration = self.scales.calibration(points, image)
+        value = size_under(calibration.to_mm if calibration else IDENTITY, mark.rings, closed=is_area)
+        return Size(value, is_area, calibration, is_area and not self.is_within(points, image, _EDGE_MARGIN))
 
     def mask_sizes(self, placed: PlacedLayer) -> dict[int, tuple[Size, Point]]:
         """For each label of a mask its area, and a point near its top."""
-        return self.remembered(placed, lambda: dict(self._measure_mask(placed.image, placed.layer)))
+        return self.cached(placed, lambda: dict(self._measure_mask(placed.image, placed.layer)))
 
     def _measure_mask(self, image: int, layer: Layer) -> Iterator[tuple[int, tuple[Size, Point]]]:
         for label, (area, points) in layer.regions.items():
-            gauge = self.scales.gauge(points, image)
-            magnification = np.abs(np.linalg.det(gauge.to_mm.slopes(points))).mean() if gauge else 1.0
+            calibration = self.scales.calibration(points, image)
+            magnification = np.abs(np.linalg.det(calibration.to_mm.slopes(points))).mean() if calibration else 1.0
             x, y = points[0].tolist()
-            yield label, (Size(float(area * magnification), True, gauge, label in layer.cut_labels), (x, y))
+            yield label, (Size(float(area * magnification), True, calibration, label in layer.cut_labels), (x, y))
 
     def why_in_pixels(self, image: int) -> str:
         if self.scales.has_any(image):

@@ -23,9 +23,9 @@ def is_superseded(chart: Chart, placed: PlacedMark, shown: Shown) -> bool:
     (image, mark), eye = placed, chart.eye
     if mark.kind != "outline" or image in shown:
         return False
-    rivals = [at for at in range(len(eye.images)) if has_lesion(eye, at, mark) and chart.to_view(at, shown)]
+    outlined_on = [at for at in range(len(eye.images)) if has_lesion(eye, at, mark) and chart.to_view(at, shown)]
     return image != max(
-        rivals or [image], key=lambda at: (at in shown, not is_other_visit(eye, at, shown[0]), at < shown[0], at)
+        outlined_on or [image], key=lambda at: (at in shown, not is_other_visit(eye, at, shown[0]), at < shown[0], at)
     )
 
 
@@ -62,9 +62,9 @@ def _mark_sketch(chart: Chart, placed: PlacedMark, shown: Shown, *, is_selected:
         rightmost = np.array([mark.rings[0][mapping(mark.rings[0])[:, 0].argmax()]])
         tag = Tag(rightmost, ": ".join(filter(None, (mark.text, str(size)))), colour, "right")
         return moved((Stroke(lines[0], colour, ends="ticks"), tag), mapping)
-    is_foreign = image not in shown and is_other_visit(chart.eye, image, shown[0])
+    is_from_other_visit = image not in shown and is_other_visit(chart.eye, image, shown[0])
     text = "a copy, to correct" if mark.is_draft else str(size)
-    (stroke,) = moved((Stroke(joined(lines), colour, dashed=is_foreign or mark.is_draft),), mapping)
+    (stroke,) = moved((Stroke(joined(lines), colour, dashed=is_from_other_visit or mark.is_draft),), mapping)
     if image not in shown:
         return (stroke,)
     top = stroke.points[np.nan_to_num(stroke.points[:, 1], nan=np.inf).argmin()]
@@ -109,7 +109,7 @@ def whole_sketch(chart: Chart, shown: Shown, *, with_layers: bool, selected: str
             surroundings,
             is_other_visit(chart.eye, placed.image, shown[0]),
         )
-        return chart.remembered(key, lambda: _mark_sketch(chart, placed, shown, is_selected=is_selected))
+        return chart.cached(key, lambda: _mark_sketch(chart, placed, shown, is_selected=is_selected))
 
     return *(_layers_sketch(chart, shown) if with_layers else ()), *(part for each in chart.marks for part in of(each))
 

@@ -1,4 +1,4 @@
-"""Taking hold of a mark in a view, and moving it or one of its points."""
+"""Picking a mark in a view, and moving it or one of its points."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping, Point
-from retinalign.geometry.shapes import area_of, encloses, nearest_on, pulled
+from retinalign.geometry.shapes import area_of, dragged_smoothly, encloses, nearest_on
 from retinalign.measuring.chart import Chart, PlacedMark, Shown
 from retinalign.measuring.drawing import is_superseded, lines_of
 from retinalign.measuring.editing import copied, is_other_visit, reshaped
@@ -35,7 +35,9 @@ class Grip:
         which, index = self.handle
         if len(rings[which]) > _MAX_CORNERS:
             reach = _PULL_REACH * self.pixel / self.to_view.scale_at(rings[which][index])
-            rings[which] = pulled(rings[which], index, last - first, max(reach, 1.5 * np.hypot(*(last - first))))
+            rings[which] = dragged_smoothly(
+                rings[which], index, last - first, max(reach, 1.5 * np.hypot(*(last - first)))
+            )
         else:
             rings[which][index] += last - first
         return reshaped(self.placed, rings)

@@ -28,12 +28,15 @@ class Growth:
         return any(size.is_estimate for size in self.sizes)
 
     @property
-    def obstacle(self) -> str:
+    def no_rate_reason(self) -> str:
         """Why it has no rate, if it has none."""
         causes = {
             "an outline reaches the edge of its image": any(size.is_cut for size in self.sizes),
             "the outlines are on different kinds of image": not self.is_of_one_kind,
-            "the outlines rest on different scales": len({size.gauge and size.gauge.scale for size in self.sizes}) > 1,
+            "the outlines rest on different scales": len(
+                {size.calibration and size.calibration.scale for size in self.sizes}
+            )
+            > 1,
             "a visit has no date": self.years is None,
         }
         return next((text for text, applies in causes.items() if applies), "")
@@ -45,7 +48,7 @@ class Growth:
     @property
     def rates(self) -> tuple[float, float] | None:
         """A year, of the area and of its square root, by least squares."""
-        if self.years is None or self.obstacle:
+        if self.years is None or self.no_rate_reason:
             return None
         areas = np.array([size.value for size in self.sizes])
         area, root = np.polyfit(self.years, np.column_stack([areas, np.sqrt(areas)]), 1)[0].tolist()
@@ -58,10 +61,12 @@ class Growth:
 
     @property
     def summary(self) -> str:
-        basis = " (estimate)" * self.is_estimate + " (in the first visit's pixels)" * (self.sizes[0].gauge is None)
+        basis = " (estimate)" * self.is_estimate + " (in the first visit's pixels)" * (
+            self.sizes[0].calibration is None
+        )
         if (rates := self.rate_texts) is None:
             change = rounded(self.sizes[-1].value - self.sizes[0].value, "+")
-            return f"{change} {self.unit} since the first{basis}. No rate: {self.obstacle}."
+            return f"{change} {self.unit} since the first{basis}. No rate: {self.no_rate_reason}."
         return f"{rates[0]} a year; √area {rates[1]} a year{basis}"
 
 
@@ -104,7 +109,7 @@ def _one_for_each_day(chart: Chart, outlines: list[PlacedMark]) -> list[PlacedMa
 
 def _growth(chart: Chart, outlines: list[PlacedMark]) -> Growth:
     sizes, first = [size for size in map(chart.size, outlines) if size], outlines[0].image
-    if not all(size.gauge for size in sizes):
+    if not all(size.calibration for size in sizes):
         areas = (size_under(chart.aligned.mapping(image, first), mark.rings, closed=True) for image, mark in outlines)
         sizes = [Size(area, True, None, size.is_cut) for area, size in zip(areas, sizes, strict=True)]
     dates = [date for each in outlines if (date := chart.eye.images[each.image].date)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from retinalign.arrays import Array
 from retinalign.measuring.chart import Chart, Size
-from retinalign.measuring.sectors import Grid, grid_of, sector_means
+from retinalign.measuring.sectors import EtdrsGrid, grid_of, sector_means
 from retinalign.model.image import LayerLink
 
 
@@ -20,7 +20,7 @@ class Measurement(NamedTuple):
 class SectorMeans(NamedTuple):
     image: int
     link: LayerLink
-    grid: Grid
+    grid: EtdrsGrid
     means: Array
 
 

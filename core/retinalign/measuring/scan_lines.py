@@ -90,7 +90,7 @@ class ShownScan:
             return moved((Stroke(joined(lines), SCAN_COLOUR, 1, opacity=0.13), border), mapping)
 
         own = Stroke(_line(self.scan), SCAN_COLOUR, 1.3), Dot(at[None], SCAN_COLOUR, 3.5)
-        return *chart.remembered((self.lines, self.image, *shown), faint_lines), *moved(own, mapping)
+        return *chart.cached((self.lines, self.image, *shown), faint_lines), *moved(own, mapping)
 
 
 def _line(scan: Scan) -> Array:

@@ -29,7 +29,7 @@ SECTOR_MIDDLES = np.array(
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class EtdrsGrid:
     """`to_image` leads from millimetres about its centre, upright as its image is, to that image's pixels."""
 
     image: int
@@ -38,28 +38,28 @@ class Grid:
     is_estimate: bool
 
 
-def grid_of(chart: Chart, placed: PlacedMark | None = None) -> Grid | None:
+def grid_of(chart: Chart, placed: PlacedMark | None = None) -> EtdrsGrid | None:
     """Of a mark, or else the eye's own. None without a scale at its centre."""
     if (placed := placed or next((each for each in chart.marks if each.mark.kind == "grid"), None)) is None:
         return None
     sides = tuple(image.laterality for image in chart.eye.images)
-    return chart.remembered((placed, sides), lambda: _grid(chart, placed))
+    return chart.cached((placed, sides), lambda: _grid(chart, placed))
 
 
-def _grid(chart: Chart, placed: PlacedMark) -> Grid | None:
+def _grid(chart: Chart, placed: PlacedMark) -> EtdrsGrid | None:
     centre = np.array(placed.mark.rings[0])
-    if not chart.is_readable(placed.image) or (gauge := chart.scales.gauge(centre, placed.image)) is None:
+    if not chart.is_readable(placed.image) or (calibration := chart.scales.calibration(centre, placed.image)) is None:
         return None
-    to_mm = gauge.to_mm.then(np.diag([-1.0 if gauge.to_mm.is_mirrored else 1, 1, 1]))
+    to_mm = calibration.to_mm.then(np.diag([-1.0 if calibration.to_mm.is_mirrored else 1, 1, 1]))
     to_image = to_mm.inverted().after(similarity_matrix(1, to_mm.angle_at(centre[0]), (0, 0), to_mm(centre[0])))
-    if chart.scales.gauge(to_image(circle(_RADII_MM[1], 12)), placed.image) is None:
+    if chart.scales.calibration(to_image(circle(_RADII_MM[1], 12)), placed.image) is None:
         return None
     joined = [index for index in range(len(chart.eye.images)) if chart.between(placed.image, index)]
     sides = {chart.eye.images[index].laterality for index in joined} - {None}
     quadrants = _QUADRANTS[sides.pop() if len(sides) == 1 else None]
     names = ("Centre", *(f"{ring} {quadrant}" for ring in ("Inner", "Outer") for quadrant in quadrants))
-    outer = chart.scales.gauge(to_image(circle(_RADII_MM[-1], 12)), placed.image)
-    return Grid(placed.image, to_image, names, gauge.is_estimate or outer is None or outer.is_estimate)
+    outer = chart.scales.calibration(to_image(circle(_RADII_MM[-1], 12)), placed.image)
+    return EtdrsGrid(placed.image, to_image, names, calibration.is_estimate or outer is None or outer.is_estimate)
 
 
 def grid_lines() -> list[Array]:
@@ -69,12 +69,12 @@ def grid_lines() -> list[Array]:
     return [*map(circle, _RADII_MM), *spokes]
 
 
-def sector_means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
+def sector_means(chart: Chart, grid: EtdrsGrid, placed: PlacedLayer) -> Array | None:
     """In the order of the grid's names; NaN for a sector with too few values. None for a layer without values."""
-    return chart.remembered((grid, placed), lambda: _means(chart, grid, placed))
+    return chart.cached((grid, placed), lambda: _means(chart, grid, placed))
 
 
-def _means(chart: Chart, grid: Grid, placed: PlacedLayer) -> Array | None:
+def _means(chart: Chart, grid: EtdrsGrid, placed: PlacedLayer) -> Array | None:
     layer, between = placed.layer, chart.between(grid.image, placed.image)
     if between is None or (layer.values is None and layer.spots is None):
         return None

@@ -144,7 +144,7 @@ class Eye:
         shared = len(os.path.commonprefix([words[:-1] for words in parts])) if len(parts) > 1 else 0  # noqa: RUF071
         return ["".join(words[shared:]) or image.label for words, image in zip(parts, self.images, strict=True)]
 
-    def fullest_visit(self, indices: Sequence[int]) -> list[int]:
+    def largest_visit(self, indices: Sequence[int]) -> list[int]:
         """Those of the day that has most of them, and the undated. A blend of visits shows an eye that never was."""
         days = Counter(self.images[index].date for index in indices if self.images[index].date)
         fullest = max(days, key=lambda day: (days[day], str(day)), default=None)

@@ -126,11 +126,11 @@ class Project:
     def with_new_pairs(self, pairs: Iterable[Pair]) -> "Project":
         """Each joins the eye that has its reference, or else its floating image, or else is an eye of its own."""
         eyes = {eye.id: eye for eye in self.eyes}
-        homes = {image.link.key: eye.id for eye in self.eyes[::-1] for image in eye.images}
+        eye_by_image = {image.link.key: eye.id for eye in self.eyes[::-1] for image in eye.images}
         for pair in pairs:
-            eye = next((eyes[homes[link.key]] for link in pair.links if link.key in homes), None) or Eye()
+            eye = next((eyes[eye_by_image[link.key]] for link in pair.links if link.key in eye_by_image), None) or Eye()
             eyes[eye.id] = eye.with_images(map(self.image, pair.links)).with_pair(pair)
-            homes = {link.key: eye.id for link in pair.links} | homes
+            eye_by_image = {link.key: eye.id for link in pair.links} | eye_by_image
         return self.with_eyes(*eyes.values())
 
     def without_pair(self, pair_id: str) -> "Project":

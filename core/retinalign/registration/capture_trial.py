@@ -83,7 +83,7 @@ class CaptureTrial:
         self.width = floating.image.shape[1] * self.pose.scale_at(centre_of(floating.image.shape))
         self._factors = (1,) if settings.pyramid is False else (4, 2, 1)
         self._levels: dict[int, _Level] = {}
-        self._climbs: dict[tuple[int, Point, int], tuple[Point, int]] = {}
+        self._optimised: dict[tuple[int, Point, int], tuple[Point, int]] = {}
 
     def objective(self, factor: int) -> Objective:
         return self._level(self._factors.index(factor)).objective
@@ -106,7 +106,7 @@ class CaptureTrial:
         end, evaluations, seconds = start, 0, 0.0
         for index in range(len(self._factors)):
             level = self._level(index)
-            end, count = self._climb(index, end, 0 if index else number, recorder)
+            end, count = self._optimise(index, end, 0 if index else number, recorder)
             evaluations, seconds = evaluations + count, seconds + count * level.seconds_per_evaluation
             if math.hypot(*end) > _LOST_SHARE * self.width:
                 break
@@ -123,10 +123,10 @@ class CaptureTrial:
             level.evaluate(x, y)[1] for x in shifts.tolist() for y in shifts.tolist() if math.hypot(x, y) <= reach
         )
 
-    def _climb(self, index: int, start: Point, number: int, recorder: Recorder | None) -> tuple[Point, int]:
+    def _optimise(self, index: int, start: Point, number: int, recorder: Recorder | None) -> tuple[Point, int]:
         """Where the optimizer ends, and after how many evaluations."""
         level, count = self._level(index), 0
-        if recorder is None and (known := self._climbs.get((index, start, number))):
+        if recorder is None and (known := self._optimised.get((index, start, number))):
             return known
         origin = np.divide(start, level.pixel)
 
@@ -143,7 +143,7 @@ class CaptureTrial:
             name = f"{level.objective.measure.label}, {LEVEL_NAMES[level.factor]}"
             recorder.begin(Stage("global", name, level=level.factor), 0)
         x, y = level.rounded(*(origin + self._optimizer.minimise(self._problem(costs, index, number))).tolist())
-        self._climbs[index, start, number] = found = (x * level.pixel, y * level.pixel), count
+        self._optimised[index, start, number] = found = (x * level.pixel, y * level.pixel), count
         return found
 
     def _problem(self, costs: Callable[[Array], list[float]], index: int, number: int) -> Problem:

@@ -45,7 +45,7 @@ class Letter:
     with_dates: bool = False
 
 
-class _Figure(NamedTuple):
+class _CaptionedPicture(NamedTuple):
     pixels: Array
     caption: str
     verdict: str
@@ -59,12 +59,12 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
     shots, rows = [shot for view in views for shot in view], []
     for view in filter(None, views):
         columns = (4 if sum(map(bool, views)) + bool(scan) > 1 else 2) if len(view) == 4 else min(len(view), 3)
-        draw = partial(_figure, chart, letter, scan, min(WIDTH / columns, _MAX_PICTURE_HEIGHT * 1.2))
+        draw = partial(_captioned_picture, chart, letter, scan, min(WIDTH / columns, _MAX_PICTURE_HEIGHT * 1.2))
         drawn = spread(draw, view)
         rows += [drawn[at : at + columns] for at in range(0, len(drawn), columns)]
     if scan:
         pixels = b_scan_picture(scan, round(_B_SCAN_WIDTH * _DOTS_PER_INCH), _DOTS_PER_INCH / _SCREEN_PIXELS_PER_INCH)
-        rows.append([_Figure(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line")])
+        rows.append([_CaptionedPicture(pixels, scan.caption.partition(" · ")[0], "", "Along the bright green line")])
     figures = [figure for row in rows for figure in row]
     notes = _notes(chart, shots, listed, found, sectors, any(each.has_hidden for each in figures))
     shown = {each: None for shot in shots for each, _ in chart.layers_in(shot.card.captioned) if each.layer.scale}
@@ -96,7 +96,9 @@ def referral_pdf(chart: Chart, views: Sequence[Sequence[Shot]], letter: Letter, 
         return pages.pdf(_TITLE)
 
 
-def _figure(chart: Chart, letter: Letter, scan: ShownScan | None, inches: float, shot: Shot) -> _Figure:
+def _captioned_picture(
+    chart: Chart, letter: Letter, scan: ShownScan | None, inches: float, shot: Shot
+) -> _CaptionedPicture:
     card, scene, view = shot.card, shared_scene(chart, shot, scan), shot.viewport(round(inches * _DOTS_PER_INCH))
     if mm := chart.mm_per_pixel(card.captioned):
         pane = dataclasses.replace(view, width=view.width // shot.style.panes)
@@ -113,7 +115,7 @@ def _figure(chart: Chart, letter: Letter, scan: ShownScan | None, inches: float,
     verdict, is_alone = str(card.assessment.verdict), len(chart.eye.images) == 1
     state = {"reliable": "Aligned reliably", "check": "Alignment not confirmed", "failed": "Not aligned"}[verdict]
     state = card.assessment.title if card.assessment.unconfirmed else state
-    return _Figure(
+    return _CaptionedPicture(
         scene.render_rgb(view, style),
         caption,
         "" if is_alone else verdict,
@@ -149,7 +151,7 @@ def _span(years: float) -> str:
     return f"{round(12 * years)} months" if years > 0.3 else f"{round(DAYS_PER_YEAR * years)} days"
 
 
-def _pictures(pages: Pages, rows: list[list[_Figure]], room: float) -> None:
+def _pictures(pages: Pages, rows: list[list[_CaptionedPicture]], room: float) -> None:
     """They shrink, within reason, if everything then fits on one page."""
     aspects = [max(each.pixels.shape[1] / each.pixels.shape[0] for each in row) for row in rows]
     widest = np.array([(WIDTH + _GAP) / len(row) - _GAP for row in rows]) / aspects
@@ -236,7 +238,7 @@ def _notes(
     has_hidden: bool,
 ) -> str:
     sizes, verdicts = [each.size for each in listed], chart.aligned.verdicts
-    stating = sorted({size.gauge.scale.image + 1 for size in sizes if size.gauge and not size.is_estimate})
+    stating = sorted({size.calibration.scale.image + 1 for size in sizes if size.calibration and not size.is_estimate})
     measured = {each.image for each in listed} | {index for each in sectors for index in (each.image, each.grid.image)}
     doubtful = sorted(index + 1 for index in measured if verdicts[index] != Verdict.RELIABLE)
     is_incomplete = len(chart.layers) < sum(len(image.layers) for image in chart.eye.images) or not all(
@@ -252,7 +254,9 @@ def _notes(
         )
         or any(each.grid.is_estimate for each in sectors),
         "Some marks or layers are left out, since their files could not be read.": is_incomplete,
-        "Sizes in px have no known scale, and are in their own image's pixels.": any(not size.gauge for size in sizes),
+        "Sizes in px have no known scale, and are in their own image's pixels.": any(
+            not size.calibration for size in sizes
+        ),
         "≥ marks an area that reaches the edge of its image.": any(size.is_cut for size in sizes),
         "Rates are straight lines fitted through the outlined visits.": any(growth.rates for growth in found),
         "Black patches hide text or graphics that were on an image.": has_hidden,

@@ -85,4 +85,4 @@ def _unit(size: Size) -> str:
 
 
 def _scale(size: Size) -> str:
-    return "none" if size.gauge is None else "estimate" if size.is_estimate else "stated"
+    return "none" if size.calibration is None else "estimate" if size.is_estimate else "stated"

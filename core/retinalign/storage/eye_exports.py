@@ -86,7 +86,7 @@ def export_eye(
         files = {affected[2 * index]: tiff, affected[2 * index + 1]: array_bytes(valid, ".png")}
         written += write_files(files, overwrite=True)
     alike = [index for index in eye.most_alike([image.modality for image in images]) if index in placed]
-    if alike := Eye(images=tuple(images)).fullest_visit(alike):
+    if alike := Eye(images=tuple(images)).largest_visit(alike):
         scene, assessment = eye.montage_scene([placed[index] for index in alike]), eye.worst(alike)
         picture = _montage(scene, eye.whole_view(scene.images), assessment, eye.mm_per_pixel)
         small = _montage(scene, Viewport.around(bounds_of(scene.images), 1200), assessment, eye.mm_per_pixel)

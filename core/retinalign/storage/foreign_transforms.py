@@ -25,10 +25,10 @@ TRANSFORM_SUFFIXES = (".tfm", ".h5", ".mat", *_ITK_FIELDS, ".npy", *TABLE_SUFFIX
 _ITK_TEXT = "#Insight Transform File"
 # As many as a thin-plate spline takes.
 _SAMPLES_ACROSS = int(MAX_LANDMARKS**0.5)
-Images = tuple[ImageFacts, ImageFacts]
+PairFacts = tuple[ImageFacts, ImageFacts]
 
 
-def read_transform(path: Path, images: Images, landmarks: Array | None = None) -> Mapping:
+def read_transform(path: Path, images: PairFacts, landmarks: Array | None = None) -> Mapping:
     """A table of x and y alone gives the places in the reference of the floating `landmarks`, in their order."""
     if path.suffix.lower() == ".npy":
         return _from_matrix(path, read_layer(path).pixels)
@@ -72,7 +72,7 @@ def _through(path: Path, sources: Array, targets: Array) -> Mapping:
         raise InputError(f"The points of {path.name} give no mapping. {error}") from None
 
 
-def _from_linear_itk(path: Path, text: str, images: Images) -> Mapping | None:
+def _from_linear_itk(path: Path, text: str, images: PairFacts) -> Mapping | None:
     """None for any other kind than a single affine, similarity, rigid or translation transform."""
     kinds = re.findall(r"^Transform: *([A-Za-z]+)(?:2D)?Transform\w*_2_2\s*$", text, re.MULTILINE)
     if (
@@ -96,7 +96,7 @@ def _from_linear_itk(path: Path, text: str, images: Images) -> Mapping | None:
         raise InputError(f"{path.name} is a damaged ITK transform.") from None
 
 
-def _from_itk(path: Path, images: Images) -> Mapping:
+def _from_itk(path: Path, images: PairFacts) -> Mapping:
     """Sampled over the part of the reference that it takes into the floating image."""
     try:
         import SimpleITK as sitk

@@ -6,7 +6,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
-from retinalign.storage.tables import Line, Table, is_number, split_lines
+from retinalign.storage.tables import Line, TextTable, is_number, split_lines
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
 
@@ -22,7 +22,7 @@ def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Arr
     lines = split_lines(name, "\n".join(rows), delimiter)
     if len(lines) < 2 or len(lines[-1].cells) < 2:
         raise InputError(f"{name} is neither a grid of numbers nor a table with the columns x and y.")
-    table = Table(name, delimiter, {}, lines)
+    table = TextTable(name, delimiter, {}, lines)
     if len(lines[0].cells) == len(lines[1].cells) - 1 and _are_words(lines[0].cells):  # R leaves out the corner
         lines[0] = Line(lines[0].number, ["", *lines[0].cells])
     for line in lines:
@@ -36,7 +36,9 @@ def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Arr
     has_gaps = bool(is_blank[labels[0] : filled[0], labels[1] : filled[1]].any())
     height, width = labels + _extent(name, filled - labels, np.subtract(cells.shape, labels), frame, has_gaps)
     columns = {str(index): index for index in range(labels[1], width)}
-    return np.array(Table(name, delimiter, columns, lines[labels[0] : height]).numbers(list(columns), _MISSING), float)
+    return np.array(
+        TextTable(name, delimiter, columns, lines[labels[0] : height]).numbers(list(columns), _MISSING), float
+    )
 
 
 def _extent(name: str, filled: Array, whole: Array, frame: tuple[int, int] | None, has_gaps: bool) -> tuple[int, int]:
@@ -50,7 +52,7 @@ def _extent(name: str, filled: Array, whole: Array, frame: tuple[int, int] | Non
     return max(shapes)
 
 
-def _labels(table: Table, cells: Array) -> tuple[int, int]:
+def _labels(table: TextTable, cells: Array) -> tuple[int, int]:
     """Whether the first row, and the first column, are labels."""
     top, left = cells[0, 1:].tolist(), cells[1:, 0].tolist()
     has_corner = cells[0, 0].casefold() in _MISSING or not (is_number(cells[0, 0]) or _are_words(top))
@@ -72,7 +74,7 @@ def _labels(table: Table, cells: Array) -> tuple[int, int]:
     return int(has_header), int(has_index)
 
 
-def _require_numbered(table: Table, headings: list[str]) -> None:
+def _require_numbered(table: TextTable, headings: list[str]) -> None:
     """A grid's columns are called V1, V2 and so on. Other headings are those of a table of measurements."""
     if len({re.sub(r"[\d.,]+", "", heading) for heading in headings}) > 1 or not re.search(r"\d", headings[0]):
         raise InputError(f"{table.name} is neither a grid of numbers nor a table with the columns x and y.")

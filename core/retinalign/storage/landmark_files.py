@@ -12,7 +12,7 @@ from retinalign.geometry.mapping import Point
 from retinalign.images.image import Image, ImageFacts
 from retinalign.reading import PathLike
 from retinalign.storage.landmark_units import from_pixels, to_pixels
-from retinalign.storage.tables import DELIMITERS, Line, Table, find_table, read_text, split_lines
+from retinalign.storage.tables import DELIMITERS, Line, TextTable, find_table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes, write_files
 
 LANDMARK_FORMATS = {
@@ -50,9 +50,8 @@ def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landma
     bigwarp = None if ours else _bigwarp_table(name, text)
     table = ours or bigwarp or _fire_table(name, text)
     if table is None:
-        raise InputError(
-            f"{name} holds no landmarks: it needs the columns {', '.join(_POINT_COLUMNS)}, or BigWarp's or FIRE's layout."
-        )
+        needed = f"the columns {', '.join(_POINT_COLUMNS)}, or BigWarp's or FIRE's layout"
+        raise InputError(f"{name} holds no landmarks: it needs {needed}.")
     if not 0 < len(table.lines) <= _MAX_LANDMARKS:
         raise InputError(f"{name} must hold 1 to {_MAX_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
     table.require_points(_POINT_COLUMNS)
@@ -130,12 +129,12 @@ def write_landmarks(
     write_files({Path(path): landmark_bytes(landmarks, kind, images)}, overwrite=overwrite)
 
 
-def _bigwarp_table(name: str, text: str) -> Table | None:
+def _bigwarp_table(name: str, text: str) -> TextTable | None:
     for delimiter in DELIMITERS:
         lines = split_lines(name, text, delimiter)
         first = next((index for index, line in enumerate(lines) if _is_bigwarp(line)), None)
         if first is not None:
-            table = Table(name, delimiter, {column: place for place, column in enumerate(_BIGWARP)}, lines[first:])
+            table = TextTable(name, delimiter, {column: place for place, column in enumerate(_BIGWARP)}, lines[first:])
             for line in table.lines:
                 if any(line.cells[len(_BIGWARP) :]):
                     raise table.error(line, "it has more than BigWarp's six cells; 3-D landmarks cannot be used")
@@ -147,7 +146,7 @@ def _is_bigwarp(line: Line) -> bool:
     return len(line.cells) >= len(_BIGWARP) and line.cells[1].casefold() in ("true", "false")
 
 
-def _fire_table(name: str, text: str) -> Table | None:
+def _fire_table(name: str, text: str) -> TextTable | None:
     lines = [Line(number, row.split()) for number, row in enumerate(text.splitlines(), 1) if row.strip()]
     if (
         not lines
@@ -155,14 +154,14 @@ def _fire_table(name: str, text: str) -> Table | None:
         or not all(re.search(r"\d$", cell) for cell in lines[0].cells)
     ):
         return None
-    table = Table(name, " ", {column: place for place, column in enumerate(_POINT_COLUMNS)}, lines)
+    table = TextTable(name, " ", {column: place for place, column in enumerate(_POINT_COLUMNS)}, lines)
     for line in lines:
         if len(line.cells) != len(_POINT_COLUMNS):
             raise table.error(line, "FIRE's format has four numbers on each line")
     return table
 
 
-def _point(table: Table, line: Line, values: list[float | None]) -> Point | None:
+def _point(table: TextTable, line: Line, values: list[float | None]) -> Point | None:
     x, y = values
     if x is None and y is None:
         return None

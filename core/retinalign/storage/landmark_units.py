@@ -11,7 +11,7 @@ from retinalign.geometry.landmarks import Landmark
 from retinalign.images.image import MIN_SIDE, ImageFacts
 
 _SIDES = {"reference": "fundus", "floating": "SLO"}
-# Of two readings that both fit an image, one that is this many times smaller is huddled in its corner, and wrong.
+# Of two readings that both fit an image, one that is this many times smaller lies in its corner, and is wrong.
 _MIN_UNIT_RATIO = 4
 # No landmarks of a retina all lie within this share of its image from the top left corner.
 _CORNER_SHARE = 0.04

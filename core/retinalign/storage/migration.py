@@ -26,14 +26,14 @@ def from_version_1(document: Json) -> None:
 def _as_eyes(pairs: list[Json]) -> list[Json]:
     """Pairs that share an image are of one eye."""
     eyes: list[Json] = []
-    homes: dict[object, Json] = {}
+    eye_by_image: dict[object, Json] = {}
     for pair in pairs:
         links = {(link["path"], link["frame"] or 0): link for link in (pair["reference"], pair["floating"]) if link}
-        if (eye := next((homes[key] for key in links if key in homes), None)) is None:
+        if (eye := next((eye_by_image[key] for key in links if key in eye_by_image), None)) is None:
             eyes.append(eye := {"id": f"eye-{pair['id']}", "name": "", "images": {}, "pairs": []})
         eye["pairs"].append(pair)
         for key, link in links.items():
-            homes.setdefault(key, eye)
+            eye_by_image.setdefault(key, eye)
             eye["images"].setdefault(key, {"link": link, "label": EyeImage.of(ImageLink(link["path"])).label})
     return [eye | {"images": list(eye["images"].values())} for eye in eyes]
 

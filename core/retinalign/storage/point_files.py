@@ -1,4 +1,4 @@
-"""Tables of points, whose other columns travel with them."""
+"""Tables of points, whose other columns are kept."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.storage.tables import Table, find_table
+from retinalign.storage.tables import TextTable, find_table
 from retinalign.storage.writing import csv_bytes, unescaped
 
 
@@ -14,7 +14,7 @@ from retinalign.storage.writing import csv_bytes, unescaped
 class PointTable:
     """`points` are (N, 2), with NaN for empty cells."""
 
-    table: Table
+    table: TextTable
     points: Array
 
     def moved_to(self, points: Array, measures: Mapping[str, Array]) -> bytes:

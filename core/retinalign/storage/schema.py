@@ -1,6 +1,6 @@
 """Format 2: what projects, results and studies store, as types of its own.
 
-A field here is a promise to users' files. Values cross to and from the types of the program by their fields' names,
+Users' files depend on every field here. Values cross to and from the types of the program by their fields' names,
 so renaming a field there fails a test and does not change the format.
 """
 

@@ -31,7 +31,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The lines under a header. `columns` gives the place of each known column by its name."""
 
     name: str
@@ -139,7 +139,7 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") and not is_header and sum(map(is_number, cells)) < 2
 
 
-def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table | None:
+def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> TextTable | None:
     """The table under the first line that names every required column, in any order, case or spacing."""
     known = {_key(column): column for column in (*required, *optional)}
     for delimiter in (*DELIMITERS, *" " * text.startswith('"')):  # R puts spaces between quoted headings
@@ -153,7 +153,7 @@ def find_table(name: str, text: str, required: Sequence[str], optional: Sequence
                 if _has_row_numbers(header, body):
                     header, names = Line(header.number, ["", *header.cells]), [None, *names]
                 columns = {column: place for place, column in enumerate(names) if column}
-                return _checked(Table(name, delimiter, columns, body, header.cells), header, names)
+                return _checked(TextTable(name, delimiter, columns, body, header.cells), header, names)
     return None
 
 
@@ -165,7 +165,7 @@ def _has_row_numbers(header: Line, body: list[Line]) -> bool:
     return len(body) > 1 and all(numbered)
 
 
-def _checked(table: Table, header: Line, names: list[str | None]) -> Table:
+def _checked(table: TextTable, header: Line, names: list[str | None]) -> TextTable:
     for column, place in table.columns.items():
         if (unit := _UNIT.search(header.cells[place])) and not unit[1].casefold().startswith("p"):
             raise table.error(header, f"the column {header.cells[place]!r} is not in pixels; convert it first")

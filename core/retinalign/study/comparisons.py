@@ -46,10 +46,14 @@ def eye_numbers(pairs: Sequence[StudyPair]) -> list[int]:
 
     images = [(pair.reference.key, pair.floating.key) for pair in pairs]
     unnamed = {key for pair, own in zip(pairs, images, strict=True) if not pair.eye for key in own}
-    marks = [[*filter(None, [pair.eye]), *unnamed.intersection(own)] for pair, own in zip(pairs, images, strict=True)]
+    identities = [
+        [*filter(None, [pair.eye]), *unnamed.intersection(own)] for pair, own in zip(pairs, images, strict=True)
+    ]
     places: dict[object, int] = {}
     edges = [
-        (index, len(pairs) + places.setdefault(mark, len(places))) for index, own in enumerate(marks) for mark in own
+        (index, len(pairs) + places.setdefault(identity, len(places)))
+        for index, own in enumerate(identities)
+        for identity in own
     ]
     size, (rows, columns) = len(pairs) + len(places), np.array(edges, int).reshape(-1, 2).T
     graph = sparse.coo_array((np.ones(len(edges)), (rows, columns)), (size, size))

@@ -21,7 +21,7 @@ from typing import Generic, TypeVar
 
 from retinalign.errors import RetinalignError
 from retinalign.images.loading import silence_decoders
-from retinalign.study.worker import Outcome, Task, perform
+from retinalign.study.worker import Task, TaskResult, perform
 from retinalign.work import CORES, checkpoint
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class _Lane(Generic[T]):
     queue: deque[tuple[T, Task]] = field(default_factory=deque)
     _started: "Future[int]" = field(default_factory=Future)
 
-    def submit(self, task: Task) -> "Future[Outcome]":
+    def submit(self, task: Task) -> "Future[TaskResult]":
         if self.executor is None:
             self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
             self._started = self.executor.submit(os.getpid)
@@ -68,14 +68,14 @@ def width_for(workers: int | None, executor: Executor | None, count: int) -> int
 
 def outcomes(
     groups: Iterable[list[tuple[T, Task]]], width: int, executor: Executor | None
-) -> Generator[tuple[T, Outcome]]:
+) -> Generator[tuple[T, TaskResult]]:
     """Run each group's tasks on one lane, and yield them as they finish. Idle lanes share what is left at the end."""
     if executor is None and width == 1:
         yield from ((tag, perform(task)) for group in groups for tag, task in group)
         return
     waiting = iter(groups)
     lanes = [_Lane[T](executor, executor is None) for _ in range(width)]
-    flying: dict[Future[Outcome], tuple[_Lane[T], T]] = {}
+    in_flight: dict[Future[TaskResult], tuple[_Lane[T], T]] = {}
 
     def feed(lane: _Lane[T]) -> None:
         if not lane.queue:
@@ -83,27 +83,27 @@ def outcomes(
         queue = lane.queue or max((other.queue for other in lanes), key=len)
         if queue:
             tag, task = queue.popleft()
-            flying[lane.submit(task)] = lane, tag
+            in_flight[lane.submit(task)] = lane, tag
 
     try:
         for lane in lanes:
             feed(lane)
-        while flying:
+        while in_flight:
             checkpoint()
-            wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
-            for future in [each for each in flying if each.done()]:  # `wait` overlooks those that a cluster cancels
-                lane, tag = flying.pop(future)
+            wait(in_flight, _POLL_SECONDS, FIRST_COMPLETED)
+            for future in [each for each in in_flight if each.done()]:  # `wait` overlooks those that a cluster cancels
+                lane, tag = in_flight.pop(future)
                 outcome = _outcome(future, lane)
                 feed(lane)
                 yield tag, outcome
     finally:
-        for future in flying:
+        for future in in_flight:
             future.cancel()
         for lane in lanes:
             lane.close()
 
 
-def _outcome(future: "Future[Outcome]", lane: _Lane[T]) -> Outcome:
+def _outcome(future: "Future[TaskResult]", lane: _Lane[T]) -> TaskResult:
     try:
         return future.result()
     except (BrokenExecutor, CancelledError):
@@ -114,9 +114,9 @@ def _outcome(future: "Future[Outcome]", lane: _Lane[T]) -> Outcome:
                 'Workers could not start: in a script, call run_study under `if __name__ == "__main__":`.'
             ) from None
         lane.close()
-        return Outcome(None, "The worker ended while on this pair, perhaps for lack of memory.")
+        return TaskResult(None, "The worker ended while on this pair, perhaps for lack of memory.")
     except Exception as error:  # a cluster's own failures, such as a worker that was killed
-        return Outcome(None, f"The worker failed on this pair with {type(error).__name__}.")
+        return TaskResult(None, f"The worker failed on this pair with {type(error).__name__}.")
 
 
 def _end_with_parent() -> None:

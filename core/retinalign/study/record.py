@@ -38,13 +38,15 @@ class Record:
         """Their places. One that is recognised as an earlier pair takes its place."""
         earlier: dict[object, list[int]] = {}
         for place, known in enumerate(zip(self.pairs, self._hashes, strict=True)):
-            for mark in _marks(*known):
-                earlier.setdefault(mark, []).append(place)
+            for identity in _identity_keys(*known):
+                earlier.setdefault(identity, []).append(place)
         places: dict[int, int] = {}
         taken: set[int] = set()
-        for marks in zip(*map(_marks, pairs, hashes), strict=True):
-            for index, mark in enumerate(marks):
-                if index not in places and (free := [place for place in earlier.get(mark, ()) if place not in taken]):
+        for identities in zip(*map(_identity_keys, pairs, hashes), strict=True):
+            for index, identity in enumerate(identities):
+                if index not in places and (
+                    free := [place for place in earlier.get(identity, ()) if place not in taken]
+                ):
                     places[index] = free[0]
                     taken.add(free[0])
         for index, (pair, content) in enumerate(zip(pairs, hashes, strict=True)):
@@ -60,9 +62,9 @@ class Record:
         return [places[index] for index in range(len(pairs))]
 
     def holds_more_than(self, pairs: Sequence[StudyPair], settings: Sequence[Settings]) -> bool:
-        asked = {_marks(pair, ("", ""))[0] for pair in pairs}
+        asked = {_identity_keys(pair, ("", ""))[0] for pair in pairs}
         return any(
-            self.settings[setting] not in settings or _marks(self.pairs[pair], ("", ""))[0] not in asked
+            self.settings[setting] not in settings or _identity_keys(self.pairs[pair], ("", ""))[0] not in asked
             for pair, setting in self._finished
         )
 
@@ -164,7 +166,7 @@ def read_study(folder: PathLike) -> Study:
         return Record(store, folder).study()
 
 
-def _marks(pair: StudyPair, hashes: Hashes) -> list[object]:
+def _identity_keys(pair: StudyPair, hashes: Hashes) -> list[object]:
     """What a pair is known by, the surest first: a manifest may list the same images under several names."""
     links = (pair.reference, pair.floating)
     by_path = tuple((os.path.realpath(link.path) if link.file else link.path, link.frame) for link in links)

@@ -75,7 +75,7 @@ class Study:
     def best_setting(self) -> int:
         """The one with the most aligned pairs, then the most reliable ones, then the highest AUC."""
 
-        def merit(index: int) -> tuple[float, ...]:
+        def sort_key(index: int) -> tuple[float, ...]:
             rows, auc = self.by_setting[index], fire_auc(self.errors(index, "landmark_mean"))
             return (
                 sum(bool(row.aligned) for row in rows),
@@ -83,7 +83,7 @@ class Study:
                 np.nan_to_num(auc),
             )
 
-        return max(range(len(self.settings)), key=merit)
+        return max(range(len(self.settings)), key=sort_key)
 
     def errors(self, setting: int, name: str) -> Array:
         return _errors(self.by_setting[setting], name)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from retinalign.additions import Parcel
+from retinalign.additions import PickledAdditions
 from retinalign.comparing.capturing import capture_of
 from retinalign.display.canvas import Canvas
 from retinalign.display.overlay import Scene, Style
@@ -53,7 +53,7 @@ class Task:
     image_path: Path | None = None
     keep_every_pixel: bool = False
     keep_failed: bool = False
-    additions: Parcel = dataclasses.field(default_factory=Parcel)
+    additions: PickledAdditions = dataclasses.field(default_factory=PickledAdditions)
     trial: Trial | None = None
     transform: ImageLink | None = None
     truth: StudyPair | None = None
@@ -63,7 +63,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     """A run has no thumbnail if either image may show text that was not found."""
 
     run: Run | None
@@ -76,7 +76,9 @@ class Outcome:
 def task_for(pair: StudyPair, settings: Settings, current: Mapping[ImageLink, ImageLink]) -> Task:
     """`current` gives each link its file's present hash."""
     chosen = settings if settings.scale or not pair.scale else dataclasses.replace(settings, scale=pair.scale)
-    task = Task(current[pair.reference], current[pair.floating], chosen, additions=Parcel.of(chosen.additions))
+    task = Task(
+        current[pair.reference], current[pair.floating], chosen, additions=PickledAdditions.of(chosen.additions)
+    )
     if not settings.tool:
         return task
     names = (Path(settings.tool, pair.name + suffix) for suffix in TRANSFORM_SUFFIXES)
@@ -84,32 +86,32 @@ def task_for(pair: StudyPair, settings: Settings, current: Mapping[ImageLink, Im
     return dataclasses.replace(task, transform=ImageLink(str(found)).with_present_hash(), truth=pair)
 
 
-def perform(task: Task) -> Outcome:
+def perform(task: Task) -> TaskResult:
     """Never raises for a bad pair: its outcome says what is wrong."""
     try:
         with limit_threads(1):
             reference, floating = map(_canvas, (task.reference, task.floating), task.corrections)
             task.additions.unpack()
             if task.trial:
-                return Outcome(None, capture=_capture(task, task.trial, reference.prepared, floating.prepared))
+                return TaskResult(None, capture=_capture(task, task.trial, reference.prepared, floating.prepared))
             run = dataclasses.replace(_result(task, reference.prepared, floating.prepared).run, trace=Trace())
             if reference.prepared.hiding.is_doubtful or floating.prepared.hiding.is_doubtful:
-                return Outcome(run)
+                return TaskResult(run)
             scene, files = Scene((Placed(reference), Placed(floating, run.transform))), {}
             picture = scene.export(run.assessment, Style("checkerboard"), longest=THUMBNAIL_SIZE)
             if task.image_path and task.writes_image(run):
                 slo = floating.prepared.image if task.keep_every_pixel else blanked(floating.prepared.hiding)
                 files = warped_files(run, slo, task.image_path)
-        return Outcome(run, "", picture_bytes(picture, ".jpg"), files)
+        return TaskResult(run, "", picture_bytes(picture, ".jpg"), files)
     except MemoryError:
-        return Outcome(None, NO_MEMORY)
+        return TaskResult(None, NO_MEMORY)
     except RetinalignError as error:
-        return Outcome(None, str(error))
+        return TaskResult(None, str(error))
     except Cancelled:
         raise
     except Exception as error:
         _log.exception("A registration of a study raised an error")
-        return Outcome(None, f"An unexpected {type(error).__name__} stopped this registration.")
+        return TaskResult(None, f"An unexpected {type(error).__name__} stopped this registration.")
 
 
 def _truth(task: Task, reference: PreparedImage, floating: PreparedImage) -> GroundTruth | None:

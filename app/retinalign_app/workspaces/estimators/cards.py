@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractButton, QGridLayout, QWidget
 
-from retinalign.comparing.bench import Card
+from retinalign.comparing.bench import EstimatorCard
 from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR
 from retinalign.display.layers import heat_pixels
 from retinalign_app.theme import colour, icon
@@ -25,12 +25,12 @@ class CardView(QAbstractButton):
         self.setFixedHeight(_CARD_HEIGHT)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.title, self.waiting = title, "Waiting…"
-        self.card: Card | None = None
+        self.card: EstimatorCard | None = None
         self._pictures: dict[str, QImage] = {}
         self._surface = QImage()
         self._limits: tuple[float, float] | None = None
 
-    def show_card(self, card: Card, limits: tuple[float, float] | None) -> None:
+    def show_card(self, card: EstimatorCard, limits: tuple[float, float] | None) -> None:
         if card is self.card and limits == self._limits:
             return
         if card is not self.card:
@@ -61,7 +61,7 @@ class CardView(QAbstractButton):
             else:
                 self._paint_card(painter, self.card)
 
-    def _paint_card(self, painter: QPainter, card: Card) -> None:
+    def _paint_card(self, painter: QPainter, card: EstimatorCard) -> None:
         verdict = str(card.run.assessment.verdict)
         outcome = f"{verdict}, {card.errors.landmark_mean:.1f} px" if card.errors else verdict
         left = self.width() - _GAP - painter.fontMetrics().horizontalAdvance(outcome)
@@ -84,7 +84,7 @@ class CardView(QAbstractButton):
         for index, bars in enumerate(self._pictures[name] for name in ("fundus_histogram", "slo_histogram")):
             painter.drawImage(QRectF(cells[2].left(), cells[2].top() + index * half + 3, width, half - 3), bars)
 
-    def _paint_surface(self, painter: QPainter, card: Card, area: QRectF) -> None:
+    def _paint_surface(self, painter: QPainter, card: EstimatorCard, area: QRectF) -> None:
         left, right, top, bottom = card.surface.extent
         for place, tone in ((card.surface.result, RESULT_COLOUR), (card.surface.truth, TRUTH_COLOUR)):
             if place is not None:
@@ -100,7 +100,7 @@ class CardView(QAbstractButton):
 
 
 class CardGrid(QWidget):
-    opened = Signal(Card)
+    opened = Signal(EstimatorCard)
 
     def __init__(self) -> None:
         super().__init__()

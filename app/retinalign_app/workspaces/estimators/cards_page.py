@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.comparing.bench import (
     Bench,
-    Card,
+    EstimatorCard,
     card_figure,
     comparison_table,
     cuts_figure,
@@ -53,7 +53,7 @@ class CardsPage(QWidget):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
-        self.cards: list[Card] = []
+        self.cards: list[EstimatorCard] = []
         self.comparer = Worker(self, context.complain)
         self.shared = check_box("One colour scale", "Give all surfaces the same colour scale, or each its own", True)
         self.heading, self._key = label(role="heading", wrap=True), label(role="muted", wrap=True)
@@ -102,7 +102,7 @@ class CardsPage(QWidget):
         self.card_view.show_figure(None)
         self._show_cards()
 
-    def _enlarge(self, card: Card) -> None:
+    def _enlarge(self, card: EstimatorCard) -> None:
         self.enlarged.emit()
         self.card_view.show_figure(card_figure(card))
         self._refresh()
@@ -114,7 +114,7 @@ class CardsPage(QWidget):
         (header, *lines), conditions = self.table.lines, self.cards[0].conditions.replace("\n", ". ")
         self._context.export_table("estimators", [(*header, "Conditions"), *((*line, conditions) for line in lines)])
 
-    def _add_cards(self, cards: list[Card]) -> None:
+    def _add_cards(self, cards: list[EstimatorCard]) -> None:
         self._context.note_result_seen()
         self.cards = [*self.cards, *cards]
         self._show_cards()
@@ -147,7 +147,7 @@ class CardsPage(QWidget):
             entry.setEnabled(bool(is_ready))
 
 
-def _key(cards: list[Card], credit: str) -> str:
+def _key(cards: list[EstimatorCard], credit: str) -> str:
     middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
     blank = " (blank: too little overlap)" if cards[0].surface.has_gaps else ""
     return (

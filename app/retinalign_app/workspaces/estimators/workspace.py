@@ -46,8 +46,8 @@ class EstimatorsWorkspace(Workspace):
             action(self, "&Ranking…", self._export_ranking),
         ]
         self._lay_out()
-        self._settle = QTimer(self, singleShot=True, interval=300)
-        self._settle.timeout.connect(self._rerun)
+        self._debounce = QTimer(self, singleShot=True, interval=300)
+        self._debounce.timeout.connect(self._rerun)
         self.setup.changed.connect(self._conditions_changed)
         self.capture_page.chosen.connect(self._replay)
         self.cards_page.enlarged.connect(lambda: self.tabs.setCurrentWidget(self.cards_page.card_view))
@@ -125,7 +125,7 @@ class EstimatorsWorkspace(Workspace):
         self._clear()
         self.capture_page.expect({each.estimator: each.estimator_label for each in each_one})
         self.capturer.start(compare, keep, self._follow_captures)
-        if self.sender() is not self._settle and self.tabs.currentWidget() is not self.cards_page:
+        if self.sender() is not self._debounce and self.tabs.currentWidget() is not self.cards_page:
             self.tabs.setCurrentWidget(self.capture_page)
 
     def _cancel(self) -> None:
@@ -185,7 +185,7 @@ class EstimatorsWorkspace(Workspace):
         self._clear()
         self.figures_page.clear()
         self.capture_page.expect({name: each.title for name, each in self.capture_page.maps.items()})
-        self._settle.start()
+        self._debounce.start()
         self._refresh()
 
     def _rerun(self) -> None:
@@ -206,7 +206,7 @@ class EstimatorsWorkspace(Workspace):
             self.figures_page.redraw()
 
     def _forget(self) -> None:
-        self._settle.stop()
+        self._debounce.stop()
         self._clear()
         self.capture_page.expect({})
         self.figures_page.choose(None)
@@ -217,6 +217,6 @@ class EstimatorsWorkspace(Workspace):
         ready, busy = self.pair_images.canvases is not None, self.capturer.busy or self.cards_page.comparer.busy
         self.start_action.setEnabled(ready and bool(self.setup.estimators.ticked))
         self.cancel_action.setEnabled(busy)
-        self.capture_page.show_state(has_pair=ready, is_coming=busy or self._settle.isActive())
+        self.capture_page.show_state(has_pair=ready, is_coming=busy or self._debounce.isActive())
         for entry in self._exports:
             entry.setEnabled(bool(self._finished) and len(self.capture_page.ranking) > 1)

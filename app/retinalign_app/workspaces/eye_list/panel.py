@@ -12,7 +12,7 @@ from retinalign_app.widgets.controls import column, label, menu, row, tool_butto
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.eye_list.edits import EyeEdits
 from retinalign_app.workspaces.eye_list.states import EyeStates
-from retinalign_app.workspaces.eye_list.tree import Row, RowKey, RowTree
+from retinalign_app.workspaces.eye_list.tree import RowKey, RowTree, TreeRow
 
 _WIDTH = 212
 _MAX_SKIPPED_ROWS = 500
@@ -111,14 +111,14 @@ class EyePanel(QFrame):
         if skipped:
             is_open = self._selected is not None and self._selected[0] == "skipped"
             listed = enumerate(skipped[: _MAX_SKIPPED_ROWS * is_open])
-            files = [Row(("skipped", index), each.path.name, tip=each.reason) for index, each in listed]
+            files = [TreeRow(("skipped", index), each.path.name, tip=each.reason) for index, each in listed]
             text = f"Left out\n{len(skipped)} {'file' if len(skipped) == 1 else 'files'}"
-            rows.append(Row(("skipped", None), text, "info", "Click a file to see why", children=files))
+            rows.append(TreeRow(("skipped", None), text, "info", "Click a file to see why", children=files))
         keys = {each.key for top in rows for each in (top, *top.children)}
         wanted = (self._selected, ("pair", document.current), ("eye", document.eye and document.eye.id))
         self.tree.show_rows(rows, next((key for key in wanted if key in keys), None))
 
-    def _image_rows(self, eye: Eye) -> Row:
+    def _image_rows(self, eye: Eye) -> TreeRow:
         images, has_visits = [], len({image.date for image in eye.images}) > 1
         for index, image in enumerate(eye.images if eye is self._document.eye else ()):
             state, key = self.states.of_image(eye, index), image.link.key
@@ -126,20 +126,22 @@ class EyePanel(QFrame):
             text = f"{eye.short_labels[index]}\n{detail}"
             tip = f"{image.link.name}: {image.description}. {state.reason}"
             picture = self._context.cache.thumbnails.get(key)
-            images.append(Row(("image", key), text, state.mark, tip, picture, self._ticks.get(index)))
+            images.append(TreeRow(("image", key), text, state.mark, tip, picture, self._ticks.get(index)))
         state = self.states.of_eye(eye)
-        return Row(("eye", eye.id), f"{eye.title}\n{state.word}", state.mark, eye.title, children=images)
+        return TreeRow(("eye", eye.id), f"{eye.title}\n{state.word}", state.mark, eye.title, children=images)
 
-    def _pair_rows(self, eye: Eye) -> Row:
-        def pair_row(pair: Pair) -> Row:
+    def _pair_rows(self, eye: Eye) -> TreeRow:
+        def pair_row(pair: Pair) -> TreeRow:
             text = "\n".join(link.name for link in pair.links)
-            return Row(("pair", pair.id), f"{progress_mark(pair, self._context.annotator.name)}{text}", tip=pair.name)
+            return TreeRow(
+                ("pair", pair.id), f"{progress_mark(pair, self._context.annotator.name)}{text}", tip=pair.name
+            )
 
         if len(eye.pairs) == 1 and len(eye.images) <= 2:
             return pair_row(eye.pairs[0])
-        pairs = [*map(pair_row, eye.pairs), Row(("new pair", eye.id), "Another pair…", "add")]
+        pairs = [*map(pair_row, eye.pairs), TreeRow(("new pair", eye.id), "Another pair…", "add")]
         text = f"{eye.title}\n{len(eye.images)} images"
-        return Row(("eye", eye.id), text, "eyes", eye.title, children=pairs if eye is self._document.eye else ())
+        return TreeRow(("eye", eye.id), text, "eyes", eye.title, children=pairs if eye is self._document.eye else ())
 
     def _pick(self, key: RowKey) -> None:
         kind, which = key

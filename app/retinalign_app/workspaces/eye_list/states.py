@@ -1,4 +1,4 @@
-"""How each image and each eye stands, in a clinician's words."""
+"""The state of each image and each eye, in a clinician's words."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -18,7 +18,7 @@ RowKey = tuple[str, object]
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class TreeRow:
     """`ticked` is None for a row without a box."""
 
     key: RowKey
@@ -27,7 +27,7 @@ class Row:
     tip: str = ""
     picture: Array | None = None
     ticked: bool | None = None
-    children: Sequence["Row"] = ()
+    children: Sequence["TreeRow"] = ()
 
     @property
     def appearance(self) -> tuple[object, ...]:
@@ -51,13 +51,13 @@ class RowTree(QTreeWidget):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.items_by_key: dict[RowKey, QTreeWidgetItem] = {}
-        self._rows: dict[RowKey, Row] = {}
+        self._rows: dict[RowKey, TreeRow] = {}
         self._keys: dict[int, RowKey] = {}
         self.currentItemChanged.connect(lambda item: self.picked.emit(self._keys[id(item)]) if item else None)
         self.itemActivated.connect(lambda item: self.opened.emit(self._keys[id(item)]))
         self.itemChanged.connect(self._tick)
 
-    def show_rows(self, rows: Sequence[Row], current: RowKey | None) -> None:
+    def show_rows(self, rows: Sequence[TreeRow], current: RowKey | None) -> None:
         """Never from within one of its own signals, since it may delete the item."""
         flat = {each.key: each for row in rows for each in (row, *row.children)}
         with QSignalBlocker(self):
@@ -65,12 +65,12 @@ class RowTree(QTreeWidget):
                 self._rebuild(rows)
             for key, row in flat.items():
                 if key not in self._rows or self._rows[key].appearance != row.appearance:
-                    _dress(self.items_by_key[key], row)
+                    _fill_item(self.items_by_key[key], row)
             self._rows = flat
             if current in self.items_by_key and self.currentItem() is not self.items_by_key[current]:
                 self.setCurrentItem(self.items_by_key[current])
 
-    def _rebuild(self, rows: Sequence[Row]) -> None:
+    def _rebuild(self, rows: Sequence[TreeRow]) -> None:
         scrolled = self.verticalScrollBar().value()
         self.clear()
         self._rows, self.items_by_key = {}, {}
@@ -84,11 +84,11 @@ class RowTree(QTreeWidget):
 
     def _tick(self, item: QTreeWidgetItem) -> None:
         key = self._keys[id(item)]
-        self._rows[key] = Row(key, "")  # so that it is dressed again, even if the tick is refused
+        self._rows[key] = TreeRow(key, "")  # so that it is filled in again, even if the tick is refused
         self.ticked.emit(key)
 
 
-def _dress(item: QTreeWidgetItem, row: Row) -> None:
+def _fill_item(item: QTreeWidgetItem, row: TreeRow) -> None:
     item.setText(0, row.text)
     item.setToolTip(0, tooltip(row.tip))
     item.setIcon(0, _picture(row) if row.mark or row.picture is not None else QIcon())
@@ -96,7 +96,7 @@ def _dress(item: QTreeWidgetItem, row: Row) -> None:
     item.setData(0, Qt.ItemDataRole.CheckStateRole, state)
 
 
-def _picture(row: Row) -> QIcon:
+def _picture(row: TreeRow) -> QIcon:
     """A thumbnail with the mark in its corner, or the mark alone."""
     is_image = row.key[0] == "image"
     pixmap = QPixmap(2 * _ICON if is_image else _ICON + 2, 2 * _ICON)

@@ -21,7 +21,7 @@ _SCALE_KEYS = {",": 1 / 1.001, ".": 1.001, "<": 1 / 1.01, ">": 1.01}
 
 
 class DragTool(Tool):
-    """A plain drag moves the SLO and pins it where it is dropped; a drag with Shift then swings it about that pin."""
+    """A plain drag moves the SLO and pins it where it is dropped; a drag with Shift then turns and scales it about that pin."""
 
     def __init__(self, view: ImageView, editor: Editor) -> None:
         self._view, self._editor = view, editor
@@ -43,10 +43,10 @@ class DragTool(Tool):
 
         pin, self._gesture, self._pins = self.pin, object(), False
         if modifiers & Qt.KeyboardModifier.ShiftModifier:
-            self._follow = lambda to: place.swung(point, to, pivot=pin, turn=True, resize=True)
+            self._follow = lambda to: place.turned_and_scaled(point, to, pivot=pin, turn=True, resize=True)
         elif any(map(near, place.corners)) or near(self.turn_handle(place)):
             turn, self.pin = near(self.turn_handle(place)), None
-            self._follow = lambda to: place.swung(point, to, turn=turn, resize=not turn)
+            self._follow = lambda to: place.turned_and_scaled(point, to, turn=turn, resize=not turn)
         elif QPolygonF([QPointF(*corner) for corner in place.corners]).containsPoint(
             QPointF(*point), Qt.FillRule.OddEvenFill
         ):

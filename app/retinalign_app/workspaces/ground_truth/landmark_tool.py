@@ -11,7 +11,7 @@ from retinalign.geometry.mapping import Point
 from retinalign.model.annotation import Side
 from retinalign_app.theme import colour
 from retinalign_app.widgets.image_view import ARROWS, ImageView, Tool
-from retinalign_app.widgets.painting import draw_sights, draw_tag, haloed_pens, pen, to_image
+from retinalign_app.widgets.painting import draw_crosshair, draw_tag, haloed_pens, pen, to_image
 from retinalign_app.workspaces.ground_truth.editor import Editor
 
 _GRAB_RADIUS = 9
@@ -90,7 +90,7 @@ class LandmarkTool(Tool):
     def paint(self, painter: QPainter) -> None:
         annotation, points, selected = self._editor.annotation, self._points(), self._editor.selected
         in_view = self._within(points, self._view.pane)
-        # Among a crowd, numbers could not be read, and rings would take long to draw.
+        # With many points, numbers could not be read, and rings would take long to draw.
         is_plain = {index for index in in_view if len(in_view) > _MAX_RINGS and annotation.landmarks[index].is_usable}
         is_plain -= {selected, *annotation.fit.outliers}
         for stroke in haloed_pens("reliable", 3):
@@ -156,4 +156,4 @@ class LandmarkTool(Tool):
         painter.restore()
         painter.setPen(pen("white", 1.5))
         painter.drawEllipse(box)
-        draw_sights(painter, box.center())
+        draw_crosshair(painter, box.center())

@@ -58,7 +58,7 @@ class RecordPanel(QWidget):
             self.notes.setPlainText(mine.notes)
             self.notes.blockSignals(False)
         self.history.setText(
-            f"{_state(mine)}, {_when(mine.modified)}. {_blindness(mine)}."
+            f"{_state(mine)}, {_when(mine.modified)}. {_automatic_use(mine)}."
             if mine.modified
             else "Nothing annotated yet."
         )
@@ -82,7 +82,7 @@ def _state(annotation: Annotation) -> str:
     return "Approved" if annotation.approved else "Draft"
 
 
-def _blindness(annotation: Annotation) -> str:
+def _automatic_use(annotation: Annotation) -> str:
     if annotation.from_automatic:
         return "Started from an automatic result"
     return "An automatic result had been seen" if annotation.saw_automatic else "Made without the automatic result"

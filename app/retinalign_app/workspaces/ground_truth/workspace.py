@@ -65,7 +65,7 @@ class GroundTruthWorkspace(Workspace):
         super().__init__(context)
         self.editor = editor = Editor(context)
         self.commands = Commands(context, editor)
-        self._rescuing: str | None = None
+        self._manual_pair_id: str | None = None
         self.views, self.record, self.fields = (
             LandmarkViews(context, editor),
             RecordPanel(context, editor),
@@ -142,7 +142,7 @@ class GroundTruthWorkspace(Workspace):
         self._use_landmarks = action(
             self, "Use the landmarks inst&ead", lambda: editor.change("use the landmarks", method="landmarks")
         )
-        self._give_up = action(self, "Back", self.context.rescue_ended.emit)
+        self._back = action(self, "Back", self.context.rescue_ended.emit)
         keys = QKeySequence.StandardKey
         self._zooms = [
             action(self, "Zoom &out", partial(self._zoom, 1 / 1.4), keys.ZoomOut, "zoom-out"),
@@ -163,7 +163,7 @@ class GroundTruthWorkspace(Workspace):
                 label(_MANUAL_STEPS, wrap=True),
                 None,
                 button(self.clear),
-                button(self._give_up),
+                button(self._back),
                 button(commands.use, primary=True),
                 margin=10,
                 spacing=6,
@@ -213,11 +213,11 @@ class GroundTruthWorkspace(Workspace):
 
     def begin_rescue(self) -> None:
         """Until the user leaves this pair or this workspace, the one way on is to use the alignment."""
-        self._rescuing = self.document.pair.id if self.document.pair else None
+        self._manual_pair_id = self.document.pair.id if self.document.pair else None
 
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous():
-            self._rescuing = None
+            self._manual_pair_id = None
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -256,14 +256,17 @@ class GroundTruthWorkspace(Workspace):
             self._pages.setCurrentIndex(dragging)
             self.context.menus_changed.emit()
         self._zoom_buttons.setVisible(not dragging)
-        commands, is_rescue = self.commands, self.document.pair is not None and self.document.pair.id == self._rescuing
-        self._left.setCurrentIndex(is_rescue)
-        self._points.setVisible(not is_rescue)
+        commands, is_manual = (
+            self.commands,
+            self.document.pair is not None and self.document.pair.id == self._manual_pair_id,
+        )
+        self._left.setCurrentIndex(is_manual)
+        self._points.setVisible(not is_manual)
         for (side, view), image in zip(self.views.views.items(), self.document.sides, strict=True):
-            view.caption = image.description if is_rescue and image else SIDE_NAMES[side]
+            view.caption = image.description if is_manual and image else SIDE_NAMES[side]
         for entry in (commands.refine, commands.use):
             entry.setEnabled(ready and annotation.transform is not None)
-        commands.approve_next.setEnabled(commands.use.isEnabled() and not is_rescue)
+        commands.approve_next.setEnabled(commands.use.isEnabled() and not is_manual)
         for entry in (self.from_automatic, self.show_automatic):
             entry.setEnabled(ready and self._automatic is not None)
         for entry in (self.toggle, self.delete):
@@ -279,7 +282,7 @@ class GroundTruthWorkspace(Workspace):
             if not ready
             else _DRAG_HINT
             if dragging
-            else _next_step(annotation, _PLACES if is_rescue else SIDE_NAMES)
+            else _next_step(annotation, _PLACES if is_manual else SIDE_NAMES)
         )
         if dragging:
             self.overlay.show_pair(

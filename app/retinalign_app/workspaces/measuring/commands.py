@@ -76,7 +76,7 @@ class MarkCommands(QObject):
             return "" if tool == "select" else _TOOLS[tool][2]
         if placed.mark.is_draft:
             return f"A copy measures nothing until it is corrected, or confirmed with Enter. {_CORRECTING}"
-        if (size := chart.size(placed)) and size.gauge is None:
+        if (size := chart.size(placed)) and size.calibration is None:
             return chart.why_in_pixels(placed.image)
         if placed.mark.kind == "outline":
             keys = " ] and [ grow it more or less." * self.larger.isEnabled()
@@ -143,7 +143,7 @@ class MarkCommands(QObject):
 
     def _give_length(self, placed: PlacedMark, length: float) -> None:
         size = self._marks.chart and self._marks.chart.size(placed)
-        if length and size and size.gauge and size.gauge.scale.at is None:
+        if length and size and size.calibration and size.calibration.scale.at is None:
             self._context.notice.tell("An image of this eye states its scale there, so none is needed.", mark="info")
         else:
             self._marks.store(

@@ -67,11 +67,11 @@ class MeasuringKit(QObject):
         """The one with the focus, or else that of the selected mark's image."""
         selected = self.marks.selected
 
-        def merit(view: ImageView) -> tuple[bool, ...]:
+        def sort_key(view: ImageView) -> tuple[bool, ...]:
             shown = self._tools[view].shown
             return bool(shown), view.hasFocus(), bool(selected and selected.image in shown)
 
-        return max(self._tools, key=merit)
+        return max(self._tools, key=sort_key)
 
     def _edit_text(self) -> None:
         chart, placed, view = self.marks.chart, self.marks.selected, self._view

@@ -137,7 +137,7 @@ class MarkTool(Tool):
             self._marks.select(hit)
             self._scans.hold()
 
-    def ask(self, point: Point) -> None:
+    def right_click(self, point: Point) -> None:
         if self.shown:
             self._marks.select(self._around(point))
             self._commands.pop_up(self._view, self._view.to_view(point))
@@ -211,7 +211,7 @@ class MarkTool(Tool):
         self.drop(point) if self.grab(point, Qt.KeyboardModifier.NoModifier) else self.click(point)
 
     def readout(self, point: Point) -> str:
-        if (chart := self._marks.chart) and self.shown and self._view.look.shows_layers:
+        if (chart := self._marks.chart) and self.shown and self._view.scene_style.shows_layers:
             return values_under(chart, point, self.shown, _SPOT_REACH * self._pixel)
         return ""
 
@@ -222,7 +222,7 @@ class MarkTool(Tool):
         if chart is None or not shown:
             return ()
         own = whole_sketch(
-            chart, shown, with_layers=self._view.look.shows_layers, selected=selected and selected.mark.id
+            chart, shown, with_layers=self._view.scene_style.shows_layers, selected=selected and selected.mark.id
         )
         points = [*self._points, *[self._view.pointer] * bool(self._points)]
         is_outline = self._marks.tool == "outline" or self._subtracts is not None
@@ -235,7 +235,7 @@ class MarkTool(Tool):
         view = self._view
         paint_sketch(painter, moved(self.sketch, view.to_pixels), view.pane, _CAPTION_HEIGHT)
         if self._marks.tool != "select" and view.hasFocus() and view.pointer is None and self.shown:
-            view.paint_sights(painter, (view.centre.x(), view.centre.y()))
+            view.paint_crosshair(painter, (view.centre.x(), view.centre.y()))
 
     @property
     def _handles(self) -> Sketch:

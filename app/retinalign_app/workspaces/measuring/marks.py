@@ -1,4 +1,4 @@
-"""The marks of the eye in view: which tool is in hand, which mark is selected, and every change to them."""
+"""The marks of the eye in view: which tool is active, which mark is selected, and every change to them."""
 
 import dataclasses
 from collections.abc import Callable

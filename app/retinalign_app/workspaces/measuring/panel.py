@@ -68,7 +68,9 @@ class MeasurementsPanel(QFrame):
         self.tree.verticalScrollBar().setValue(scrolled)
         self.plot.setVisible(bool(found))
         self.plot.show_panel(growth_curves(found) if found else None)
-        in_pixels = [each for each in chart.marks if (size := chart.size(each)) and not size.gauge] if chart else []
+        in_pixels = (
+            [each for each in chart.marks if (size := chart.size(each)) and not size.calibration] if chart else []
+        )
         self.note.setText(chart.why_in_pixels(in_pixels[0].image) if chart and in_pixels else "")
         if not self.tree.topLevelItemCount():
             self.note.setText(_EMPTY)

@@ -1,4 +1,4 @@
-"""Everything that can be taken away from a result."""
+"""The exports of a result."""
 
 import dataclasses
 from collections.abc import Callable
@@ -27,7 +27,7 @@ from retinalign_app.widgets.controls import action
 from retinalign_app.widgets.dialogs import ANIMATION_FILTERS, PICTURE_FILTERS, TABLE_PATTERNS, Destination
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.workspaces.context import Context
-from retinalign_app.workspaces.outlets import Drawing, Outlets
+from retinalign_app.workspaces.copy_and_print import CopyAndPrint, DrawPicture
 from retinalign_app.workspaces.register.measuring import PairMeasuring
 
 _IMAGE_FILTERS = ("TIFF, with its calibration (*.tif *.tiff)", "PNG (*.png)", "NumPy array (*.npy)")
@@ -39,7 +39,7 @@ class Exports:
         self, context: Context, overlay: OverlayView, measuring: PairMeasuring, result: Callable[[], Result | None]
     ) -> None:
         self._context, self._overlay, self._measuring, self._result = context, overlay, measuring, result
-        outlets, keys = Outlets(context, overlay), QKeySequence.StandardKey
+        output, keys = CopyAndPrint(context, overlay), QKeySequence.StandardKey
 
         def entry(text: str, export: Callable[[Result], None], keys: str | None = None) -> QAction:
             return action(overlay, text, partial(self._with_result, export), keys)
@@ -52,8 +52,8 @@ class Exports:
             )
 
         self.entries = [
-            pictured("&Copy the overlay", partial(self._draw_for, outlets.copy, None), keys.Copy),
-            pictured("Pr&int the overlay…", partial(self._draw_for, outlets.print, None), keys.Print),
+            pictured("&Copy the overlay", partial(self._draw_for, output.copy, None), keys.Copy),
+            pictured("Pr&int the overlay…", partial(self._draw_for, output.print, None), keys.Print),
             pictured("&Overlay at full resolution…", partial(self._draw_for, self._save, False), "Ctrl+E"),
             pictured("Overlay as on &screen…", partial(self._draw_for, self._save, True)),
             pictured("Flicker as an &animation…", self._flicker),
@@ -86,13 +86,13 @@ class Exports:
     def _composed(self, result: Result) -> tuple[Scene, Style]:
         """As on the screen, but never with a previewed pose."""
         view, kit, shown = self._overlay.view, self._measuring.kit, self._measuring.shown
-        style = dataclasses.replace(view.look, hatched=view.look.hatched and not result.run.failed)
+        style = dataclasses.replace(view.scene_style, hatched=view.scene_style.hatched and not result.run.failed)
         scene = Scene.of(result).with_looks(self._overlay.look_menu.looks)
         if (chart := kit.marks.chart) and shown:
             scene = overlays_on(scene, chart, shown, style, kit.scans.readable)
         return scene, style
 
-    def _draw_for(self, outlet: Callable[[Drawing], None], as_on_screen: bool | None, result: Result) -> None:
+    def _draw_for(self, send: Callable[[DrawPicture], None], as_on_screen: bool | None, result: Result) -> None:
         """With None, the whole unless the view is zoomed."""
         view, (scene, style), scan = self._overlay.view, self._composed(result), self._measuring.kit.scans.readable
         viewport = view.viewport() if as_on_screen or (as_on_screen is None and not view.is_fitted) else None
@@ -101,9 +101,9 @@ class Exports:
             picture = scene.export(result.run.assessment, style, viewport)
             return with_b_scan(picture, scan, picture.shape[1] // style.panes)
 
-        outlet(draw)
+        send(draw)
 
-    def _save(self, draw: Drawing) -> None:
+    def _save(self, draw: DrawPicture) -> None:
         stem = self._context.numbered("overlay")
         self._context.export(
             "Export the overlay", stem, PICTURE_FILTERS, lambda to: picture_bytes(draw(), to.path.suffix)

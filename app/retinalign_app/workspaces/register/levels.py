@@ -13,7 +13,7 @@ class RunSubjects:
 
     def __init__(self, result: Result, known: Mapping | None) -> None:
         run, steps = result.run, result.run.trace.steps
-        automatic = (known or _automatic_answer(result)) if run.failed else None
+        automatic = (known or _automatic_pose(result)) if run.failed else None
         shapes = run.reference.shape, run.floating.shape
         self.result, self.last = result, Subject(result.objective, run.transform, shapes, True, automatic=automatic)
         self._by_level = {
@@ -35,7 +35,7 @@ class RunSubjects:
         return self._by_level.get(stage.level, self.last) if stage and stage.kind == "global" else self.last
 
 
-def _automatic_answer(failure: Result) -> Mapping | None:
+def _automatic_pose(failure: Result) -> Mapping | None:
     if failure.settings.start == "search":  # it is that answer
         return None
     found = register(failure.reference, failure.floating)

@@ -90,7 +90,7 @@ class LivePanel(QFrame):
         self._finished: dict[tuple[Subject, int, bool], tuple[PoseGrid, Array]] = {}
         self._shows_trials = self._is_forced_whole = self._was_whole = False
         self.surfacer = Worker(self, context.complain)
-        self._binner = Worker(self, context.complain, finish_each=True)
+        self._joint_worker = Worker(self, context.complain, finish_each=True)
         self.map, self.relief = SurfaceMap(_PLACEHOLDER), ReliefView(_PLACEHOLDER, context.complain)
         self.cuts = (CurvePlot("Cut along the first axis", _PLACEHOLDER), CurvePlot("Cut along the second axis"))
         self.convergence = CurvePlot(
@@ -160,7 +160,7 @@ class LivePanel(QFrame):
     def clear(self) -> None:
         self.subject, self._steps, self._surface, self._finished = None, None, None, {}
         self.surfacer.cancel()
-        self._binner.cancel()
+        self._joint_worker.cancel()
         self.convergence.show_panel(None)
         self._show_joint(None)
         self._draw_surface()
@@ -193,7 +193,7 @@ class LivePanel(QFrame):
     def show_pose(self, pose: Mapping) -> None:
         if (subject := self.subject) is not None and self._binned != (subject, pose):
             self._binned = subject, pose
-            self._binner.start(lambda _: JointPicture(subject.objective.joint(pose)), self._show_joint)
+            self._joint_worker.start(lambda _: JointPicture(subject.objective.joint(pose)), self._show_joint)
 
     def _show_joint(self, picture: JointPicture | None) -> None:
         self.joint.show_picture(picture)

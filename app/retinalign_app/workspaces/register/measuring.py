@@ -18,7 +18,7 @@ class PairMeasuring(QObject):
         self._context, self._overlay = context, overlay
         self.kit = MeasuringKit(context, overlay, lambda: context.document.sides[1])
         self.kit.commands.confine_keys()
-        self._framer = Worker(self, context.complain)
+        self._frame_solver = Worker(self, context.complain)
         self._wanted: tuple[Eye, tuple[int, int], Run | None] | None = None
         self._aligned: AlignedEye | None = None
         self.kit.attach(overlay.view, lambda: self.shown)
@@ -33,7 +33,7 @@ class PairMeasuring(QObject):
         eye, pair, before = self._context.document.eye, self._context.document.pair, self._wanted
         reference, floating = map(eye.index_of, (pair.reference, pair.floating)) if eye and pair else (None, None)
         if eye is None or reference is None or floating is None or self._context.pair_images.canvases is None:
-            self._framer.cancel()
+            self._frame_solver.cancel()
             self._wanted = self._aligned = None
         else:
             self._wanted = eye, (reference, floating), run
@@ -58,7 +58,7 @@ class PairMeasuring(QObject):
             self.kit.marks.show_eye(self._wanted and self._wanted[0], aligned)
 
         self._aligned = None
-        self._framer.start(solve, show)
+        self._frame_solver.start(solve, show)
 
     def _show_layers(self) -> None:
         if chart := self.kit.marks.chart:

@@ -29,9 +29,9 @@ class RegionTool(Tool):
             view,
             "Re&gion",
             [
-                action(view, "Compare only inside a rectangle", partial(self._arm, False)),
-                action(view, "Leave out a rectangle of the fundus", partial(self._arm, True)),
-                action(view, "Leave out a rectangle of the SLO", partial(self._arm, True, True)),
+                action(view, "Compare only inside a rectangle", partial(self._begin_drawing, False)),
+                action(view, "Leave out a rectangle of the fundus", partial(self._begin_drawing, True)),
+                action(view, "Leave out a rectangle of the SLO", partial(self._begin_drawing, True, True)),
                 action(view, "Clear the regions", partial(form.set_regions, {})),
             ],
         )
@@ -39,7 +39,7 @@ class RegionTool(Tool):
         self.menu.menuAction().setToolTip(tooltip("Keep the registration to a region of the fundus, or leave one out"))
         form.changed.connect(view.update)
 
-    def _arm(self, exclude: bool | None, on_slo: bool = False) -> None:
+    def _begin_drawing(self, exclude: bool | None, on_slo: bool = False) -> None:
         self._exclude, self._on_slo = exclude, on_slo
         self._view.setCursor(Qt.CursorShape.ArrowCursor if exclude is None else Qt.CursorShape.CrossCursor)
         self._view.update()
@@ -53,7 +53,7 @@ class RegionTool(Tool):
 
     def drop(self, point: Point) -> None:
         drawn, self._drawing, on_slo = self._drawing, None, self._on_slo
-        self._arm(None)
+        self._begin_drawing(None)
         if drawn and drawn.shorter_side * self._view.zoom > _MIN_SIDE:
             key = "floating_regions" if on_slo else "reference_regions"
             if region := (self._pose and drawn.mapped(self._pose.inverse) if on_slo else drawn):

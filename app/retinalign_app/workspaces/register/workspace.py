@@ -61,7 +61,10 @@ class RegisterWorkspace(Workspace):
         self._moment: Mapping | None = None
         self._subjects: RunSubjects | None = None
         self._watched: Settings | None = None
-        self.runner, self._reviver = Worker(self, self._run_failed, unhurried=True), Worker(self, context.complain)
+        self.runner, self._result_loader = (
+            Worker(self, self._run_failed, unhurried=True),
+            Worker(self, context.complain),
+        )
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(self.document, context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
@@ -93,7 +96,7 @@ class RegisterWorkspace(Workspace):
         self._toggle_settings()
         self.pair_images.changed.connect(self._follow_images)
         self.document.changed.connect(self._follow_document)
-        self.document.replaced.connect(self._hold_back)
+        self.document.replaced.connect(self._prevent_automatic_runs)
         self.runner.busy_changed.connect(self._follow_runner)
         self.form.changed.connect(self._refresh)
         self.runs.picked.connect(self._pick)
@@ -177,7 +180,7 @@ class RegisterWorkspace(Workspace):
         self.runner.start(
             run, lambda result: self._finish(pair, result), lambda events: self._follow_run(events, settings)
         )
-        self._reviver.cancel()
+        self._result_loader.cancel()
         self.live.clear()
         self.verdict.show_progress("Starting", 0)
 
@@ -218,7 +221,7 @@ class RegisterWorkspace(Workspace):
         if self.isVisible() and pair and not pair.runs and (pair.id, pair.reference, pair.floating) not in self._begun:
             self.start()
 
-    def _hold_back(self, project: Project) -> None:
+    def _prevent_automatic_runs(self, project: Project) -> None:
         self._begun = {(pair.id, pair.reference, pair.floating) for pair in project.pairs}
 
     def _start_from_click(self, pose: Mapping | None) -> None:
@@ -295,17 +298,17 @@ class RegisterWorkspace(Workspace):
         self.run, self.result, self._moment, self._subjects = run, known, None, None
         if run is not None and self.document.pair is not None:
             self._last_shown[self.document.pair.id] = run
-        self._reviver.cancel()
+        self._result_loader.cancel()
         if known is None or canvases is None:
             self.live.clear()
         if run is not None and canvases is not None and not self._images_differ():
             automatic = self._automatic_pose
 
-            def revive(post: Post) -> RunSubjects:
+            def load_result(post: Post) -> RunSubjects:
                 result = known or Result(run, *prepare_pair(canvases[0].prepared, canvases[1].prepared, run.settings))
                 return RunSubjects(result, automatic)
 
-            self._reviver.start(revive, self._show_result)
+            self._result_loader.start(load_result, self._show_result)
         self.replay.show_steps(None)
         self._refresh()
         self._preview(None)

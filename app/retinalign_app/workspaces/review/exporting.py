@@ -1,4 +1,4 @@
-"""What can be taken away from Review."""
+"""The exports of Review."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -17,10 +17,10 @@ from retinalign.storage.eye_exports import export_eye, eye_paths
 from retinalign_app.widgets.controls import action
 from retinalign_app.widgets.dialogs import ANIMATION_FILTERS, PICTURE_FILTERS, Destination
 from retinalign_app.workspaces.context import Context, MenuEntries
+from retinalign_app.workspaces.copy_and_print import CopyAndPrint, DrawPicture
 from retinalign_app.workspaces.measuring.kit import MeasuringKit
-from retinalign_app.workspaces.outlets import Drawing, Outlets
 from retinalign_app.workspaces.review.referral_form import ReferralForm
-from retinalign_app.workspaces.review.stage import Stage
+from retinalign_app.workspaces.review.stage import PaneGrid
 from retinalign_app.workspaces.review.views import View
 
 _THE_VIEW, _THE_VISITS, _THE_SCAN = "The view on the screen", "A close-up of the outlines at each visit", "The B-scan"
@@ -35,17 +35,17 @@ class EyeExports:
     def __init__(
         self,
         context: Context,
-        stage: Stage,
+        stage: PaneGrid,
         kit: MeasuringKit,
         cards: Callable[[], Cards | None],
         view: Callable[[], tuple[View, list[int]]],
     ) -> None:
         self._context, self._stage, self._kit, self._cards, self._view = context, stage, kit, cards, view
-        outlets, keys = Outlets(context, stage), QKeySequence.StandardKey
+        output, keys = CopyAndPrint(context, stage), QKeySequence.StandardKey
         self.own = [
             action(stage, "&Referral page (PDF)…", self._ask_about_referral, "Ctrl+L"),
-            action(stage, "&Copy this view", partial(self._draw_for, outlets.copy), keys.Copy),
-            action(stage, "&Print this view…", partial(self._draw_for, outlets.print), keys.Print),
+            action(stage, "&Copy this view", partial(self._draw_for, output.copy), keys.Copy),
+            action(stage, "&Print this view…", partial(self._draw_for, output.print), keys.Print),
             action(stage, "This &view as a picture…", partial(self._draw_for, self._save_picture), "Ctrl+E"),
             action(stage, "This view as an a&nimation…", self._check_animation),
             action(stage, "&Aligned images, montage and report…", self._check_everything, "Ctrl+Shift+E"),
@@ -61,7 +61,8 @@ class EyeExports:
         for pane in self._stage.shown:
             if pane.content and pane.scene:
                 style = dataclasses.replace(
-                    pane.look, screen_width=max(pane.height() if pane.is_fitted else pane.pane.width(), _MIN_WIDTH)
+                    pane.scene_style,
+                    screen_width=max(pane.height() if pane.is_fitted else pane.pane.width(), _MIN_WIDTH),
                 )
                 shots.append(Shot(pane.content.card, style, None if pane.is_fitted else pane.viewport(1)))
         return shots
@@ -83,12 +84,12 @@ class EyeExports:
         else:
             self._context.notice.tell("No image is aligned, so there is nothing to export.", mark="info")
 
-    def _draw_for(self, outlet: Callable[[Drawing], None]) -> None:
+    def _draw_for(self, send: Callable[[DrawPicture], None]) -> None:
         shots, columns, scan = self._shots, self._stage.columns, self._kit.scans.readable
         indices = [index for shot in shots for index in shot.card.indices]
-        self._when_checked(lambda chart, _: outlet(partial(view_picture, chart, shots, columns, scan)), indices)
+        self._when_checked(lambda chart, _: send(partial(view_picture, chart, shots, columns, scan)), indices)
 
-    def _save_picture(self, draw: Drawing) -> None:
+    def _save_picture(self, draw: DrawPicture) -> None:
         self._context.export(
             "Export the view", "view", PICTURE_FILTERS, lambda to: picture_bytes(draw(), to.path.suffix)
         )

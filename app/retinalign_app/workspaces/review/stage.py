@@ -68,7 +68,7 @@ class Pane(ImageView):
         if content is None:
             return
         self.mm_per_pixel, self.placeholder, state = content.mm_per_pixel, content.caption, content.state
-        if before is None or (content.scene, style) != (self.scene, self.look):
+        if before is None or (content.scene, style) != (self.scene, self.scene_style):
             self.show_scene(content.scene, style, same_frame=True)
         self._margins.setContentsMargins(7, 7, 7, 44 if self.mm_per_pixel else 7)  # clear of the scale bar
         self.set_bounds(content.card.bounds)
@@ -95,7 +95,7 @@ class Pane(ImageView):
             self.content.offer[1]()
 
 
-class Stage(QWidget):
+class PaneGrid(QWidget):
     def __init__(self, complain: Complaint, picked: Callable[[Card], object]) -> None:
         super().__init__()
         self.panes = [Pane(number + 1, complain) for number in range(MAX_PANES)]

@@ -27,7 +27,7 @@ _MODES_IN_VIEW = ("blend", "checkerboard", "swipe", "flicker")
 
 
 class View(QObject):
-    """`changed` asks for new cards, and `restyled` only for drawing them again. It shows `min_images` to `max_images` images."""
+    """`changed` asks for new cards, and `restyled` only for drawing them again."""
 
     changed = Signal()
     restyled = Signal()
@@ -166,13 +166,13 @@ class FollowUp(View):
                 tip="Outline what has become darker or brighter since the first visit",
             )
         )
-        self._player, self._flickerer = (
+        self._player, self._flicker_timer = (
             QTimer(self, interval=round(1000 * VISIT_SECONDS)),
             QTimer(self, interval=round(1000 * FLICKER_SECONDS)),
         )
         self._player.setSingleShot(True)
         self._player.timeout.connect(self._advance)
-        self._flickerer.timeout.connect(self._flip)
+        self._flicker_timer.timeout.connect(self._flip)
         self.time_line.valueChanged.connect(self.changed)
         self.bar = frame(
             row(tool_button(self.play), (self.time_line, 1), *map(tool_button, (self.flicker, self.changes)), spacing=2)
@@ -250,7 +250,7 @@ class FollowUp(View):
         self.play.setIcon(icon("pause" if play else "play"))
         self.flicker.setChecked(flicker)
         self._player.stop()
-        (self._flickerer.start if flicker else self._flickerer.stop)()
+        (self._flicker_timer.start if flicker else self._flicker_timer.stop)()
         if self._shows_baseline:
             self._flip()
 
@@ -275,7 +275,7 @@ class Montage(View):
         return Style("montage")
 
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
-        return eye.fullest_visit(super().first_choice(eye, aligned))
+        return eye.largest_visit(super().first_choice(eye, aligned))
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: [cards.montage(chosen)]

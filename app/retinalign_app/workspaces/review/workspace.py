@@ -36,7 +36,7 @@ from retinalign_app.workspaces.measuring.panel import MeasurementsPanel
 from retinalign_app.workspaces.review.contents import align_by_hand, content_of
 from retinalign_app.workspaces.review.empty_page import empty_page
 from retinalign_app.workspaces.review.exporting import EyeExports
-from retinalign_app.workspaces.review.stage import Stage
+from retinalign_app.workspaces.review.stage import PaneGrid
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
 _MIN_WIDTH_FOR_MEASUREMENTS = 1500
@@ -48,17 +48,17 @@ class ReviewWorkspace(Workspace):
     def __init__(self, context: Context, eyes: EyePanel) -> None:
         super().__init__(context)
         self._eyes, self._aligner = eyes, context.aligner
-        # The eye as it was when its frame was solved, and what is on the stage of it.
+        # The eye as it was when its frame was solved, and the cards of it that are shown.
         self._framed: tuple[Eye, Cards] | None = None
         self._framing: Eye | None = None
         self._cards: list[Card] = []
         self._cards_view: View | None = None
         self._choices: dict[tuple[str, str], list[object]] = {}
         self._composed: object = None
-        self._framer, self._composer = Worker(self, self._failed), Worker(self, self._failed)
+        self._frame_solver, self._composer = Worker(self, self._failed), Worker(self, self._failed)
         context.watch("Preparing the view…", self._composer, cancellable=False)
         self._progress = context.watch("Aligning…", self._aligner.worker, cancel=self._aligner.pause)
-        self.stage = Stage(context.complain, self._pick)
+        self.stage = PaneGrid(context.complain, self._pick)
         self.overlay, self.follow_up = Overlay(self.stage.panes[0]), FollowUp(self)
         self.views: list[View] = [Panes(self), self.overlay, self.follow_up, Montage(self)]
         self.view = self.views[0]
@@ -148,7 +148,7 @@ class ReviewWorkspace(Workspace):
 
     def showEvent(self, event: QShowEvent) -> None:
         if self.document.eye is not None and not event.spontaneous():
-            self.document.select(self.document.eye.id)  # so that the other workspaces let go of their pair
+            self.document.select(self.document.eye.id)  # so that the other workspaces release their pair
         self._follow()
         if self._subject or not (self.document.eye and self.document.eye.images):
             self._align()
@@ -222,7 +222,7 @@ class ReviewWorkspace(Workspace):
         self._resume.setEnabled(not self._aligner.worker.busy and bool(due or self._aligner.problems))
         self.kit.marks.show_eye(eye, self._subject and self._subject[1].aligned)
         if self._subject:
-            self._framer.cancel()
+            self._frame_solver.cancel()
             self._compose()
         else:
             self._solve(eye)
@@ -244,7 +244,7 @@ class ReviewWorkspace(Workspace):
 
         if (
             eye
-            and self._framer.busy
+            and self._frame_solver.busy
             and self._framing
             and self._framing.id == eye.id
             and eye.is_aligned_like(self._framing)
@@ -256,7 +256,7 @@ class ReviewWorkspace(Workspace):
         self._composer.cancel()
         self._eyes.show_ticks({})
         if eye and eye.images:
-            self._framer.start(solve, show)
+            self._frame_solver.start(solve, show)
 
     def _chosen(self, eye: Eye, cards: Cards) -> list[int]:
         """In the order in which they were ticked."""

@@ -12,10 +12,10 @@ from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.painting import draw_fitted, to_image
 from retinalign_app.workspaces.context import Context
 
-Drawing = Callable[[], Array]
+DrawPicture = Callable[[], Array]
 
 
-class Outlets(QObject):
+class CopyAndPrint(QObject):
     """Each is given a function that draws the picture, and calls it in the background."""
 
     def __init__(self, context: Context, parent: QWidget) -> None:
@@ -25,14 +25,14 @@ class Outlets(QObject):
         context.watch("Copying…", self._copier)
         context.watch("Printing…", self._printer, cancellable=False)
 
-    def copy(self, draw: Drawing) -> None:
+    def copy(self, draw: DrawPicture) -> None:
         def put(image: QImage) -> None:
             QGuiApplication.clipboard().setImage(image)
             self._context.say("The picture is on the clipboard.")
 
         self._copier.start(lambda _: to_image(draw()), put)
 
-    def print(self, draw: Drawing) -> None:
+    def print(self, draw: DrawPicture) -> None:
         from PySide6.QtPrintSupport import QPrintDialog, QPrinter
 
         printer = QPrinter(QPrinter.PrinterMode.HighResolution)
