@@ -34,7 +34,11 @@ ARROWS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0,
 # The picture, what it shows, and in how many panes.
 _Frame = tuple[QImage, Viewport, int]
 _CLICK_TOLERANCE = 4
-_MAX_ZOOM, _ZOOM_STEP = 64, 1.4
+_MAX_ZOOM, ZOOM_STEP = 64, 1.4
+# Of the zoom at which the image fits.
+_MIN_ZOOM_SHARE = 0.25
+# A wheel's notch in Qt's eighths of a degree, and the zoom that it gives.
+WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.25
 _MAX_SCALE_BAR_LENGTH = 130
 
 
@@ -122,7 +126,7 @@ class ImageView(QWidget):
         self.navigated.emit()
 
     def look_at(self, centre: Point, zoom: float | None = None) -> None:
-        least = self._fitting_zoom() / 4
+        least = _MIN_ZOOM_SHARE * self._fitting_zoom()
         self.centre, self.zoom = QPointF(*centre), min(max(zoom or self.zoom, least), _MAX_ZOOM)
         self._fitted = False
         self._refresh()
@@ -133,7 +137,7 @@ class ImageView(QWidget):
 
     def zoom_by(self, factor: float, about: Point | None = None) -> None:
         fixed = self.centre if about is None else QPointF(*about)
-        zoom = min(max(self.zoom * factor, self._fitting_zoom() / 4), _MAX_ZOOM)
+        zoom = min(max(self.zoom * factor, _MIN_ZOOM_SHARE * self._fitting_zoom()), _MAX_ZOOM)
         self._navigate(fixed + (self.centre - fixed) * (self.zoom / zoom), zoom)
 
     @property
@@ -304,7 +308,7 @@ class ImageView(QWidget):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.scene is not None:
-            self.zoom_by(1.25 ** (event.angleDelta().y() / 120), self.to_scene(event.position()))
+            self.zoom_by(_ZOOM_PER_NOTCH ** (event.angleDelta().y() / WHEEL_NOTCH), self.to_scene(event.position()))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if self.scene is None or any(tool.key(event) for tool in self.tools):
@@ -332,7 +336,7 @@ class ImageView(QWidget):
 def zoom_actions(parent: QWidget, view: Callable[[], ImageView]) -> list[QAction]:
     keys = QKeySequence.StandardKey
     return [
-        action(parent, "Zoom &out", lambda: view().zoom_by(1 / _ZOOM_STEP), keys.ZoomOut, "zoom-out"),
-        action(parent, "Zoom &in", lambda: view().zoom_by(_ZOOM_STEP), keys.ZoomIn, "zoom-in"),
+        action(parent, "Zoom &out", lambda: view().zoom_by(1 / ZOOM_STEP), keys.ZoomOut, "zoom-out"),
+        action(parent, "Zoom &in", lambda: view().zoom_by(ZOOM_STEP), keys.ZoomIn, "zoom-in"),
         action(parent, "&Fit to the view", lambda: view().fit(), "Ctrl+0", "fit"),
     ]

@@ -13,6 +13,8 @@ from retinalign_app.widgets.image_view import ImageView
 from retinalign_app.widgets.painting import ColourBar
 
 _WITH_SCALE = ("error", "layer")
+# At the slider's end this gives three flashes a second, the limit for photosensitive viewers.
+_SLOWEST_FLICKER_MS, _FLICKER_MS_PER_STEP = 900, 7.3
 
 
 class OverlayModes(QObject):
@@ -64,8 +66,7 @@ class OverlayModes(QObject):
     def follow_scene(self) -> None:
         """Flicker only while the view has two images to show in this mode."""
         scene = self._view.scene
-        # At most three flashes a second, the limit for photosensitive viewers.
-        self._flicker.setInterval(round(900 - 7.3 * self._amounts[self.mode]))
+        self._flicker.setInterval(round(_SLOWEST_FLICKER_MS - _FLICKER_MS_PER_STEP * self._amounts[self.mode]))
         if self._view.scene_style.mode == "flicker" and scene is not None and scene.pose is not None:
             self._flicker.start()
         else:

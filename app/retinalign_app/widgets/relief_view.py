@@ -1,6 +1,7 @@
 """The surface in 3-D, which turns under the mouse or the arrow keys."""
 
 import dataclasses
+from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent
@@ -17,6 +18,12 @@ from retinalign_app.widgets.painting import draw_cross, draw_placeholder, haloed
 _OVERSAMPLING = 2
 
 
+class _Frame(NamedTuple):
+    image: QImage
+    relief: Relief
+    camera: Camera
+
+
 class ReliefView(QWidget):
     pointed = Signal(object)
     chosen = Signal(object)
@@ -31,7 +38,7 @@ class ReliefView(QWidget):
         self.azimuth, self.elevation = 35.0, 32.0
         self._placeholder = placeholder
         self._panel: HeatMap | None = None
-        self._frame: tuple[QImage, Relief, Camera] | None = None
+        self._frame: _Frame | None = None
         self._last: QPointF | None = None
         self._turned = False
         self._renderer = Worker(self, complain, finish_each=True)
@@ -50,23 +57,20 @@ class ReliefView(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        panel, known = self._panel, self._frame[1] if self._frame else None
+        panel, known = self._panel, self._frame.relief if self._frame else None
         if panel is None or not self.isVisible():
             return
         camera = Camera(self.azimuth, self.elevation, self.width(), self.height())
 
-        def render(_: Post) -> tuple[QImage, Relief, Camera]:
+        def render(_: Post) -> _Frame:
             relief = known if known is not None and known.panel.values is panel.values else Relief(panel)
             fine = dataclasses.replace(camera, width=camera.width * _OVERSAMPLING, height=camera.height * _OVERSAMPLING)
-            return (
-                to_image(relief.render(fine)).convertToFormat(QImage.Format.Format_ARGB32_Premultiplied),
-                relief,
-                camera,
-            )
+            image = to_image(relief.render(fine)).convertToFormat(QImage.Format.Format_ARGB32_Premultiplied)
+            return _Frame(image, relief, camera)
 
         self._renderer.start(render, self._show_frame)
 
-    def _show_frame(self, frame: tuple[QImage, Relief, Camera]) -> None:
+    def _show_frame(self, frame: _Frame) -> None:
         self._frame = frame
         self.update()
         self.frame_shown.emit()
@@ -112,7 +116,7 @@ class ReliefView(QWidget):
             painter.drawText(box, Qt.AlignmentFlag.AlignCenter, f"{name}\n{values[0]:.3g} to {values[-1]:.3g}")
 
     def _under(self, position: QPointF) -> tuple[float, float] | None:
-        return self._frame[1].under(self._frame[2], position.x(), position.y()) if self._frame else None
+        return self._frame.relief.under(self._frame.camera, position.x(), position.y()) if self._frame else None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._last, self._turned = event.position(), False

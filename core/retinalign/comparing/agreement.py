@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,14 @@ from retinalign.model.project import Project
 from retinalign.work import checkpoint
 
 CONSENSUS = "Consensus"
+
+
+class Distance(NamedTuple):
+    """The mean distance between two annotators on the pair with this index."""
+
+    pair: int
+    annotators: tuple[str, str]
+    pixels: float
 
 
 def _loaded_shape(link: ImageLink) -> tuple[int, int]:
@@ -53,14 +62,14 @@ class Agreement:
             raise InputError("Agreement takes a project: `project, _ = read_project(path)` gives one.")
 
     @cached_property
-    def distances(self) -> list[tuple[int, str, str, float]]:
-        """The index of a pair, two of its annotators, and their mean distance."""
+    def distances(self) -> list[Distance]:
         found = []
         for index, pair in enumerate(self.project.pairs):
             checkpoint()
             for first, second in itertools.combinations(_approved(pair), 2):
                 distance = disagreement(first, second, self._shape(pair))
-                found.append((index, first.annotator, second.annotator, np.nan if distance is None else distance))
+                names = first.annotator, second.annotator
+                found.append(Distance(index, names, np.nan if distance is None else distance))
         return found
 
     def table(self) -> Table:
@@ -72,15 +81,13 @@ class Agreement:
             A header, then a line for each two annotators. The interval is 95%, from resampling the eyes.
         """
         pairs, lines = self.project.pairs, []
-        for names in sorted({each[1:3] for each in self.distances}):
-            own = [each for each in self.distances if each[1:3] == names]
-            values, homes = (
-                np.array([each[3] for each in own]),
-                [self.project.eye_of(pairs[each[0]].id) for each in own],
-            )
-            ends = mean_interval(values, np.array([eye.id for eye in homes if eye]))
+        for names in sorted({each.annotators for each in self.distances}):
+            own = [each for each in self.distances if each.annotators == names]
+            values = np.array([each.pixels for each in own])
+            eyes = [self.project.eye_of(pairs[each.pair].id) for each in own]
+            ends = mean_interval(values, np.array([eye.id for eye in eyes if eye]))
             numbers = (round(float(each), 2) for each in (values.mean(), *ends, np.median(values), values.max()))
-            lines.append((*names, len(own), *numbers, own[int(values.argmax())][0] + 1))
+            lines.append((*names, len(own), *numbers, own[int(values.argmax())].pair + 1))
         return [
             (
                 "Annotator",
@@ -104,7 +111,7 @@ class Agreement:
         list of tuple
             A header, then the lines. Pairs are numbered from 1.
         """
-        lines = ((index + 1, first, second, round(distance, 2)) for index, first, second, distance in self.distances)
+        lines = ((each.pair + 1, *each.annotators, round(each.pixels, 2)) for each in self.distances)
         return [("Pair", "Annotator", "And", "Distance (px)"), *lines]
 
     def consensus(self) -> dict[str, Annotation]:

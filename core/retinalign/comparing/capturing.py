@@ -23,6 +23,8 @@ from retinalign.registration.verdict import Provenance, Verdict, judge
 # The capture range is the distance within which this share of the starts reach the truth.
 _RANGE_SUCCESS = 0.9
 _STARTS_PER_REPORT = 16
+# By the heading of each figure of the ranking, which is followed by the two ends of its interval.
+_SCREEN_DECIMALS = {"Success (%)": 0, "Range (%)": 1, "Error (px)": 2, "Time (ms)": 0}
 
 
 def capture(
@@ -123,7 +125,7 @@ def ranking(captures: Sequence[Capture]) -> Table:
     """By success, then capture range, final error and time. Each has its 95% interval over the starts."""
     lines = sorted((_figures(each) for each in captures if each.attempts), key=lambda line: line[0])
     header = ["Rank", "Estimator"]
-    for name in ("Success (%)", "Range (%)", "Error (px)", "Time (ms)"):
+    for name in _SCREEN_DECIMALS:
         header += [name, f"{name.split()[0]}, low", f"{name.split()[0]}, high"]
     return [(*header, "Search failed", "Measure misled"), *((rank, *line) for rank, (_, line) in enumerate(lines, 1))]
 
@@ -134,16 +136,18 @@ def readable_ranking(table: Table) -> Table:
     def joined(values: Sequence[object], digits: int) -> str:
         return "–" if values[0] != values[0] else "{:.{d}f}  ({:.{d}f}–{:.{d}f})".format(*values, d=digits)
 
-    places = ((2, 0), (5, 1), (8, 2), (11, 0))
-    lines = (
+    header, *lines = table
+    places = {header.index(heading): digits for heading, digits in _SCREEN_DECIMALS.items()}
+    label, search, measure = map(header.index, ("Estimator", "Search failed", "Measure misled"))
+    readable = (
         (
-            line[1],
-            *(joined(line[at : at + 3], digits) for at, digits in places),
-            f"{line[-2]} search, {line[-1]} measure",
+            line[label],
+            *(joined(line[at : at + 3], digits) for at, digits in places.items()),
+            f"{line[search]} search, {line[measure]} measure",
         )
-        for line in table[1:]
+        for line in lines
     )
-    return [(table[0][1], *table[0][2:14:3], "Failures"), *lines]
+    return [("Estimator", *_SCREEN_DECIMALS, "Failures"), *readable]
 
 
 def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:

@@ -18,6 +18,11 @@ from retinalign.scoring.surface import AXES, PoseGrid
 
 _NEAR_CELLS, _WHOLE_CELLS = 33, 81
 _NEAR_PIXELS = 12
+# A typical point's distance from the centre, over a corner's. It makes a turn move the image as far as a shift does.
+_TYPICAL_RADIUS_SHARE = 0.6
+_MAX_ANGLE, _MAX_SCALE_CHANGE = 40, 0.5
+# A trail's surface holds this percentile of its poses, with a margin.
+_TRAIL_PERCENTILE, _TRAIL_MARGIN = 90, 1.15
 _MAX_DOTS = 400
 _SHORT_SIZES = {4: "¼ size", 2: "½ size", 1: "full size"}
 TRIAL_MARKER = Marker("Trial poses", np.empty((0, 2)), ".", "#101010")
@@ -42,19 +47,19 @@ def surface_grid(
     cells = _WHOLE_CELLS if whole else _NEAR_CELLS
     centre, steps = centre_of(shapes[1]), np.linspace(-1, 1, cells)
     near = max(_NEAR_PIXELS * objective.reference.pixel_size, reach)
-    turn = near / (np.linalg.norm(centre) * origin.scale_at(centre) * 0.6)
+    turn = near / (np.linalg.norm(centre) * origin.scale_at(centre) * _TYPICAL_RADIUS_SHARE)
     values = {
         "dx": near * steps,
         "dy": near * steps,
         "angle": np.degrees(turn) * steps,
-        "scale": 1 + min(turn, 0.5) * steps,
+        "scale": 1 + min(turn, _MAX_SCALE_CHANGE) * steps,
     }
     if whole:
         # Whole steps from the pose, so that one cell is the pose itself: the peak is narrower than a cell.
         for name, side, at in zip(("dx", "dy"), shapes[0][::-1], origin(centre), strict=True):
             step = side / (cells - 1)
             values[name] = (np.arange(cells) - np.clip(round(at / step), 0, cells - 1)) * step
-        values |= {"angle": 40 * steps, "scale": 1 + steps / 2}
+        values |= {"angle": _MAX_ANGLE * steps, "scale": 1 + _MAX_SCALE_CHANGE * steps}
     return PoseGrid(origin, centre, {name: values[name] for name in axes})
 
 
@@ -107,7 +112,7 @@ def trail_reach(steps: Steps, stage: Stage, run: Run) -> float:
     centre, after = centre_of(run.floating.shape), (each.first for each in steps.stages if each.first > stage.first)
     places = steps.places(centre[None])[stage.first : next(after, len(steps)), 0]
     distances = np.abs(places - run.transform(centre)).max(axis=1)
-    return 1.15 * float(max(distances[0], np.percentile(distances, 90)))
+    return _TRAIL_MARGIN * float(max(distances[0], np.percentile(distances, _TRAIL_PERCENTILE)))
 
 
 def cut_crossing(surface: HeatMap) -> tuple[float, float]:

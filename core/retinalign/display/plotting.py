@@ -41,6 +41,7 @@ _COMMON = {
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Arial Unicode MS")
 _JOURNAL = {"font.size": 7, "axes.titlesize": 7.5, "legend.fontsize": 7, "figure.titlesize": 7.5}
 FIGURE_WIDTHS_MM = (60, 400)
+_MM_PER_INCH = 25.4
 _INCHES_PER_LETTER = 0.06
 _DARK = {
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), _DARK_SURFACE),
@@ -107,7 +108,7 @@ def plotted(
         narrowest, widest = FIGURE_WIDTHS_MM
         if not narrowest <= width_mm <= widest:
             raise SettingsError(f"A figure can be {narrowest} to {widest} mm wide, not {width_mm:g}.")
-        figure, inches = figure.fitted_to(width_mm / 25.4)
+        figure, inches = figure.fitted_to(width_mm / _MM_PER_INCH)
     with sheet(inches or figure.inches, _DARK if dark else _JOURNAL if width_mm else None, kind) as drawn:
         if figure.title:
             drawn.suptitle(figure.title, fontweight="bold", wrap=True)

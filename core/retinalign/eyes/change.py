@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,15 @@ _SIZE = 1100
 # In pixels of that grid: the blur against noise, and how far a vessel may have moved between the two.
 _SMOOTHING, _SHIFT_TOLERANCE = 1.1, 1
 _FOCUS_BLURS = (0.0, 0.8, 1.5, 2.5)
+# Focus is compared on what is finer than this blur.
+_DETAIL_SIGMA = 8.0
+# Fewer pixels give no estimate of the noise.
+_MIN_VERIFIED_PIXELS = 100
+# The standard deviation of a normal distribution over its median absolute deviation.
+_SIGMA_PER_MAD = 1.48
+# A pixel this many standard deviations from the lighting has changed, and keeps this weight in its estimate.
+_CHANGED_SIGMAS, _CHANGED_WEIGHT = 3, 0.02
+_TREND_ROUNDS, _MIN_TREND_SAMPLES = 6, 31
 # Shares of the width: the blurs that leave the lighting, and the one over which noise is measured.
 _LIGHTING, _NOISE = (0.07, 0.01), 0.04
 # A difference along a sharp edge, as a share of the edge's own contrast, is put down to focus.
@@ -36,6 +46,7 @@ _MIN_SCORE = 5.0
 _TINT, _OUTLINE_GAP = 110, 5
 # The least noise that is assumed, as a share of the brightness.
 _MIN_NOISE = 0.012
+# Added before the logarithm, so that noise in black parts is not amplified.
 _DARK_OFFSET = 10.0
 _ROUNDS = 4
 # Shares of the width: a change that is thicker than any vessel, and the margin around it.
@@ -98,7 +109,7 @@ class Difference:
         frames = [unpacked(each.sample(each.canvas.picture, self._view)) for each in self._images]
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
         self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
-        if np.count_nonzero(self._verified) >= 100:
+        if np.count_nonzero(self._verified) >= _MIN_VERIFIED_PIXELS:
             before, after = (np.log(frame[..., 1] + np.float32(_DARK_OFFSET)) for frame in frames)
             self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
         else:
@@ -177,9 +188,9 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     light = guess = _trend(excess, verified) if lighting == _LIGHTING[0] else blurred(excess, lighting * width)
     # Each round leaves out what has changed. Smooth lighting is filled in from around, and a lesion is not.
     for _ in range(_ROUNDS):
-        scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _MIN_NOISE
-        is_alike = np.abs(excess - light) < 3 * scatter
-        weights = mask * np.where(is_alike, np.float32(1), np.float32(0.02))
+        scatter = _SIGMA_PER_MAD * np.median(np.abs(excess - light)[verified][::5]) + _MIN_NOISE
+        is_alike = np.abs(excess - light) < _CHANGED_SIGMAS * scatter
+        weights = mask * np.where(is_alike, np.float32(1), np.float32(_CHANGED_WEIGHT))
         light = blurred(np.where(is_alike, excess, guess), lighting * width, weights)
     expected = after - excess + light
     low, high, low_now, high_now = (
@@ -204,21 +215,28 @@ def _trend(plane: Array, within: Array) -> Array:
     terms, some = np.array([x**0, x, y, x * y, x * x, y * y]), (slice(None, None, 6),) * 2
     design, values = terms[:, *some][:, within[some]].T, plane[some][within[some]]
     fit = np.array([np.median(plane[within]), 0, 0, 0, 0, 0])
-    for _ in range(6 * (len(values) > 30)):
+    for _ in range(_TREND_ROUNDS if len(values) >= _MIN_TREND_SAMPLES else 0):
         misses = np.abs(values - design @ fit)
         near = misses <= 2 * np.median(misses) + _MIN_NOISE
         fit = np.linalg.lstsq(design[near], values[near])[0]
     return np.tensordot(fit.astype(np.float32), terms, 1)
 
 
+class _Smoothed(NamedTuple):
+    """`detail` samples the plane's fine structure."""
+
+    plane: Array
+    detail: Array
+
+
 def _equally_sharp(before: Array, after: Array, mask: Array, verified: Array) -> tuple[Array, Array]:
     """Both smoothed, and the sharper one more, by as much as makes their detail most alike."""
 
-    def smoothed(plane: Array, more: float) -> tuple[Array, Array]:
+    def smoothed(plane: Array, more: float) -> _Smoothed:
         fine = blur_inside(plane * mask, mask, float(np.hypot(_SMOOTHING, more)))
-        return fine, (fine - blur_inside(fine * mask, mask, 8.0))[verified][::7]
+        return _Smoothed(fine, (fine - blur_inside(fine * mask, mask, _DETAIL_SIGMA))[verified][::7])
 
     firsts, seconds = ([smoothed(plane, more) for more in _FOCUS_BLURS] for plane in (before, after))
     choices = [(first, seconds[0]) for first in firsts] + [(firsts[0], second) for second in seconds[1:]]
-    first, second = max(choices, key=lambda pair: np.nan_to_num(np.corrcoef(pair[0][1], pair[1][1])[0, 1]))
-    return first[0], second[0]
+    first, second = max(choices, key=lambda pair: np.nan_to_num(np.corrcoef(pair[0].detail, pair[1].detail)[0, 1]))
+    return first.plane, second.plane

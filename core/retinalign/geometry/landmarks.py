@@ -19,11 +19,14 @@ SPLINE = "spline"
 LANDMARK_MODELS = ("auto", *MODELS, SPLINE)
 
 _AUTO_MODELS = ("similarity", "affine", "quadratic")
+# A richer model is taken if it brings the left-out error below this share of the simpler one's.
 _RICHER_MODEL_ERROR_RATIO = 0.7
+# In pixels. It is added to each model's error, so that gains below the precision of a click do not count.
 _CLICK_ERROR = 0.3
 _OUTLIER_RATIO = 4.0
 # Of the landmarks' spread: a smaller miss is within the reach of an ordinary click.
 _MIN_OUTLIER_SHARE = 0.012
+_MIN_OUTLIER_PIXELS = 2
 _MAX_REFITS = 40
 
 
@@ -208,7 +211,7 @@ def _supported_model(floating: Array, reference: Array) -> str:
 
 
 def _outliers(model: str, floating: Array, reference: Array, scale: float) -> list[int]:
-    """Peel off, one at a time, the pair that the others place far more badly than they place each other."""
+    """Remove, one at a time, the pair that the others place far more badly than they place each other."""
     kept, found = np.arange(len(floating)), list[int]()
     while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MAX_REFITS):
         errors = _left_out_errors(model, floating[kept], reference[kept], scale)
@@ -217,7 +220,8 @@ def _outliers(model: str, floating: Array, reference: Array, scale: float) -> li
         worst = int(np.argmax(errors * residuals))  # what leaving it out takes off the sum of squares
         rest = np.delete(kept, worst)
         usual = np.median(_left_out_errors(model, floating[rest], reference[rest], scale))
-        if errors[worst] < max(_OUTLIER_RATIO * usual, _MIN_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), 2):
+        floor = max(_MIN_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), _MIN_OUTLIER_PIXELS)
+        if errors[worst] < max(_OUTLIER_RATIO * usual, floor):
             break
         found.append(int(kept[worst]))
         kept = rest

@@ -23,6 +23,7 @@ Point = tuple[float, float]
 _NEWTON_STEPS = 30
 _INVERSE_TOLERANCE = 1e-7
 _DIFFERENCE_STEP = 0.01
+_DISTORTION_SAMPLES = 60
 
 
 class Mapping(ABC):
@@ -241,7 +242,7 @@ class Mapping(ABC):
 
     def distortion(self, points: Array) -> float:
         """The largest magnification at these points, in any direction, over the smallest; infinite across a fold."""
-        linear = np.nan_to_num(self.slopes(points[:: max(1, len(points) // 60)]))
+        linear = np.nan_to_num(self.slopes(points[:: max(1, len(points) // _DISTORTION_SAMPLES)]))
         stretches, areas = np.linalg.svd(linear, compute_uv=False), np.linalg.det(linear)
         return float(stretches.max() / stretches.min()) if areas.min() * areas.max() > 0 else math.inf
 

@@ -15,7 +15,8 @@ from retinalign.geometry.mapping import Mapping, Point, compose
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
 _MAX_POINTS_FOR_BLAS = 4000
-PACKED_NUMBERS = 32
+_COEFFICIENTS = 3 * len(TERMS)
+PACKED_NUMBERS = _COEFFICIENTS + 2
 
 
 def _multiplier(step_x: int, step_y: int) -> Array:
@@ -160,7 +161,9 @@ class Transform(Mapping):
 
     def plus(self, change: Array) -> "Transform":
         """With the x and y of a packed polynomial added to its own."""
-        return Transform.from_coefficients(self.coefficients + change[:30].reshape(3, 10) * [[1], [1], [0]], self.home)
+        return Transform.from_coefficients(
+            self.coefficients + change[:_COEFFICIENTS].reshape(3, 10) * [[1], [1], [0]], self.home
+        )
 
     def between(self, earlier: Array, later: Array) -> "Transform":
         """With one affine matrix applied first, and another last."""
@@ -206,10 +209,10 @@ def packed(transforms: Sequence[Transform]) -> Array:
 
 
 def unpacked(row: Array) -> Transform:
-    return Transform.from_coefficients(row[:30].reshape(3, 10), tuple(row[30:].tolist()))
+    return Transform.from_coefficients(row[:_COEFFICIENTS].reshape(3, 10), tuple(row[_COEFFICIENTS:].tolist()))
 
 
 def map_packed(rows: Array, points: Array) -> Array:
     """Where each of N packed polynomials puts each of M points, as (N, M, 2)."""
-    homogeneous = rows[:, :30].reshape(-1, 3, 10) @ monomials(points).T
+    homogeneous = rows[:, :_COEFFICIENTS].reshape(-1, 3, 10) @ monomials(points).T
     return np.asarray((homogeneous[:, :2] / homogeneous[:, 2:]).transpose(0, 2, 1))

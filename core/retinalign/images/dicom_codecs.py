@@ -9,6 +9,7 @@ from pydicom.pixels.decoders.base import Decoder, get_decoder
 from retinalign.arrays import Array
 
 SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+_END_OF_IMAGE = b"\xff\xd9"
 _ZEROED = bytes(256)
 _TAIL_BYTES, _MAX_PADDING = 64, 4096
 
@@ -47,12 +48,12 @@ def _jpeg(stream: bytes, samples: int) -> Array:
     def decoded(data: bytes) -> Array:
         return imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
 
-    if b"\xff\xd9" not in stream[-_MAX_PADDING:]:
+    if _END_OF_IMAGE not in stream[-_MAX_PADDING:]:
         raise EOFError
     pixels = decoded(stream)
     # A zeroed stretch decodes without complaint, but to too many pixels, so that the end of the data is never used.
-    if _ZEROED in (scan := stream[: stream.rfind(b"\xff\xd9")].rstrip(b"\0")[:-_TAIL_BYTES]):
-        shortened = decoded(scan.rstrip(b"\xff") + b"\xff\xd9")
+    if _ZEROED in (scan := stream[: stream.rfind(_END_OF_IMAGE)].rstrip(b"\0")[:-_TAIL_BYTES]):
+        shortened = decoded(scan.rstrip(b"\xff") + _END_OF_IMAGE)
         if (shortened == pixels).all():
             raise ValueError("The data goes on after the last pixel.")
     return pixels

@@ -15,6 +15,9 @@ from retinalign.images.scans import Scan, scan_path, spacing_along, valid_depths
 from retinalign.reading import read_part
 
 VOL_START, HEADER_BYTES = b"HSF-OCT", 2048
+# Where the header has each field, in bytes.
+_SCAN_SIZES_AT, _AXIAL_SPACING_AT, _SLO_SIZE_AT, _EXAM_TIME_AT, _PATTERN_AT = 12, 40, 48, 88, 96
+_SIDE_BYTES, _PATIENT_ID_BYTES = slice(84, 86), slice(140, 161)
 _CIRCLE_PATTERN = 2
 _BOUNDARIES = ("ILM", "BM", "RNFL", "GCL", "IPL", "INL", "OPL", "ONL", "ELM", *[""] * 5, "PR1", "PR2", "RPE")
 _SCAN_HEADER = struct.Struct("<16x4d2i")
@@ -44,14 +47,14 @@ class _Volume:
 
 def identifying_size(header: bytes) -> int:
     """How many of the file's first bytes are needed to show its SLO and to tell it from others."""
-    width, height = struct.unpack_from("<II", header.ljust(HEADER_BYTES, b"\0"), 48)
+    width, height = struct.unpack_from("<II", header.ljust(HEADER_BYTES, b"\0"), _SLO_SIZE_AT)
     return max(_IDENTIFYING_BYTES, HEADER_BYTES + int(width * height))
 
 
 def decode_vol(path: Path, data: bytes, frame: int | None, labels: bool) -> Decoded:
     """`data` need only reach to the end of the SLO."""
     chosen_frame(path.name, 1, frame)
-    width, height, *stated = struct.unpack_from("<IIdd", data, 48)
+    width, height, *stated = struct.unpack_from("<IIdd", data, _SLO_SIZE_AT)
     check_size(path.name, width, height)
     pixels = np.frombuffer(data, np.uint8, width * height, HEADER_BYTES).reshape(height, width).copy()
     spacing, (patient, side) = plausible_spacing(*stated), vol_identity(data)
@@ -60,20 +63,22 @@ def decode_vol(path: Path, data: bytes, frame: int | None, labels: bool) -> Deco
 
 
 def vol_identity(header: bytes) -> tuple[Patient, Laterality | None]:
-    return Patient.of(header[140:161].split(b"\0")[0].decode("latin-1")), laterality_of(header[84:86].decode("latin-1"))
+    identifier = header[_PATIENT_ID_BYTES].split(b"\0")[0].decode("latin-1")
+    return Patient.of(identifier), laterality_of(header[_SIDE_BYTES].decode("latin-1"))
 
 
 def vol_day(header: bytes) -> str:
     """The day of the examination, in eight digits."""
-    (ticks,) = struct.unpack_from("<q", header, 88)  # of 100 ns since 1601
+    (ticks,) = struct.unpack_from("<q", header, _EXAM_TIME_AT)  # of 100 ns since 1601
     day = datetime.date(1601, 1, 1).toordinal() + ticks // _TICKS_PER_DAY
     return f"{datetime.date.fromordinal(day):%Y%m%d}" if 0 < day < 10**6 else ""
 
 
 def _scans(path: Path, header: bytes, first: int, spacing: tuple[float, float] | None) -> tuple[tuple[Scan, ...], str]:
     """Those that are whole, and what is wrong if that is not all of them."""
-    width, count, depth = struct.unpack_from("<3i", header, 12)
-    (axial,), (pattern, header_size) = struct.unpack_from("<d", header, 40), struct.unpack_from("<2i", header, 96)
+    width, count, depth = struct.unpack_from("<3i", header, _SCAN_SIZES_AT)
+    (axial,) = struct.unpack_from("<d", header, _AXIAL_SPACING_AT)
+    pattern, header_size = struct.unpack_from("<2i", header, _PATTERN_AT)
     damaged = f"{path.name} has a damaged header, so its OCT scans cannot be shown: export it again."
     if count == 0:
         return (), ""

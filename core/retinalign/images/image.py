@@ -29,6 +29,8 @@ _MAX_FRAME_TO_FIELD_RATIO = 1.5
 _RANGE_SAMPLES, _OUTLIER_PERCENT = 512, 0.1
 # A value that stands for "missing" lies this many times the span of all the others away from them.
 _SENTINEL_GAP = 10
+# An image with no more values than this is a label map, whose gaps mean nothing.
+_MAX_LABEL_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class Patient:
 
     def differs_from(self, other: "Patient") -> bool:
         """By the IDs if both have one, or else by the names."""
-        shared = [(own, theirs) for own, theirs in ((self.id, other.id), (self.name, other.name)) if own and theirs]
-        return bool(shared) and shared[0][0] != shared[0][1]
+        if self.id and other.id:
+            return self.id != other.id
+        return bool(self.name and other.name) and self.name != other.name
 
 
 @dataclass(frozen=True)
@@ -196,7 +199,7 @@ def usual_range(values: Array) -> tuple[float, float]:
     some = values[:: 1 + len(values) // _RANGE_SAMPLES, :: 1 + values.shape[1] // _RANGE_SAMPLES].astype(float)
     some = some[np.isfinite(some)]
     distinct = np.unique(some)
-    if len(distinct) > 16:
+    if len(distinct) > _MAX_LABEL_VALUES:
         gaps = np.diff(distinct)[[0, -1]] > _SENTINEL_GAP * (distinct[-2] - distinct[1])
         some = some[(some >= distinct[int(gaps[0])]) & (some <= distinct[-1 - int(gaps[1])])]
     low, high = np.percentile(some, (_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT)) if len(some) else (0.0, 0.0)

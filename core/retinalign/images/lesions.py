@@ -26,6 +26,9 @@ _SMALL_PATCH, _SNAP_DISTANCE = 200, 4
 _DARK_LEVEL = 8
 # Each step of `more` moves the edge by this share of the contrast across it.
 _STEP = 0.1
+_MIN_EDGE_LEVEL, _MAX_EDGE_LEVEL = 0.05, 0.95
+# In coarse pixels: the brightness on each side is taken this far from the edge, clear of its blur.
+_EDGE_CLEARANCE = 3
 _NO_EDGE = "No clear edge surrounds that place. Click in the middle of the patch, or draw its outline."
 
 
@@ -41,7 +44,7 @@ def grow_outline(image: PreparedImage, seed: Point, more: int = 0) -> Rings:
     smoothed = (ndimage.median_filter(filled, size) for size in _MEDIAN_SIZES)
     if (found := next(filter(None, (_sharpest_patch(each, known, (row, column)) for each in smoothed)), None)) is None:
         raise InputError(_NO_EDGE)
-    (mask, sign), share = found, min(max(0.5 - _STEP * more, 0.05), 0.95)
+    (mask, sign), share = found, min(max(0.5 - _STEP * more, _MIN_EDGE_LEVEL), _MAX_EDGE_LEVEL)
     smooth = ndimage.median_filter(filled, _MEDIAN_SIZES[int(mask.sum() < _SMALL_PATCH)])
     mask, values = _within_steepest_edge(smooth, mask, known), sign * smooth
     level, depth = _local_level(values, mask, known, share)
@@ -103,8 +106,8 @@ def _local_level(values: Array, mask: Array, known: Array, share: float) -> tupl
 
     depth = ndimage.distance_transform_edt(mask | ~known) - ndimage.distance_transform_edt(~mask)
     depth = np.where(known, depth, np.where(ndimage.binary_dilation(mask, iterations=2), _BAND, -_BAND - 1))
-    core = mask & (depth >= min(3, depth[mask].max()))
-    sides = (core.astype(np.float32), (known & (depth <= -3)).astype(np.float32))
+    core = mask & (depth >= min(_EDGE_CLEARANCE, depth[mask].max()))
+    sides = (core.astype(np.float32), (known & (depth <= -_EDGE_CLEARANCE)).astype(np.float32))
     inside, outside = (blur_inside((values * side).astype(np.float32), side, _SURROUNDINGS) for side in sides)
     return outside + share * (inside - outside), depth
 

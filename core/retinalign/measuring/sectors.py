@@ -22,6 +22,7 @@ _QUADRANTS = {
 _SAMPLES = (161, 160)
 # A map must have values in this share of a sector for a mean to stand for it.
 _MIN_COVERED_SHARE = 0.8
+_SECTORS = 9
 # In the grid's plane: the middle of each sector.
 SECTOR_MIDDLES = np.array(
     [(0, 0), *((r * x, r * y) for r in (1.0, 2.25) for x, y in ((0, -1), (1, 0), (0, 1), (-1, 0)))]
@@ -86,7 +87,9 @@ def _means(chart: Chart, grid: EtdrsGrid, placed: PlacedLayer) -> Array | None:
         places = every_pixel(lambda cells: to_layer(_sample_places(cells)), _SAMPLES, step=8)
         values = layer.values_at(places.reshape(2, -1).T)
     sectors, known = _sectors_of(points), np.isfinite(values)
-    counts, found, sums = (np.bincount(sectors, each, 10)[:9] for each in (None, known, np.nan_to_num(values)))
+    counts, found, sums = (
+        np.bincount(sectors, each, _SECTORS + 1)[:_SECTORS] for each in (None, known, np.nan_to_num(values))
+    )
     return np.where((found > 0) & (found >= _MIN_COVERED_SHARE * counts), sums / np.maximum(found, 1), np.nan)
 
 
@@ -95,8 +98,8 @@ def _sample_places(cells: Array) -> Array:
 
 
 def _sectors_of(points: Array) -> Array:
-    """9 beyond the grid."""
+    """The index of each point's sector, or `_SECTORS` beyond the grid."""
     x, y = np.nan_to_num(points, nan=1e6).T
     ring = np.searchsorted(_RADII_MM, np.hypot(x, y))
     quadrant = np.floor(np.arctan2(x, -y) / (np.pi / 2) + 0.5).astype(int) % 4
-    return np.select([ring == 0, ring == 3], [0, 9], 4 * ring - 3 + quadrant)
+    return np.select([ring == 0, ring == 3], [0, _SECTORS], 4 * ring - 3 + quadrant)

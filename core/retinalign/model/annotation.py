@@ -13,6 +13,11 @@ from retinalign.geometry.mapping import Mapping, Point
 
 Side = Literal["reference", "floating"]
 
+_MIN_SCALE, _MAX_SCALE = 1e-3, 1e3
+# Beyond these years, some systems cannot convert a date to local time.
+_MIN_YEAR, _MAX_YEAR = 1972, 2999
+_MAX_LANDMARKS_NAMED = 12
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -54,10 +59,10 @@ class Annotation:
     saw_automatic: bool = False
 
     def __post_init__(self) -> None:
-        if self.model not in LANDMARK_MODELS or not 1e-3 <= self.scale <= 1e3:
+        if self.model not in LANDMARK_MODELS or not _MIN_SCALE <= self.scale <= _MAX_SCALE:
             raise InputError("An annotation has an unknown model or an impossible scale.")
         for stamp in filter(None, (self.created, self.modified)):
-            if not 1971 < datetime.fromisoformat(stamp).year < 3000:
+            if not _MIN_YEAR <= datetime.fromisoformat(stamp).year <= _MAX_YEAR:
                 raise InputError("An annotation has an impossible date.")
 
     @property
@@ -78,9 +83,9 @@ class Annotation:
         unfinished = [index for index, mark in enumerate(self.landmarks) if mark.enabled and not mark.is_usable]
         kinds = (("Unfinished", unfinished), ("At odds with the rest", sorted(self.fit.outliers)))
         return " ".join(
-            f"{kind}: landmark{'s' * (len(found) > 1)} {', '.join(str(index + 1) for index in found[:12])}."
+            f"{kind}: landmark{'s' * (len(numbers) > 1)} {', '.join(numbers[:_MAX_LANDMARKS_NAMED])}."
             for kind, found in kinds
-            if found and self.method == "landmarks"
+            if (numbers := [str(index + 1) for index in found]) and self.method == "landmarks"
         )
 
     def truth(self, floating_shape: tuple[int, int]) -> GroundTruth | None:

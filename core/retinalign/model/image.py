@@ -24,6 +24,8 @@ LayerKind = Literal["map", "mask", "points", "thickness"]
 
 SAMPLE_FUNDUS, SAMPLE_SLO = "sample:fundus", "sample:slo"
 SAMPLE_VISITS = tuple(f"sample:visit:{index}" for index in range(len(VISIT_DATES)))
+# Any such seed fits in 64 bits.
+_MAX_SEED_DIGITS = 18
 SIDE_LABELS = {"R": "OD", "L": "OS", None: ""}
 
 
@@ -83,7 +85,7 @@ class ImageLink:
     @property
     def _seed(self) -> int | None:
         seed = self.path.removeprefix(f"{SAMPLE_SLO}:")
-        return int(seed) if seed != self.path and seed.isdecimal() and len(seed) < 19 else None
+        return int(seed) if seed != self.path and seed.isdecimal() and len(seed) <= _MAX_SEED_DIGITS else None
 
     def load(self) -> Image:
         """Open the image.

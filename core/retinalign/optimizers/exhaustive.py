@@ -10,6 +10,8 @@ from retinalign.optimizers.problem import Problem
 
 _REFINEMENT = 0.7
 _BATCH = 64
+# The first grid is widened by this factor until it has few enough points.
+_SPACING_GROWTH = 1.05
 
 
 def exhaustive_evaluations(problem: Problem) -> int:
@@ -45,7 +47,7 @@ def _plan(problem: Problem) -> tuple[list[int], list[float]]:
     widths = problem.high - problem.low
     spacing = 1.0
     while math.prod(counts := [2 * round(width / spacing / 2 - 0.49) + 1 for width in widths]) > problem.grid_points:
-        spacing *= 1.05
+        spacing *= _SPACING_GROWTH
     rounds = math.ceil(math.log(2 * problem.tolerance / spacing, _REFINEMENT)) if widths.any() else 0
     return counts, [spacing * _REFINEMENT ** (index + 1) for index in range(rounds)]
 

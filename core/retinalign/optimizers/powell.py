@@ -5,6 +5,8 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.optimizers.problem import Problem
 
+_MAX_EVALUATIONS_PER_DIMENSION = 300
+
 
 def powell(problem: Problem) -> Array:
     from scipy.optimize import minimize
@@ -14,5 +16,10 @@ def powell(problem: Problem) -> Array:
         np.zeros(problem.dimensions),
         method="Powell",
         # scipy's line searches stop at 100 times xtol, relative to their step.
-        options={"direc": np.diag(problem.steps), "xtol": 1e-3, "ftol": 1e-4, "maxfev": 300 * problem.dimensions},
+        options={
+            "direc": np.diag(problem.steps),
+            "xtol": 1e-3,
+            "ftol": 1e-4,
+            "maxfev": _MAX_EVALUATIONS_PER_DIMENSION * problem.dimensions,
+        },
     ).x

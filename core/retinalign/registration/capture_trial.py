@@ -33,6 +33,9 @@ _FIRST_STEP_SHARE, _LOST_SHARE = 0.05, 0.06
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 # In a level's pixels. Shifts are rounded to a share of the tolerance, so that starts share their evaluations.
 _COARSE_TOLERANCE, _FINAL_TOLERANCE, _ROUNDING = 0.5, 0.125, 0.5
+# A finer level only corrects the one before it, so its step and reach are about a pixel and its grid is small.
+_FINE_STEP, _FINE_REACH = 1.0, 1.5
+_COARSE_GRID_POINTS, _FINE_GRID_POINTS = 30**2, 9**2
 
 
 def seeded_starts(count: int, seed: int, width: float) -> Array:
@@ -149,9 +152,10 @@ class CaptureTrial:
     def _problem(self, costs: Callable[[Array], list[float]], index: int, number: int) -> Problem:
         level = self._level(index)
         width = self.width / level.pixel
-        step, reach = (_FIRST_STEP_SHARE * width, MAX_START_SHARE * width) if index == 0 else (1.0, 1.5)
+        step, reach = (_FIRST_STEP_SHARE * width, MAX_START_SHARE * width) if index == 0 else (_FINE_STEP, _FINE_REACH)
         box, seed = np.full(2, reach), (int(self.settings.seed), index, number)
-        return Problem(costs, np.full(2, step), reach, -box, box, 81 if index else 900, level.tolerance, seed)
+        grid_points = _FINE_GRID_POINTS if index else _COARSE_GRID_POINTS
+        return Problem(costs, np.full(2, step), reach, -box, box, grid_points, level.tolerance, seed)
 
     def shifted(self, shift: Array | Point) -> Mapping:
         return self.pose.displaced((0, 0), *shift)

@@ -1,5 +1,7 @@
 """The estimators and measures on plain arrays, with no flattening and no field of view."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,6 +18,13 @@ from retinalign.scoring import shifts
 from retinalign.scoring.measures import find_measure
 from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, surface
+
+
+class _Grey(NamedTuple):
+    """Luminance on the 0-255 scale, as float64."""
+
+    values: Array
+    is_8_bit: bool
 
 
 def bin_count(values: ArrayLike, rule: str = "scott") -> int:
@@ -77,7 +86,7 @@ def joint_distribution(
     missing = np.logical_or.reduce([np.isnan(values) for values, _ in greys])
     planes = [np.where(missing, np.nan, values) for values, _ in greys]
     if c is None:
-        weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i][1]) for i in (0, 1)))
+        weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i].is_8_bit) for i in (0, 1)))
     elif chosen.triple is None:
         raise SettingsError(f"Only isocontour and np-windows take three images, not {estimator}.")
     else:
@@ -159,14 +168,14 @@ def plain_objective(
     if any(min(values.shape) < 2 for values, _ in greys):
         raise InputError("A surface needs images of at least 2 × 2 px.")
     first, second = (Plane(np.ascontiguousarray(values, np.float32), np.eye(3)) for values, _ in greys)
-    integers = greys[0][1], greys[1][1]
+    integers = greys[0].is_8_bit, greys[1].is_8_bit
     return Objective(
         first, second, find_estimator(estimator), find_measure(measure), anchor, rebin=True, integers=integers
     )
 
 
-def _grey(source: ImageSource, mask: ArrayLike | None = None) -> tuple[Array, bool]:
-    """Luminance on the 0-255 scale as float64, and whether it is 8-bit. Any other is scaled by what is not masked."""
+def _grey(source: ImageSource, mask: ArrayLike | None = None) -> _Grey:
+    """An image that is not 8-bit is scaled by the range of what is not masked."""
     if isinstance(source, np.ndarray | list | tuple):
         pixels, opaque = split_alpha("The array", np.atleast_2d(source))
     else:
@@ -178,6 +187,6 @@ def _grey(source: ImageSource, mask: ArrayLike | None = None) -> tuple[Array, bo
             values[~kept] = np.nan
     used = pixels[np.isfinite(values)]
     if pixels.dtype == np.uint8 or not used.size:
-        return values, pixels.dtype == np.uint8
+        return _Grey(values, pixels.dtype == np.uint8)
     low, high = float(used.min()), float(used.max())
-    return (values - low) / (high - low or 1) * 255, False
+    return _Grey((values - low) / (high - low or 1) * 255, False)

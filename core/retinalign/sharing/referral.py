@@ -31,6 +31,8 @@ _DOTS_PER_INCH, _SCREEN_PIXELS_PER_INCH = 300, 118
 # In inches.
 _GAP, _CAPTION, _PLOT_HEIGHT, _MAX_PICTURE_HEIGHT, _MIN_PICTURE_HEIGHT, _SIGNATURE = 0.1, 0.4, 1.75, 4.0, 1.4, 0.65
 _TABLE_BESIDE_PLOT, _B_SCAN_WIDTH, _TWO_PAGE_PICTURE = 4.05, 4.5, 2.6
+# A shorter span is given in days, since whole months would be too coarse.
+_MIN_YEARS_IN_MONTHS = 0.3
 # At 8 points.
 _LETTERS_PER_INCH = 15.5
 
@@ -148,7 +150,7 @@ def _header(pages: Pages, chart: Chart, letter: Letter, found: list[Growth]) -> 
 
 
 def _span(years: float) -> str:
-    return f"{round(12 * years)} months" if years > 0.3 else f"{round(DAYS_PER_YEAR * years)} days"
+    return f"{round(12 * years)} months" if years > _MIN_YEARS_IN_MONTHS else f"{round(DAYS_PER_YEAR * years)} days"
 
 
 def _pictures(pages: Pages, rows: list[list[_CaptionedPicture]], room: float) -> None:

@@ -9,6 +9,8 @@ from retinalign.errors import InputError
 from retinalign.storage.tables import Line, TextTable, is_number, split_lines
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
+# Of a step: positions that were rounded for the table are not quite evenly spaced.
+_STEP_TOLERANCE = 0.2
 
 
 def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Array:
@@ -89,7 +91,7 @@ def _are_steps(cells: list[str]) -> bool:
     if not all(map(is_number, cells)):
         return False
     steps = np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in cells])
-    return bool(len(steps) and steps.all() and np.ptp(steps) <= 0.2 * abs(steps[0]))
+    return bool(len(steps) and steps.all() and np.ptp(steps) <= _STEP_TOLERANCE * abs(steps[0]))
 
 
 def _counts(cells: list[str]) -> bool:

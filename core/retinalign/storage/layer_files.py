@@ -23,6 +23,8 @@ _VALUE_HEADINGS = ("value", "sensitivity", "threshold", "db")
 _NOT_SEEN = "<0"
 # The share of a mask's pixels that its compression or its soft edges may have left between dark and bright.
 _MAX_MID_GREY_SHARE = 0.1
+# Of the brightest value: a pixel between these is neither dark nor bright.
+_DARK_LEVEL, _BRIGHT_LEVEL = 0.2, 0.8
 _MIN_SOLID_LABEL_SHARE = 0.8
 
 
@@ -70,7 +72,8 @@ def _labels_of(grid: Image) -> Array:
         numbers = codes if is_numbered else np.searchsorted(distinct, codes) + 1 if len(distinct) <= MAX_LABELS else 1
         return np.where(codes != 0, numbers, 0).astype(int)
     shares = channels.max(axis=2) / (channels.max() or 1)
-    if np.mean((shares > 0.2) & (shares < 0.8)) > min(_MAX_MID_GREY_SHARE, np.mean(shares >= 0.8)):
+    mid_grey = np.mean((shares > _DARK_LEVEL) & (shares < _BRIGHT_LEVEL))
+    if mid_grey > min(_MAX_MID_GREY_SHARE, np.mean(shares >= _BRIGHT_LEVEL)):
         raise InputError(f"{grid.name} has shades and no clear regions, so it is no mask: add it as a map.")
     return np.asarray(shares > 0.5, int)
 

@@ -41,6 +41,8 @@ _FLOATING_WORDS = {
     "icg",
     "hrt",
 }
+# So that the pairs of two seeds do not coincide.
+_PAIRS_PER_SEED = 1_000_000
 _LANDMARK_WORDS = {"landmarks", "points", "control", "gt"}
 # Folders that sort files by their kind, as FIRE's do.
 _KIND_FOLDERS = {"images", "ground truth", "ground_truth", "groundtruth"}
@@ -196,7 +198,7 @@ def simulated_pairs(count: int, seed: int = 0) -> tuple[StudyPair, ...]:
     tuple of StudyPair
     """
     pairs = project_pairs(
-        Project((Eye(pairs=tuple(sample_project_pair(seed * 1_000_000 + index) for index in range(count))),))
+        Project((Eye(pairs=tuple(sample_project_pair(seed * _PAIRS_PER_SEED + index) for index in range(count))),))
     )
     truths = [pair.annotation.dragged if pair.annotation else None for pair in pairs]
     return tuple(

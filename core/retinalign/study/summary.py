@@ -14,7 +14,7 @@ from retinalign.registration.settings import Settings
 from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, group_of, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.pairs import StudyPair
-from retinalign.study.rows import DOUBT_ORDER, ERROR, Row
+from retinalign.study.rows import DOUBT_ORDER, Row
 
 _FIRE_THRESHOLDS = np.arange(1, 26)
 
@@ -162,10 +162,6 @@ class Study:
 
     def _repr_html_(self) -> str:
         return table_html(self.table())
-
-    @property
-    def not_run(self) -> int:
-        return sum(row.verdict == ERROR for row in self.rows)
 
 
 def _errors(rows: Sequence[Row], name: str) -> Array:

@@ -21,7 +21,7 @@ _SCALE_KEYS = {",": 1 / 1.001, ".": 1.001, "<": 1 / 1.01, ">": 1.01}
 
 
 class DragTool(Tool):
-    """A plain drag moves the SLO and pins it where it is dropped; a drag with Shift then turns and scales it about that pin."""
+    """A drag moves the SLO and pins it where it is dropped. One with Shift then turns and scales it about that pin."""
 
     def __init__(self, view: ImageView, editor: Editor) -> None:
         self._view, self._editor = view, editor

@@ -25,6 +25,7 @@ from retinalign_app.widgets.controls import (
     switch,
     tool_button,
 )
+from retinalign_app.widgets.image_view import ZOOM_STEP
 from retinalign_app.widgets.overlay_view import OverlayView
 from retinalign_app.widgets.tables import DataTable
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
@@ -145,8 +146,8 @@ class GroundTruthWorkspace(Workspace):
         self._back = action(self, "Back", self.context.rescue_ended.emit)
         keys = QKeySequence.StandardKey
         self._zooms = [
-            action(self, "Zoom &out", partial(self._zoom, 1 / 1.4), keys.ZoomOut, "zoom-out"),
-            action(self, "Zoom &in", partial(self._zoom, 1.4), keys.ZoomIn, "zoom-in"),
+            action(self, "Zoom &out", partial(self._zoom, 1 / ZOOM_STEP), keys.ZoomOut, "zoom-out"),
+            action(self, "Zoom &in", partial(self._zoom, ZOOM_STEP), keys.ZoomIn, "zoom-in"),
             action(self, "&Fit to the view", partial(self._zoom, None), "Ctrl+0", "fit"),
         ]
 

@@ -12,12 +12,11 @@ from retinalign.measuring.scan_lines import ShownScan, b_scan_bars, b_scan_sketc
 from retinalign.sharing.views import B_SCAN_STRETCH
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.theme import colour
-from retinalign_app.widgets.image_view import ARROWS
+from retinalign_app.widgets.image_view import ARROWS, WHEEL_NOTCH
 from retinalign_app.widgets.painting import draw_placeholder, pen, to_image
 from retinalign_app.widgets.sketch_painter import paint_sketch
 
 _ENLARGED_DEPTH_MM = 1.0
-_WHEEL_NOTCH = 120
 
 
 class _Loaded(NamedTuple):
@@ -121,8 +120,8 @@ class BScanView(QWidget):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self._turned += event.angleDelta().y()
-        notches = int(self._turned / _WHEEL_NOTCH)
-        self._turned -= notches * _WHEEL_NOTCH
+        notches = int(self._turned / WHEEL_NOTCH)
+        self._turned -= notches * WHEEL_NOTCH
         self.stepped.emit(notches, 0)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QPointF, Qt, Signal
 from PySide6.QtGui import QAction, QActionGroup, QFocusEvent, QKeyEvent
@@ -16,15 +17,25 @@ from retinalign_app.widgets.controls import action, menu, named, switch
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.measuring.marks import Marks
 
-# Each tool's name, key, and how it is used.
+
+class _ToolText(NamedTuple):
+    label: str
+    key: str
+    hint: str
+
+
 _TOOLS = {
-    "select": ("Select", "S", "Click a mark to select it, and drag it or its points. A right click shows more."),
-    "pin": ("Pin", "P", "Click a place to pin it on every image."),
-    "arrow": ("Arrow", "A", "Drag from where the text goes to what it points at."),
-    "ruler": ("Ruler", "R", "Drag from one end to the other."),
-    "outline": ("Outline by hand", "O", "Drag around the lesion, or click its corners and press Enter."),
-    "grow": ("Outline from a click", "W", "Click inside a lesion. Click it at each visit, and its growth is measured."),
-    "grid": ("ETDRS grid", "G", "Click the fovea."),
+    "select": _ToolText(
+        "Select", "S", "Click a mark to select it, and drag it or its points. A right click shows more."
+    ),
+    "pin": _ToolText("Pin", "P", "Click a place to pin it on every image."),
+    "arrow": _ToolText("Arrow", "A", "Drag from where the text goes to what it points at."),
+    "ruler": _ToolText("Ruler", "R", "Drag from one end to the other."),
+    "outline": _ToolText("Outline by hand", "O", "Drag around the lesion, or click its corners and press Enter."),
+    "grow": _ToolText(
+        "Outline from a click", "W", "Click inside a lesion. Click it at each visit, and its growth is measured."
+    ),
+    "grid": _ToolText("ETDRS grid", "G", "Click the fovea."),
 }
 _CORRECTING = "Drag the edge to correct it. Shift-drag adds a part, and Ctrl-drag cuts one off."
 
@@ -73,7 +84,7 @@ class MarkCommands(QObject):
         """What to do next."""
         chart, placed, tool = self._marks.chart, self._marks.selected, self._marks.tool
         if chart is None or placed is None or tool not in ("select", "grow"):
-            return "" if tool == "select" else _TOOLS[tool][2]
+            return "" if tool == "select" else _TOOLS[tool].hint
         if placed.mark.is_draft:
             return f"A copy measures nothing until it is corrected, or confirmed with Enter. {_CORRECTING}"
         if (size := chart.size(placed)) and size.calibration is None:

@@ -73,7 +73,8 @@ class LayerMenu(QMenu):
         return menu(self, f"{_plain(link.name)}{' (hidden)' * (not link.is_shown)}", [*entries, remove])
 
     def _browse(self, image: EyeImage, kind: LayerKind) -> None:
-        if path := self._context.dialogs.file(_KINDS[kind][0].rstrip("…"), _KINDS[kind][1], "layers"):
+        title, filters = _KINDS[kind]
+        if path := self._context.dialogs.file(title.rstrip("…"), filters, "layers"):
             self._context.notice.hide()
             self._context.attachments.add(image.link, LayerLink(kind, str(path.absolute())))
 

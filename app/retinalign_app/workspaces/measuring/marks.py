@@ -19,6 +19,8 @@ from retinalign.model.mark import MarkKind
 from retinalign_app.jobs.worker import Turns
 from retinalign_app.workspaces.context import Context
 
+# Each moves the edge by a tenth of the contrast, so a fifth step would leave the edge altogether.
+_MAX_GROW_STEPS = 4
 _NO_SCALE = (
     "The ETDRS grid is 6 mm wide, and no scale is known there. Draw a ruler across the optic disc or a known "
     "length, right-click it, and give its length."
@@ -134,7 +136,8 @@ class Marks(QObject):
     def regrow(self, step: int) -> None:
         if (placed := self.selected) is None or (before := self.seeds.get(placed.mark.id)) is None:
             return
-        self.seeds[placed.mark.id] = seed = before._replace(more=min(max(before.more + step, -4), 4))
+        more = min(max(before.more + step, -_MAX_GROW_STEPS), _MAX_GROW_STEPS)
+        self.seeds[placed.mark.id] = seed = before._replace(more=more)
 
         def replace(image: int, rings: Rings) -> None:
             if self.stored and (present := self.stored.find(placed.mark.id)) and placed.mark.id in self.seeds:

@@ -42,6 +42,7 @@ _VIEWS = {
     "3-D": "A shaded surface: drag to turn it",
     "Cuts": "Along each axis through the result",
 }
+_MAP, _RELIEF, _CUTS = range(len(_VIEWS))
 _KEYS = {
     "▲ start": TRAIL_COLOUR,
     "— trail": TRAIL_COLOUR,
@@ -249,16 +250,18 @@ class LivePanel(QFrame):
                 with_trials=self._shows_trials,
             )
         panel, view = self.panel, self._views.currentIndex()
-        self.map.show_panel(panel if view == 0 else None)
-        self.relief.show_panel(panel if view == 1 else None)
-        for plot, cut in zip(self.cuts, cut_panels(panel) if panel and view == 2 else (None, None), strict=True):
+        self.map.show_panel(panel if view == _MAP else None)
+        self.relief.show_panel(panel if view == _RELIEF else None)
+        for plot, cut in zip(self.cuts, cut_panels(panel) if panel and view == _CUTS else (None, None), strict=True):
             plot.show_panel(cut)
         self._scale.show_scale(
-            ColourScale(colour_table(panel.colour_map), panel.levels, panel.value_label) if panel and view < 2 else None
+            ColourScale(colour_table(panel.colour_map), panel.levels, panel.value_label)
+            if panel and view != _CUTS
+            else None
         )
         for text, entry in self._key.items():
             needs = {"✕ truth": self._truth, "★ automatic": self.subject and self.subject.automatic}
-            entry.setVisible(panel is not None and view < 2 and needs.get(text, True) is not None)
+            entry.setVisible(panel is not None and view != _CUTS and needs.get(text, True) is not None)
 
     def _point(self, signal: SignalInstance, cut_axis: int | None, place: tuple[float, float] | None) -> None:
         if place is None or self._surface is None or (panel := self.panel) is None:
@@ -275,8 +278,8 @@ class LivePanel(QFrame):
     def _export(self, context: Context, name: str) -> None:
         figure, view = None, self._views.currentIndex()
         if name == "surface" and self.panel is not None:
-            relief = (self.relief.azimuth, self.relief.elevation) if view == 1 else None
-            panels = cut_panels(self.panel) if view == 2 else (dataclasses.replace(self.panel, relief=relief),)
+            relief = (self.relief.azimuth, self.relief.elevation) if view == _RELIEF else None
+            panels = cut_panels(self.panel) if view == _CUTS else (dataclasses.replace(self.panel, relief=relief),)
             figure = Figure("", panels, len(panels))
         elif name == "convergence" and self.subject is not None and self._steps is not None:
             curves = convergence_panel(self._steps, self.subject.objective.measure)

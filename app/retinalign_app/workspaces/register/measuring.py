@@ -1,5 +1,7 @@
 """Marks, layers and OCT on Register's overlay, carried by the run that is shown."""
 
+from typing import NamedTuple
+
 from PySide6.QtCore import QObject
 
 from retinalign.eyes.aligned import AlignedEye
@@ -12,6 +14,14 @@ from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.measuring.kit import MeasuringKit
 
 
+class _Request(NamedTuple):
+    """`ends` are the indices in the eye of the fundus and the SLO."""
+
+    eye: Eye
+    ends: tuple[int, int]
+    run: Run | None
+
+
 class PairMeasuring(QObject):
     def __init__(self, context: Context, overlay: OverlayView) -> None:
         super().__init__(overlay)
@@ -19,14 +29,14 @@ class PairMeasuring(QObject):
         self.kit = MeasuringKit(context, overlay, lambda: context.document.sides[1])
         self.kit.commands.confine_keys()
         self._frame_solver = Worker(self, context.complain)
-        self._wanted: tuple[Eye, tuple[int, int], Run | None] | None = None
+        self._wanted: _Request | None = None
         self._aligned: AlignedEye | None = None
         self.kit.attach(overlay.view, lambda: self.shown)
         self.kit.marks.changed.connect(self._show_layers)
 
     @property
     def shown(self) -> Shown:
-        return self._wanted[1] if self._wanted and self._aligned else ()
+        return self._wanted.ends if self._wanted and self._aligned else ()
 
     def follow(self, run: Run | None) -> None:
         """Without a run, only the fundus and its own marks are in the frame."""
@@ -36,9 +46,9 @@ class PairMeasuring(QObject):
             self._frame_solver.cancel()
             self._wanted = self._aligned = None
         else:
-            self._wanted = eye, (reference, floating), run
-            is_same = before and before[1] == (reference, floating) and before[2] is run and before[0].id == eye.id
-            if not (before and is_same and before[0].is_aligned_like(eye)):
+            self._wanted = _Request(eye, (reference, floating), run)
+            is_same = before and before.ends == (reference, floating) and before.run is run and before.eye.id == eye.id
+            if not (before and is_same and before.eye.is_aligned_like(eye)):
                 self._solve(eye, (reference, floating), run)
         self.kit.marks.show_eye(eye, self._aligned)
 
@@ -55,7 +65,7 @@ class PairMeasuring(QObject):
 
         def show(aligned: AlignedEye) -> None:
             self._aligned = aligned
-            self.kit.marks.show_eye(self._wanted and self._wanted[0], aligned)
+            self.kit.marks.show_eye(self._wanted and self._wanted.eye, aligned)
 
         self._aligned = None
         self._frame_solver.start(solve, show)

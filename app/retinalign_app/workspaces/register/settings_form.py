@@ -160,7 +160,8 @@ class SettingsForm(QWidget):
             switch.setChecked(getattr(settings, name))
         for name, (used, *ends) in self._ranges.items():
             used.setChecked(getattr(settings, name) is not None)
-            for end, value in zip(ends, getattr(settings, name) or _RANGES[name][2], strict=True):
+            *_, offered = _RANGES[name]
+            for end, value in zip(ends, getattr(settings, name) or offered, strict=True):
                 end.setValue(value)
         self._filling = False
         self._announce(settings)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtGui import QActionGroup, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
@@ -42,6 +43,11 @@ from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, P
 _MIN_WIDTH_FOR_MEASUREMENTS = 1500
 
 
+class _Framed(NamedTuple):
+    eye: Eye
+    cards: Cards
+
+
 class ReviewWorkspace(Workspace):
     name, works_on_pairs = "Review", False
 
@@ -49,7 +55,7 @@ class ReviewWorkspace(Workspace):
         super().__init__(context)
         self._eyes, self._aligner = eyes, context.aligner
         # The eye as it was when its frame was solved, and the cards of it that are shown.
-        self._framed: tuple[Eye, Cards] | None = None
+        self._framed: _Framed | None = None
         self._framing: Eye | None = None
         self._cards: list[Card] = []
         self._cards_view: View | None = None
@@ -162,11 +168,13 @@ class ReviewWorkspace(Workspace):
         self._aligner.set_wanted(event.spontaneous())
 
     @property
-    def _subject(self) -> tuple[Eye, Cards] | None:
+    def _subject(self) -> _Framed | None:
         """The current eye, if the frame at hand is still its own."""
         eye, framed = self.document.eye, self._framed
         return (
-            (eye, framed[1]) if eye and framed and framed[0].id == eye.id and framed[0].is_aligned_like(eye) else None
+            _Framed(eye, framed.cards)
+            if eye and framed and framed.eye.id == eye.id and framed.eye.is_aligned_like(eye)
+            else None
         )
 
     @property
@@ -176,11 +184,11 @@ class ReviewWorkspace(Workspace):
     @property
     def _adjusted(self) -> EyeImage | None:
         """The selected image, or else the first in view."""
-        first = self._subject[0].images[self._cards[0].captioned[0]] if self._subject and self._cards else None
+        first = self._subject.eye.images[self._cards[0].captioned[0]] if self._subject and self._cards else None
         return self._eyes.image or first
 
     def _settled_cards(self) -> Cards | None:
-        return self._subject[1] if self._subject and not self._is_due else None
+        return self._subject.cards if self._subject and not self._is_due else None
 
     def _view_and_images(self) -> tuple[View, list[int]]:
         return self.view, sorted(self._chosen(*self._subject)) if self._subject else []
@@ -193,7 +201,7 @@ class ReviewWorkspace(Workspace):
             self._tick(index)
         self.view.go_to(index, self._view_and_images()[1])
         if self._subject:
-            self._eyes.select_image(self._subject[0].images[index])
+            self._eyes.select_image(self._subject.eye.images[index])
 
     def _offer_measurements(self) -> None:
         """Once, and only where the images lose little by it."""
@@ -220,7 +228,7 @@ class ReviewWorkspace(Workspace):
         self._pages.setCurrentIndex(eye is not None)
         self._stop.setEnabled(self._aligner.worker.busy)
         self._resume.setEnabled(not self._aligner.worker.busy and bool(due or self._aligner.problems))
-        self.kit.marks.show_eye(eye, self._subject and self._subject[1].aligned)
+        self.kit.marks.show_eye(eye, self._subject and self._subject.cards.aligned)
         if self._subject:
             self._frame_solver.cancel()
             self._compose()
@@ -239,7 +247,7 @@ class ReviewWorkspace(Workspace):
 
         def show(cards: Cards) -> None:
             assert eye is not None
-            self._framed = eye, cards
+            self._framed = _Framed(eye, cards)
             self._follow()
 
         if (
@@ -250,7 +258,7 @@ class ReviewWorkspace(Workspace):
             and eye.is_aligned_like(self._framing)
         ):
             return
-        if eye is None or self._framed is None or self._framed[0].id != eye.id or not eye.images:
+        if eye is None or self._framed is None or self._framed.eye.id != eye.id or not eye.images:
             self._say("Loading…" if eye and eye.images else "This eye has no images.")
         self._framing, self._cards, self._composed = eye, [], None
         self._composer.cancel()
@@ -269,7 +277,7 @@ class ReviewWorkspace(Workspace):
     def _tick(self, index: int) -> None:
         """One more than the view takes pushes out the one ticked first. The last one stays."""
         if subject := self._subject:
-            eye, chosen = subject[0], self._chosen(*subject)
+            eye, chosen = subject.eye, self._chosen(*subject)
             chosen = (
                 [each for each in chosen if each != index]
                 if index in chosen
@@ -310,9 +318,9 @@ class ReviewWorkspace(Workspace):
         self._align()
         self._eyes.refresh_soon()  # for the thumbnails
         if subject := self._subject:
-            links = {subject[0].images[index].link for card in cards if card.in_frame for index in card.indices}
+            links = {subject.eye.images[index].link for card in cards if card.in_frame for index in card.indices}
             self.context.annotator.note_seen(*(Pair("", *ends) for ends in itertools.combinations(links, 2)))
-            self._aligner.note_problems({subject[0].images[c.indices[0]].link: str(c.error) for c in cards if c.error})
+            self._aligner.note_problems({subject.eye.images[c.indices[0]].link: str(c.error) for c in cards if c.error})
 
     def _failed(self, error: RetinalignError) -> None:
         self._say(f"{error} Panes shows each image, and what to do about it.")
@@ -338,7 +346,7 @@ class ReviewWorkspace(Workspace):
 
     def _pick(self, card: Card) -> None:
         if (subject := self._subject) and len(card.captioned) == 1:
-            self._eyes.select_image(subject[0].images[card.captioned[0]])
+            self._eyes.select_image(subject.eye.images[card.captioned[0]])
 
     def _follow_selection(self) -> None:
         self.partners.menuAction().setEnabled(self._eyes.image is not None)

@@ -30,6 +30,7 @@ _RESULT_HEADER = (
     "Time (s)",
     "Reason",
 )
+_PAIRS_TAB, _RESULTS_TAB, _SUMMARY_TAB = range(3)
 _NO_PAIRS = "Choose the pairs on the left, or drop a folder or a manifest here. The pairing is shown before the run."
 _ABOUT_DIFFERENCES = (
     "Means over the same pairs, with seeds pooled. Each p is from an exact test by eye, corrected for all the tests "
@@ -106,12 +107,12 @@ class ResultTabs(QTabWidget):
         self.pair_table.show_lines([("Pair", "Name", "Fundus", "SLO", "Ground truth"), *lines, *unmatched])
         self._unmatched.setText(f"Files with no partner: {len(unmatched)}, listed last." if unmatched else "")
         self._clear_results()
-        self.setCurrentIndex(0)
+        self.setCurrentIndex(_PAIRS_TAB)
 
     def expect_rows(self) -> None:
         self._clear_results()
         self.results.show_lines([_RESULT_HEADER])
-        self.setCurrentIndex(1)
+        self.setCurrentIndex(_RESULTS_TAB)
 
     def add_rows(self, rows: list[Row], pairs: Sequence[StudyPair], labels: Sequence[str]) -> None:
         self.rows, self._pairs = self.rows + rows, pairs
@@ -129,7 +130,7 @@ class ResultTabs(QTabWidget):
         self.curves.show_figure(study.success_curves() if study.has_truth else None)
         self._sheet_setting.addItems(study.labels)
         self._sheet_setting.setCurrentIndex(study.best_setting)
-        self.setCurrentIndex(2)
+        self.setCurrentIndex(_SUMMARY_TAB)
 
     def show_captures(self, study: CaptureStudy, table: Table, differences: Table) -> None:
         self.captures = study
@@ -142,7 +143,7 @@ class ResultTabs(QTabWidget):
         """Those whose rows lead to no run."""
         self.results.show_lines(results)
         self.summary.show_lines(summary)
-        self.setCurrentIndex(2)
+        self.setCurrentIndex(_SUMMARY_TAB)
 
     @property
     def can_export(self) -> bool:
