@@ -9,7 +9,7 @@ from retinalign.display.plotting import draw_figure
 from retinalign_app.jobs.worker import Complaint, Worker
 from retinalign_app.widgets.painting import draw_fitted, draw_placeholder
 
-_PIXELS_AN_INCH = 96
+_PIXELS_PER_INCH = 96
 
 
 class FigureView(QWidget):
@@ -20,8 +20,8 @@ class FigureView(QWidget):
         self.image: QImage | None = None
         self._placeholder = self._text = placeholder
         self._drawer = Worker(self, complain)
-        self._settle = QTimer(self, singleShot=True, interval=120)
-        self._settle.timeout.connect(self._draw)
+        self._debounce = QTimer(self, singleShot=True, interval=120)
+        self._debounce.timeout.connect(self._draw)
 
     def show_figure(self, figure: Figure | None, instead: str = "") -> None:
         self.figure, self.image = figure, None
@@ -34,8 +34,8 @@ class FigureView(QWidget):
         figure = self.figure
         if figure is not None and self.isVisible():
             # A crowded figure is drawn larger and shown smaller, so that its labels never collide.
-            width, height = figure.least_inches
-            density = min(_PIXELS_AN_INCH, self.width() / width, self.height() / height)
+            width, height = figure.min_inches
+            density = min(_PIXELS_PER_INCH, self.width() / width, self.height() / height)
             inches, dpi = (self.width() / density, self.height() / density), density * self.devicePixelRatioF()
             self._drawer.start(
                 lambda _: QImage.fromData(draw_figure(figure, dark=True, inches=inches, dpi=dpi)), self._show
@@ -55,7 +55,7 @@ class FigureView(QWidget):
                 draw_fitted(painter, area, self.image)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._settle.start()
+        self._debounce.start()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._settle.start()
+        self._debounce.start()

@@ -1,4 +1,4 @@
-"""Showing what will be hidden before a picture leaves, so that the user can hide more or restore a part."""
+"""Showing what will be hidden before a picture is exported, so that the user can hide more or restore a part."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QActionGroup, QImage, QKeySequence, QPainter
 from PySide6.QtWidgets import QDialog, QWidget
 
-from retinalign.display.canvas import Canvas, Look, hidden_veil
+from retinalign.display.canvas import Canvas, Look, hidden_tint
 from retinalign.display.overlay import Scene
 from retinalign.display.placed import Placed
 from retinalign.eyes.cards import grid_columns
@@ -18,7 +18,7 @@ from retinalign_app.widgets.controls import action, button, column, label, row, 
 from retinalign_app.widgets.image_view import ImageView, Tool
 from retinalign_app.widgets.painting import haloed_pens, to_image
 
-_LEAST_SIDE = 3
+_MIN_SIDE = 3
 _EXPLANATION = (
     "The blue parts are left out of everything that you export. Look for a name, a date or a number that is not "
     "blue, and drag a rectangle over it. The wheel zooms, and a drag with the right button pans."
@@ -32,12 +32,12 @@ class HidingTool(Tool):
         self.hides = True
         self._start: Point = (0, 0)
         self._drawing: Region | None = None
-        self._veil = QImage()
+        self._tint = QImage()
         self.set_regions(corrections.regions)
 
     def set_regions(self, regions: tuple[Region, ...]) -> None:
         self.regions = regions
-        self._veil = to_image(hidden_veil(self._canvas.prepared.hiding.corrected(Corrections(regions))))
+        self._tint = to_image(hidden_tint(self._canvas.prepared.hiding.corrected(Corrections(regions))))
         self._view.update()
 
     def grab(self, point: Point, modifiers: Qt.KeyboardModifier) -> bool:
@@ -49,13 +49,13 @@ class HidingTool(Tool):
 
     def drop(self, point: Point) -> None:
         drawn, self._drawing = self._drawing, None
-        if drawn and drawn.shorter_side * self._view.zoom > _LEAST_SIDE:
+        if drawn and drawn.shorter_side * self._view.zoom > _MIN_SIDE:
             self._edited.append(self)
             self.set_regions((*self.regions, drawn))
 
     def paint(self, painter: QPainter) -> None:
         height, width = self._canvas.shape
-        painter.drawImage(self._view.box_of(Region(-0.5, -0.5, width - 0.5, height - 0.5)), self._veil)
+        painter.drawImage(self._view.box_of(Region(-0.5, -0.5, width - 0.5, height - 0.5)), self._tint)
         if self._drawing:
             for stroke in haloed_pens("accent", dashed=not self.hides):
                 painter.setPen(stroke)

@@ -13,6 +13,8 @@ from retinalign_app.widgets.image_view import ImageView
 from retinalign_app.widgets.painting import ColourBar
 
 _WITH_SCALE = ("error", "layer")
+# At the slider's end this gives three flashes a second, the limit for photosensitive viewers.
+_SLOWEST_FLICKER_MS, _FLICKER_MS_PER_STEP = 900, 7.3
 
 
 class OverlayModes(QObject):
@@ -64,9 +66,8 @@ class OverlayModes(QObject):
     def follow_scene(self) -> None:
         """Flicker only while the view has two images to show in this mode."""
         scene = self._view.scene
-        # At most three flashes a second, the limit for photosensitive viewers.
-        self._flicker.setInterval(round(900 - 7.3 * self._amounts[self.mode]))
-        if self._view.look.mode == "flicker" and scene is not None and scene.pose is not None:
+        self._flicker.setInterval(round(_SLOWEST_FLICKER_MS - _FLICKER_MS_PER_STEP * self._amounts[self.mode]))
+        if self._view.scene_style.mode == "flicker" and scene is not None and scene.pose is not None:
             self._flicker.start()
         else:
             self._flicker.stop()
@@ -76,7 +77,7 @@ class OverlayModes(QObject):
         self._restyle()
 
     def _follow_pointer(self, point: Point | None) -> None:
-        if point is None or self._view.look.mode not in ("lens", "swipe"):
+        if point is None or self._view.scene_style.mode not in ("lens", "swipe"):
             return
         at = self._view.to_view(point)
         self._pointer = at.x() / self._view.width(), at.y() / self._view.height()

@@ -23,6 +23,8 @@ from retinalign.registration.verdict import Provenance, Verdict, judge
 # The capture range is the distance within which this share of the starts reach the truth.
 _RANGE_SUCCESS = 0.9
 _STARTS_PER_REPORT = 16
+# By the heading of each figure of the ranking, which is followed by the two ends of its interval.
+_SCREEN_DECIMALS = {"Success (%)": 0, "Range (%)": 1, "Error (px)": 2, "Time (ms)": 0}
 
 
 def capture(
@@ -37,9 +39,27 @@ def capture(
 ) -> Capture:
     """Run one estimator from many starts around the truth, and note which of them reach it.
 
-    `truth` maps the SLO to the fundus; without one, the automatic result stands in for it. The same `starts` and `seed`
-    give every estimator the same starts, up to 20% of the SLO's width away. `settings` and `options` are as in
-    `register`, but the preset is "legg" unless another is named.
+    Parameters
+    ----------
+    fundus, slo : path, array, Image or PreparedImage
+        The reference and the floating image.
+    truth : Mapping or (3, 3) array, optional
+        From SLO points to fundus points. By default the automatic result stands in for it.
+    starts, seed : int
+        The number of starts, 1 to 4,096, and their seed. The same two give every estimator the same starts, up to 20%
+        of the SLO's width from the truth.
+    settings : Settings, optional
+        As in `register`.
+    **options
+        Fields of `Settings`, as in `register`, but the preset is "legg" unless another is named.
+
+    Returns
+    -------
+    Capture
+
+    Examples
+    --------
+    >>> ra.capture("fundus.png", "slo.png", starts=16, estimator="sturges").success
     """
     settings = Settings.of(**{"preset": "legg"} | options) if settings is None else settings.changed(**options)
     reference, floating = prepare_pair(fundus, slo, settings)
@@ -105,7 +125,7 @@ def ranking(captures: Sequence[Capture]) -> Table:
     """By success, then capture range, final error and time. Each has its 95% interval over the starts."""
     lines = sorted((_figures(each) for each in captures if each.attempts), key=lambda line: line[0])
     header = ["Rank", "Estimator"]
-    for name in ("Success (%)", "Range (%)", "Error (px)", "Time (ms)"):
+    for name in _SCREEN_DECIMALS:
         header += [name, f"{name.split()[0]}, low", f"{name.split()[0]}, high"]
     return [(*header, "Search failed", "Measure misled"), *((rank, *line) for rank, (_, line) in enumerate(lines, 1))]
 
@@ -116,16 +136,18 @@ def readable_ranking(table: Table) -> Table:
     def joined(values: Sequence[object], digits: int) -> str:
         return "–" if values[0] != values[0] else "{:.{d}f}  ({:.{d}f}–{:.{d}f})".format(*values, d=digits)
 
-    places = ((2, 0), (5, 1), (8, 2), (11, 0))
-    lines = (
+    header, *lines = table
+    places = {header.index(heading): digits for heading, digits in _SCREEN_DECIMALS.items()}
+    label, search, measure = map(header.index, ("Estimator", "Search failed", "Measure misled"))
+    readable = (
         (
-            line[1],
-            *(joined(line[at : at + 3], digits) for at, digits in places),
-            f"{line[-2]} search, {line[-1]} measure",
+            line[label],
+            *(joined(line[at : at + 3], digits) for at, digits in places.items()),
+            f"{line[search]} search, {line[measure]} measure",
         )
-        for line in table[1:]
+        for line in lines
     )
-    return [(table[0][1], *table[0][2:14:3], "Failures"), *lines]
+    return [("Estimator", *_SCREEN_DECIMALS, "Failures"), *readable]
 
 
 def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:
@@ -143,5 +165,5 @@ def _figures(each: Capture) -> tuple[tuple[float, ...], tuple[object, ...]]:
         round(float(value), digits) for values, digits in zip(columns, (1, 1, 2, 1), strict=True) for value in values
     )
     failures = (int(np.sum(each.outcomes == cause)) for cause in ("search", "measure"))
-    merit = -each.success, -capture_range(each), float(np.nan_to_num(error)), float(times.mean())
-    return merit, (each.settings.estimator_label, *numbers, *failures)
+    sort_key = -each.success, -capture_range(each), float(np.nan_to_num(error)), float(times.mean())
+    return sort_key, (each.settings.estimator_label, *numbers, *failures)

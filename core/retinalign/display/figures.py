@@ -13,9 +13,9 @@ SERIES_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b
 TRUTH_COLOUR, RESULT_COLOUR, TRAIL_COLOUR = "#ff5fb0", "#ff8c1a", "#ffffff"
 
 # In inches, at the size of text that a journal takes.
-_NARROWEST_PANEL, _LOWEST_PANEL = 1.6, 1.6
+_MIN_PANEL_WIDTH, _MIN_PANEL_HEIGHT = 1.6, 1.6
 
-Row = tuple[str, str, object, object, object]
+CsvRow = tuple[str, str, object, object, object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Curves:
     rules: tuple[Rule, ...] = ()
     from_zero: bool = False
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for series in self.series:
             yield from ((self.title, series.label, x, y, "") for x, y in zip(series.x, series.y, strict=True))
         yield from ((self.title, rule.label, rule.x, "", "") for rule in self.rules)
@@ -119,7 +119,7 @@ class HeatMap:
         lines = [np.asarray(chunk) for level in levels for chunk in generator.lines(level)[0] if chunk is not None]
         return np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in lines)])
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for (row, column), value in np.ndenumerate(self.values):
             yield self.title, self.value_label, self.x[column], self.y[row], value
         yield from ((self.title, "Trail", x, y, "") for x, y in ([] if self.trail is None else self.trail))
@@ -134,7 +134,7 @@ class Photo:
     title: str
     pixels: Array
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         yield self.title, "Picture", "", "", ""
 
 
@@ -145,7 +145,7 @@ class Boxes:
     samples: dict[str, Array]
     is_logarithmic: bool = True
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for label, values in self.samples.items():
             yield from ((self.title, label, "", "", value) for value in values)
 
@@ -179,18 +179,18 @@ class Figure:
 
     def fitted_to(self, inches: float) -> tuple["Figure", tuple[float, float]]:
         """With no more columns than that width has room for, and its size then."""
-        most = max(1, int(inches / _NARROWEST_PANEL))
+        most = max(1, int(inches / _MIN_PANEL_WIDTH))
         if self.shares_axes:
             fitted = replace(self, columns=min(most, self.columns))
             return fitted, (inches, fitted.rows * ((inches - 0.6) / fitted.columns + 0.17) + 0.9 + 2.4 / inches)
         columns = next(each for each in range(min(most, self.columns), 0, -1) if self.columns % each == 0)
         fitted = replace(self, columns=columns)
-        (width, height), least = fitted.inches, _LOWEST_PANEL * fitted.rows + 0.6
+        (width, height), least = fitted.inches, _MIN_PANEL_HEIGHT * fitted.rows + 0.6
         is_list = (len(self.panels) == 1 and height > 4.6) or isinstance(self.panels[0], Boxes)
         return fitted, (inches, max(height * (0.85 if is_list else inches / width), least))
 
     @property
-    def least_inches(self) -> tuple[float, float]:
+    def min_inches(self) -> tuple[float, float]:
         """The size under which its labels would collide."""
         share = 0.68 if len(self.panels) > 1 else 0.9
         return self.inches[0] * share, self.inches[1] * share

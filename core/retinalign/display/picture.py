@@ -14,18 +14,31 @@ from retinalign.geometry.matrices import apply_matrix, resize_matrix
 _STEP = 16
 _SHARP_FROM_ZOOM = 6
 # A level may be enlarged by this much before a finer one is used.
-_SOFTNESS = 1.3
+_MAX_ENLARGEMENT = 1.3
 # A gain applies to a value plus this, which keeps it from following the noise of a black channel.
 DARK_LEVEL = 6.0
-_MOST_LOG_GAIN = 1.3
-_GAINS = np.exp((np.arange(256) - 128) * (_MOST_LOG_GAIN / 127)).astype(np.float32)
+_MAX_LOG_GAIN = 1.3
+_GAINS = np.exp((np.arange(256) - 128) * (_MAX_LOG_GAIN / 127)).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Viewport:
-    """`width` × `height` output pixels, each `step` image pixels wide, around the image point (`x`, `y`).
+    """A grid of output pixels over a part of an image.
 
     With a `band`, only those rows are drawn.
+
+    Attributes
+    ----------
+    x, y : float
+        The image point at the grid's centre.
+    step : float
+        The width of an output pixel, in image pixels.
+    width, height : int
+        In output pixels.
+
+    Methods
+    -------
+    to_image, from_image
     """
 
     x: float
@@ -53,10 +66,34 @@ class Viewport:
         return cls(view.x + left, view.y + top, view.step, view.width, view.height)
 
     def to_image(self, pixels: Array) -> Array:
+        """Carry points from the grid to the image.
+
+        Parameters
+        ----------
+        pixels : (..., 2) array
+            (x, y) in output pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in image pixels.
+        """
         places: Array = (pixels - np.array([self.width - 1, self.height - 1]) / 2) * self.step + (self.x, self.y)
         return places
 
     def from_image(self, points: Array) -> Array:
+        """Carry points from the image to the grid.
+
+        Parameters
+        ----------
+        points : (..., 2) array
+            (x, y) in image pixels.
+
+        Returns
+        -------
+        (..., 2) array
+            (x, y) in output pixels.
+        """
         pixels: Array = (points - (self.x, self.y)) / self.step + np.array([self.width - 1, self.height - 1]) / 2
         return pixels
 
@@ -92,7 +129,7 @@ class Picture:
         strides = np.linalg.norm(np.diff(places[::4], axis=1), axis=2)
         step = float(np.median(strides[np.isfinite(strides)])) / _STEP if np.isfinite(strides).any() else 1.0
         stored_step = step * self._from_image[0, 0]
-        if self._close_up is not None and stored_step * _SOFTNESS < 1:
+        if self._close_up is not None and stored_step * _MAX_ENLARGEMENT < 1:
             known = places[np.isfinite(places).all(axis=2)].reshape(-1, 2)
             size = np.array(self._image_shape[::-1])
             left, top = np.clip(known.min(axis=0, initial=size.max()) - 2, 0, size - 2).astype(int)
@@ -100,7 +137,7 @@ class Picture:
             level, places = _as_words(self._close_up(slice(top, bottom), slice(left, right))), places - (left, top)
         else:
             level, step = (
-                self._level(int(math.log2(max(stored_step * _SOFTNESS, 1))) if self._smooth else 0),
+                self._level(int(math.log2(max(stored_step * _MAX_ENLARGEMENT, 1))) if self._smooth else 0),
                 stored_step,
             )
             places = apply_matrix(resize_matrix(self._image_shape, level.shape), places)
@@ -146,7 +183,7 @@ def mix(under: Array, over: Array, weight: float, *, multiply: bool = False) -> 
 
 
 def gain_bytes(log_gains: Array) -> Array:
-    return np.asarray(np.clip(log_gains * (127 / _MOST_LOG_GAIN) + 128.5, 0, 255), np.uint8)
+    return np.asarray(np.clip(log_gains * (127 / _MAX_LOG_GAIN) + 128.5, 0, 255), np.uint8)
 
 
 def blend(toned: Iterable[tuple[Array, Array]], shape: tuple[int, int]) -> Array:
@@ -183,7 +220,7 @@ def _weighted_mean(sums: Array, mixed: Array) -> None:
 
 
 @helper
-def _apart(colour: int) -> int:
+def _spread_channels(colour: int) -> int:
     """Four channels with a spare byte above each, so that one multiplication weights them all."""
     wide = np.int64(colour)
     return (wide | wide << 24) & 0x00FF00FF00FF00FF  # type: ignore[return-value]
@@ -195,7 +232,7 @@ def _between(first: int, second: int, share: int) -> int:
 
 
 @helper
-def _together(wide: int) -> int:
+def _pack_channels(wide: int) -> int:
     return (wide | wide >> 24) & 0xFFFFFFFF
 
 
@@ -219,9 +256,15 @@ def _sample(source: Array, places: Array, nearest: bool, frame: Array) -> None:
                     out[x] = source[u64(v + 32768 >> 16), u64(u + 32768 >> 16)]
                 else:
                     row, column, across, one = u64(v >> 16), u64(u >> 16), u >> 8 & 255, u64(1)
-                    upper = _between(_apart(source[row, column]), _apart(source[row, column + one]), across)
-                    lower = _between(_apart(source[row + one, column]), _apart(source[row + one, column + one]), across)
-                    out[x] = _together(_between(upper, lower, v >> 8 & 255))
+                    upper = _between(
+                        _spread_channels(source[row, column]), _spread_channels(source[row, column + one]), across
+                    )
+                    lower = _between(
+                        _spread_channels(source[row + one, column]),
+                        _spread_channels(source[row + one, column + one]),
+                        across,
+                    )
+                    out[x] = _pack_channels(_between(upper, lower, v >> 8 & 255))
                 u, v = u + du, v + dv
 
 
@@ -239,4 +282,4 @@ def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -
             mixed[i] = colour
         else:
             share = (alpha + 1) * (256 - (256 - weight) * (low >> 24) // 255) >> 8
-            mixed[i] = _together(_between(_apart(low), _apart(high), share)) | 0xFF000000  # type: ignore[arg-type]
+            mixed[i] = _pack_channels(_between(_spread_channels(low), _spread_channels(high), share)) | 0xFF000000  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,17 @@ CHANGE_KEY = "orange is darker, blue is brighter, hatched is not verified"
 
 _SIZE = 1100
 # In pixels of that grid: the blur against noise, and how far a vessel may have moved between the two.
-_SMOOTHING, _SLACK = 1.1, 1
+_SMOOTHING, _SHIFT_TOLERANCE = 1.1, 1
 _FOCUS_BLURS = (0.0, 0.8, 1.5, 2.5)
+# Focus is compared on what is finer than this blur.
+_DETAIL_SIGMA = 8.0
+# Fewer pixels give no estimate of the noise.
+_MIN_VERIFIED_PIXELS = 100
+# The standard deviation of a normal distribution over its median absolute deviation.
+_SIGMA_PER_MAD = 1.48
+# A pixel this many standard deviations from the lighting has changed, and keeps this weight in its estimate.
+_CHANGED_SIGMAS, _CHANGED_WEIGHT = 3, 0.02
+_TREND_ROUNDS, _MIN_TREND_SAMPLES = 6, 31
 # Shares of the width: the blurs that leave the lighting, and the one over which noise is measured.
 _LIGHTING, _NOISE = (0.07, 0.01), 0.04
 # A difference along a sharp edge, as a share of the edge's own contrast, is put down to focus.
@@ -32,22 +42,35 @@ _EDGE_SHARE = 0.25
 # What both show nearby, such as a vessel with its changing reflex, counts as noise by this share.
 _SHARED, _STRUCTURE_SHARE = 0.004, 0.15
 # In standard deviations.
-_FAINTEST = 5.0
+_MIN_SCORE = 5.0
 _TINT, _OUTLINE_GAP = 110, 5
 # The least noise that is assumed, as a share of the brightness.
-_LEAST_NOISE = 0.012
-_DARK = 10.0
+_MIN_NOISE = 0.012
+# Added before the logarithm, so that noise in black parts is not amplified.
+_DARK_OFFSET = 10.0
 _ROUNDS = 4
 # Shares of the width: a change that is thicker than any vessel, and the margin around it.
 _THICK, _THICK_MARGIN = 0.012, 0.015
 # Along a rim of this share of the width, a broad difference is mostly flare, and counts for less.
-_RIM, _RIM_TRUST = 0.12, 0.35
-_MOST_LEFT_OUT = 0.3
+_RIM, _RIM_WEIGHT = 0.12, 0.35
+_MAX_LEFT_OUT_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """`scores` are standard deviations over `view`, positive where it is brighter now, and NaN where not verified."""
+    """Where a later image differs from the baseline, on a grid over their overlap.
+
+    Attributes
+    ----------
+    scores : (H, W) array
+        In standard deviations: positive where the later image is brighter, and NaN where not verified.
+    marked : (H, W) bool array
+        The changes that are large enough to show.
+    view : Viewport
+        The grid. Its `to_image` leads to the eye's common frame.
+    assessment : Assessment
+        The verdict on the alignment of the two.
+    """
 
     scores: Array
     view: Viewport
@@ -57,7 +80,7 @@ class Change:
     def marked(self) -> Array:
         from scipy import ndimage
 
-        return np.asarray(ndimage.binary_opening(np.abs(self.scores) >= _FAINTEST, np.ones((2, 2), bool)))
+        return np.asarray(ndimage.binary_opening(np.abs(self.scores) >= _MIN_SCORE, np.ones((2, 2), bool)))
 
     @property
     def sheet(self) -> Sheet:
@@ -86,8 +109,8 @@ class Difference:
         frames = [unpacked(each.sample(each.canvas.picture, self._view)) for each in self._images]
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
         self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
-        if np.count_nonzero(self._verified) >= 100:
-            before, after = (np.log(frame[..., 1] + np.float32(_DARK)) for frame in frames)
+        if np.count_nonzero(self._verified) >= _MIN_VERIFIED_PIXELS:
+            before, after = (np.log(frame[..., 1] + np.float32(_DARK_OFFSET)) for frame in frames)
             self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
         else:
             self._verified[:] = False
@@ -95,11 +118,11 @@ class Difference:
     def without_lesions(self) -> tuple[PreparedImage, PreparedImage] | None:
         """Both images without their broad changes, if any of those is not verified.
 
-        The edge of a lesion that has grown passes for a vessel that is out of place.
+        The edge of a lesion that has grown looks like a vessel that is out of place.
         """
         area = np.count_nonzero(self._inside)
         broad = _thick_changes(self._scores, np.sqrt(area)) & self._inside
-        if np.count_nonzero(broad) > _MOST_LEFT_OUT * area or not (broad & ~self._verified).any():
+        if np.count_nonzero(broad) > _MAX_LEFT_OUT_SHARE * area or not (broad & ~self._verified).any():
             return None
         return _without(self._images[0], broad, self._view), _without(self._images[1], broad, self._view)
 
@@ -121,11 +144,11 @@ class Difference:
 
 
 def _thick_changes(scores: Array, width: float) -> Array:
-    """Those in the commoner direction. Anything that is out of place changes both ways, and stays half in sight."""
+    """Those in the commoner direction. Anything that is out of place changes both ways, so half of it remains."""
     from scipy import ndimage
 
     side = max(3, round(_THICK * width))
-    cores = (ndimage.minimum_filter(sign * scores >= _FAINTEST, side) for sign in (1, -1))
+    cores = (ndimage.minimum_filter(sign * scores >= _MIN_SCORE, side) for sign in (1, -1))
     return np.asarray(ndimage.maximum_filter(max(cores, key=np.sum), side + 2 * round(_THICK_MARGIN * width)))
 
 
@@ -145,10 +168,10 @@ def _scores(before: Array, after: Array, mask: Array, verified: Array) -> Array:
 
     before, after = _equally_sharp(before, after, mask, verified)
     broad, fine = spread(lambda scale: _scores_at(scale, before, after, mask, verified), _LIGHTING)
-    # Beside a large lesion, the surroundings are no measure.
+    # Beside a large lesion, the surroundings are no reference for the lighting.
     is_beside = _thick_changes(broad * mask, float(np.sqrt(mask.sum())))
     depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] / (_RIM * np.sqrt(mask.sum()))
-    broad = broad * np.clip(depth, _RIM_TRUST, 1)
+    broad = broad * np.clip(depth, _RIM_WEIGHT, 1)
     return np.where((np.abs(fine) > np.abs(broad)) & ~is_beside, fine, broad)
 
 
@@ -163,15 +186,15 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     contrast = float(np.percentile(np.abs(theirs[verified]), 60) / (np.percentile(np.abs(own[verified]), 60) + 1e-6))
     excess = after - contrast * before
     light = guess = _trend(excess, verified) if lighting == _LIGHTING[0] else blurred(excess, lighting * width)
-    # Each round leaves out what has changed. Lighting is smooth and so is won back, but a lesion's edge holds.
+    # Each round leaves out what has changed. Smooth lighting is filled in from around, and a lesion is not.
     for _ in range(_ROUNDS):
-        scatter = 1.48 * np.median(np.abs(excess - light)[verified][::5]) + _LEAST_NOISE
-        is_alike = np.abs(excess - light) < 3 * scatter
-        weights = mask * np.where(is_alike, np.float32(1), np.float32(0.02))
+        scatter = _SIGMA_PER_MAD * np.median(np.abs(excess - light)[verified][::5]) + _MIN_NOISE
+        is_alike = np.abs(excess - light) < _CHANGED_SIGMAS * scatter
+        weights = mask * np.where(is_alike, np.float32(1), np.float32(_CHANGED_WEIGHT))
         light = blurred(np.where(is_alike, excess, guess), lighting * width, weights)
     expected = after - excess + light
     low, high, low_now, high_now = (
-        extreme(plane, 2 * _SLACK + 1)
+        extreme(plane, 2 * _SHIFT_TOLERANCE + 1)
         for plane in (expected, after)
         for extreme in (ndimage.minimum_filter, ndimage.maximum_filter)
     )
@@ -181,7 +204,7 @@ def _scores_at(lighting: float, before: Array, after: Array, mask: Array, verifi
     beyond = np.maximum(beyond - _EDGE_SHARE * np.minimum(high - low, high_now - low_now), 0)
     noise = np.sqrt(blurred(np.where(is_alike, difference**2, (2 * scatter) ** 2), _NOISE * width, weights))
     shared = np.minimum(*(np.sqrt(blurred(each**2, _SHARED * width)) for each in (contrast * own, theirs)))
-    noise = np.hypot(np.maximum(noise, _LEAST_NOISE), _STRUCTURE_SHARE * shared)
+    noise = np.hypot(np.maximum(noise, _MIN_NOISE), _STRUCTURE_SHARE * shared)
     return np.asarray(np.sign(difference) * beyond / noise, np.float32)
 
 
@@ -192,21 +215,28 @@ def _trend(plane: Array, within: Array) -> Array:
     terms, some = np.array([x**0, x, y, x * y, x * x, y * y]), (slice(None, None, 6),) * 2
     design, values = terms[:, *some][:, within[some]].T, plane[some][within[some]]
     fit = np.array([np.median(plane[within]), 0, 0, 0, 0, 0])
-    for _ in range(6 * (len(values) > 30)):
+    for _ in range(_TREND_ROUNDS if len(values) >= _MIN_TREND_SAMPLES else 0):
         misses = np.abs(values - design @ fit)
-        near = misses <= 2 * np.median(misses) + _LEAST_NOISE
+        near = misses <= 2 * np.median(misses) + _MIN_NOISE
         fit = np.linalg.lstsq(design[near], values[near])[0]
     return np.tensordot(fit.astype(np.float32), terms, 1)
+
+
+class _Smoothed(NamedTuple):
+    """`detail` samples the plane's fine structure."""
+
+    plane: Array
+    detail: Array
 
 
 def _equally_sharp(before: Array, after: Array, mask: Array, verified: Array) -> tuple[Array, Array]:
     """Both smoothed, and the sharper one more, by as much as makes their detail most alike."""
 
-    def smoothed(plane: Array, more: float) -> tuple[Array, Array]:
+    def smoothed(plane: Array, more: float) -> _Smoothed:
         fine = blur_inside(plane * mask, mask, float(np.hypot(_SMOOTHING, more)))
-        return fine, (fine - blur_inside(fine * mask, mask, 8.0))[verified][::7]
+        return _Smoothed(fine, (fine - blur_inside(fine * mask, mask, _DETAIL_SIGMA))[verified][::7])
 
     firsts, seconds = ([smoothed(plane, more) for more in _FOCUS_BLURS] for plane in (before, after))
     choices = [(first, seconds[0]) for first in firsts] + [(firsts[0], second) for second in seconds[1:]]
-    first, second = max(choices, key=lambda pair: np.nan_to_num(np.corrcoef(pair[0][1], pair[1][1])[0, 1]))
-    return first[0], second[0]
+    first, second = max(choices, key=lambda pair: np.nan_to_num(np.corrcoef(pair[0].detail, pair[1].detail)[0, 1]))
+    return first.plane, second.plane

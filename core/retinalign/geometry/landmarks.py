@@ -19,17 +19,30 @@ SPLINE = "spline"
 LANDMARK_MODELS = ("auto", *MODELS, SPLINE)
 
 _AUTO_MODELS = ("similarity", "affine", "quadratic")
-_CLEARLY_BETTER = 0.7
+# A richer model is taken if it brings the left-out error below this share of the simpler one's.
+_RICHER_MODEL_ERROR_RATIO = 0.7
+# In pixels. It is added to each model's error, so that gains below the precision of a click do not count.
 _CLICK_ERROR = 0.3
 _OUTLIER_RATIO = 4.0
 # Of the landmarks' spread: a smaller miss is within the reach of an ordinary click.
-_LEAST_OUTLIER_SHARE = 0.012
-_MOST_REFITS = 40
+_MIN_OUTLIER_SHARE = 0.012
+_MIN_OUTLIER_PIXELS = 2
+_MAX_REFITS = 40
 
 
 @dataclass(frozen=True)
 class Landmark:
-    """One point in each image; either may still be missing."""
+    """One spot of the retina, as a point in each image.
+
+    Parameters
+    ----------
+    reference, floating : (x, y) or None
+        In the pixels of the fundus and of the SLO. Either may still be missing.
+    enabled : bool
+        Whether a fit uses it.
+    name : str
+        As in BigWarp's files.
+    """
 
     reference: Point | None = None
     floating: Point | None = None
@@ -52,7 +65,25 @@ class Landmark:
 
 @dataclass(frozen=True, eq=False)
 class LandmarkFit:
-    """`problem` says what is needed when there is no transform. Residuals are in reference pixels, by landmark."""
+    """The transform through some landmarks, and how well each agrees with it.
+
+    Attributes
+    ----------
+    transform : Mapping or None
+        From SLO points to fundus points; None if the landmarks do not determine it.
+    model : str
+        The model that was fitted.
+    problem : str
+        What is needed, when there is no transform.
+    residuals : dict of int to float
+        In reference pixels, by the index of the landmark.
+    rms : float
+        The root mean square of the residuals of the landmarks that were used.
+    outliers : frozenset of int
+        The indices of the landmarks that disagree with the rest. They are still in the fit.
+    truth : GroundTruth or None
+        For measuring another transform; None without a usable landmark.
+    """
 
     transform: Mapping | None
     model: str
@@ -86,7 +117,26 @@ def as_landmarks(landmarks: Iterable[Landmark | ArrayLike]) -> tuple[Landmark, .
 
 
 def fit_landmarks(landmarks: Iterable[Landmark | ArrayLike], model: str = "auto", scale: float = 1.0) -> LandmarkFit:
-    """Fit the usable pairs. `auto` takes a richer model only if it predicts left-out pairs clearly better."""
+    """Fit a transform to the landmarks that are enabled and have both points.
+
+    Parameters
+    ----------
+    landmarks : iterable of Landmark, or (N, 4) array
+        A row is the fundus's x and y and then the SLO's, in pixels.
+    model : str
+        A model of `Settings`, or "spline" for a thin-plate spline. "auto" takes a richer model only if it predicts
+        left-out landmarks clearly better.
+    scale : float
+        Fundus pixels per SLO pixel, for "translation" and "rigid", which keep it.
+
+    Returns
+    -------
+    LandmarkFit
+
+    Examples
+    --------
+    >>> ra.fit_landmarks([[11, 22, 1, 2], [110, 25, 100, 5], [15, 120, 5, 100]]).transform([0, 0])
+    """
     if model not in LANDMARK_MODELS:
         raise SettingsError(f"There is no model called {model!r}: choose from {', '.join(LANDMARK_MODELS)}.")
     return _fit(as_landmarks(landmarks), model, scale)
@@ -137,7 +187,7 @@ def require_within(
 def _left_out_errors(model: str, floating: Array, reference: Array, scale: float = 1.0) -> Array:
     """Each pair's distance from where all the others put it."""
     fitter, targets = Fitter(MODELS[model], floating, scale=scale), as_complex(reference)
-    if not MODELS[model].free_scale and len(floating) <= _MOST_REFITS:
+    if not MODELS[model].free_scale and len(floating) <= _MAX_REFITS:
         predicted = [fitter.design[i] @ fitter.solve(targets, 1 - row) for i, row in enumerate(np.eye(len(targets)))]
         return np.asarray(np.abs(np.array(predicted) - targets))
     # For a linear fit, that is the residual over one minus the pair's leverage.
@@ -155,22 +205,23 @@ def _supported_model(floating: Array, reference: Array) -> str:
         with contextlib.suppress(FitError):
             fit_transform(model, floating, reference)
             error = _left_out_errors(model, floating, reference).mean() + _CLICK_ERROR
-            if error < _CLEARLY_BETTER * lowest:
+            if error < _RICHER_MODEL_ERROR_RATIO * lowest:
                 chosen, lowest = model, error
     return chosen
 
 
 def _outliers(model: str, floating: Array, reference: Array, scale: float) -> list[int]:
-    """Peel off, one at a time, the pair that the others place far more badly than they place each other."""
+    """Remove, one at a time, the pair that the others place far more badly than they place each other."""
     kept, found = np.arange(len(floating)), list[int]()
-    while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MOST_REFITS):
+    while len(kept) >= MODELS[model].points_needed + 2 and len(found) < min(len(floating) // 4, _MAX_REFITS):
         errors = _left_out_errors(model, floating[kept], reference[kept], scale)
         fitter, targets = Fitter(MODELS[model], floating[kept], scale=scale), as_complex(reference[kept])
         residuals = np.abs(fitter.design @ fitter.solve(targets, np.ones(len(kept))) - targets)
         worst = int(np.argmax(errors * residuals))  # what leaving it out takes off the sum of squares
         rest = np.delete(kept, worst)
         usual = np.median(_left_out_errors(model, floating[rest], reference[rest], scale))
-        if errors[worst] < max(_OUTLIER_RATIO * usual, _LEAST_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), 2):
+        floor = max(_MIN_OUTLIER_SHARE * np.ptp(reference, axis=0).max(), _MIN_OUTLIER_PIXELS)
+        if errors[worst] < max(_OUTLIER_RATIO * usual, floor):
             break
         found.append(int(kept[worst]))
         kept = rest

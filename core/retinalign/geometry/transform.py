@@ -14,8 +14,9 @@ from retinalign.geometry.mapping import Mapping, Point, compose
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
-_MANY_POINTS = 4000
-PACKED_NUMBERS = 32
+_MAX_POINTS_FOR_BLAS = 4000
+_COEFFICIENTS = 3 * len(TERMS)
+PACKED_NUMBERS = _COEFFICIENTS + 2
 
 
 def _multiplier(step_x: int, step_y: int) -> Array:
@@ -52,10 +53,23 @@ def substitution(affine: Array) -> Array:
 @final
 @dataclass(frozen=True)
 class Transform(Mapping):
-    """Maps p to (x·t, y·t) / (w·t[:3]), where t holds the `TERMS` of p.
+    """A polynomial `Mapping` of up to the third degree, which every global model gives.
 
-    `home` is a floating point among those that it was fitted to. Far from there a polynomial may fold, so the
-    inverse is sought from it.
+    It maps p to (x·t, y·t) / (w·t[:3]), where t holds the terms 1, x, y, x², xy, y², x³, x²y, xy² and y³ of p.
+
+    Parameters
+    ----------
+    x, y : tuple of 10 floats
+        The coefficients of the terms, for each target coordinate.
+    w : tuple of 3 floats
+        Those of the denominator.
+    home : (x, y)
+        A source point among those that it was fitted to. Far from there a polynomial may fold, so the inverse is sought
+        from it.
+
+    Methods
+    -------
+    from_matrix
     """
 
     x: tuple[float, ...]
@@ -75,7 +89,17 @@ class Transform(Mapping):
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
-        """From an affine or projective 3×3 matrix that acts on column vectors."""
+        """Make a transform from an affine or projective matrix.
+
+        Parameters
+        ----------
+        matrix : (3, 3) array
+            It acts on column vectors (x, y, 1), in pixels.
+
+        Returns
+        -------
+        Transform
+        """
         square = np.asarray(matrix, float)
         if square.shape != (3, 3) or not np.isfinite(square).all() or np.linalg.det(square) == 0:
             raise InputError("A transform's matrix must be 3×3, finite and invertible.")
@@ -139,7 +163,9 @@ class Transform(Mapping):
 
     def plus(self, change: Array) -> "Transform":
         """With the x and y of a packed polynomial added to its own."""
-        return Transform.from_coefficients(self.coefficients + change[:30].reshape(3, 10) * [[1], [1], [0]], self.home)
+        return Transform.from_coefficients(
+            self.coefficients + change[:_COEFFICIENTS].reshape(3, 10) * [[1], [1], [0]], self.home
+        )
 
     def between(self, earlier: Array, later: Array) -> "Transform":
         """With one affine matrix applied first, and another last."""
@@ -162,7 +188,7 @@ def _coefficients_of(matrix: Array) -> Array:
 
 def _polynomials(rows: Array, terms: Array) -> Array:
     # A large product would wake BLAS's threads, which then spin for longer than our own work takes.
-    values: Array = terms @ rows.T if len(terms) < _MANY_POINTS else np.einsum("rt,nt->rn", rows, terms).T
+    values: Array = terms @ rows.T if len(terms) < _MAX_POINTS_FOR_BLAS else np.einsum("rt,nt->rn", rows, terms).T
     return values
 
 
@@ -185,10 +211,10 @@ def packed(transforms: Sequence[Transform]) -> Array:
 
 
 def unpacked(row: Array) -> Transform:
-    return Transform.from_coefficients(row[:30].reshape(3, 10), tuple(row[30:].tolist()))
+    return Transform.from_coefficients(row[:_COEFFICIENTS].reshape(3, 10), tuple(row[_COEFFICIENTS:].tolist()))
 
 
 def map_packed(rows: Array, points: Array) -> Array:
     """Where each of N packed polynomials puts each of M points, as (N, M, 2)."""
-    homogeneous = rows[:, :30].reshape(-1, 3, 10) @ monomials(points).T
+    homogeneous = rows[:, :_COEFFICIENTS].reshape(-1, 3, 10) @ monomials(points).T
     return np.asarray((homogeneous[:, :2] / homogeneous[:, 2:]).transpose(0, 2, 1))

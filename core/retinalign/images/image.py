@@ -21,19 +21,27 @@ PIXEL_FRAME: Affine = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 MAX_PIXELS = 150_000_000
 MIN_SIDE = 32
 MAX_ELONGATION = 50
-_AS_GOOD_AS_SQUARE = 0.002
+_SQUARE_PIXEL_TOLERANCE = 0.002
 # About 60°. A wider image cannot show the curved retina at one scale.
-_WIDEST_AT_ONE_SCALE_MM = 18.0
+_MAX_WIDTH_AT_ONE_SCALE_MM = 18.0
 # A camera's frame is up to this many times as wide as the round field in it.
-_WIDEST_FRAME = 1.5
-_RANGE_SAMPLES, _RARE_PERCENT = 512, 0.1
+_MAX_FRAME_TO_FIELD_RATIO = 1.5
+_RANGE_SAMPLES, _OUTLIER_PERCENT = 512, 0.1
 # A value that stands for "missing" lies this many times the span of all the others away from them.
 _SENTINEL_GAP = 10
+# An image with no more values than this is a label map, whose gaps mean nothing.
+_MAX_LABEL_VALUES = 16
 
 
 @dataclass(frozen=True)
 class Patient:
-    """Hashes of a header's ID and name, empty if it has none. They are only compared, and never shown or stored."""
+    """Hashes of a header's ID and name, which are only compared, and never shown or stored.
+
+    Attributes
+    ----------
+    id, name : bytes
+        Empty if the header has none.
+    """
 
     id: bytes = b""
     name: bytes = b""
@@ -45,16 +53,27 @@ class Patient:
 
     def differs_from(self, other: "Patient") -> bool:
         """By the IDs if both have one, or else by the names."""
-        shared = [(own, theirs) for own, theirs in ((self.id, other.id), (self.name, other.name)) if own and theirs]
-        return bool(shared) and shared[0][0] != shared[0][1]
+        if self.id and other.id:
+            return self.id != other.id
+        return bool(self.name and other.name) and self.name != other.name
 
 
 @dataclass(frozen=True)
 class ImageFacts:
     """What may be stored about an image: nothing here names a patient.
 
-    `itk_frame` holds the first two rows of the matrix from our pixels to the physical space that ITK gives the file.
-    `imagej_spacing` is the size that ImageJ gives a pixel, in whatever unit.
+    Attributes
+    ----------
+    width, height : int
+        In pixels.
+    sha256 : str
+        The hash of the file, or of the pixels of an array.
+    spacing_mm, laterality
+        As in `Image`.
+    itk_frame : tuple of 6 floats
+        The first two rows of the matrix from our pixels to the physical space that ITK gives the file.
+    imagej_spacing : (x, y) or None
+        The size that ImageJ gives a pixel, in whatever unit.
     """
 
     width: int
@@ -79,12 +98,50 @@ class ImageFacts:
 
     def is_wide_at(self, spacing_mm: tuple[float, float]) -> bool:
         shorter, longer = sorted((self.width * spacing_mm[0], self.height * spacing_mm[1]))
-        return max(shorter, longer / _WIDEST_FRAME) > _WIDEST_AT_ONE_SCALE_MM
+        return max(shorter, longer / _MAX_FRAME_TO_FIELD_RATIO) > _MAX_WIDTH_AT_ONE_SCALE_MM
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Upright pixels, (H, W) or (H, W, 3), at the file's depth."""
+    """An image's pixels, and what its file says about them.
+
+    `load_image` makes one from a file. Make one from an array to give that a scale.
+
+    Parameters
+    ----------
+    pixels : (H, W) or (H, W, 3) array
+        Upright grey or RGB values, at the file's depth.
+    spacing_mm : (x, y), optional
+        The width and the height of a pixel, in mm.
+    laterality : {"R", "L"}, optional
+        The right or the left eye.
+    path : Path, optional
+        Its file.
+    name : str
+        What messages call it.
+    opaque : (H, W) bool array, optional
+        False where there is no value.
+
+    Other Parameters
+    ----------------
+    file_sha256, itk_frame, imagej_spacing
+        As in `ImageFacts`.
+    patient
+        Hashes of the header's ID and name, which are only compared.
+    has_text : bool
+        Whether the header says that text is burnt into the pixels.
+    stated_aspect : float
+        A pixel's width over its height, for a file that gives no spacing.
+    scans : tuple of Scan
+        The OCT scans of which it is the localizer; empty for an image without OCT.
+    scan_problem : str
+        Why some of the scans cannot be shown.
+
+    Attributes
+    ----------
+    shape : (height, width)
+        In pixels.
+    """
 
     pixels: Array = field(repr=False)
     spacing_mm: tuple[float, float] | None = None
@@ -112,7 +169,7 @@ class Image:
     def pixel_aspect(self) -> float:
         """A pixel's width over its height."""
         aspect = self.stated_aspect if self.spacing_mm is None else self.spacing_mm[0] / self.spacing_mm[1]
-        return 1.0 if abs(aspect - 1) < _AS_GOOD_AS_SQUARE else aspect
+        return 1.0 if abs(aspect - 1) < _SQUARE_PIXEL_TOLERANCE else aspect
 
     @cached_property
     def facts(self) -> ImageFacts:
@@ -142,10 +199,10 @@ def usual_range(values: Array) -> tuple[float, float]:
     some = values[:: 1 + len(values) // _RANGE_SAMPLES, :: 1 + values.shape[1] // _RANGE_SAMPLES].astype(float)
     some = some[np.isfinite(some)]
     distinct = np.unique(some)
-    if len(distinct) > 16:
+    if len(distinct) > _MAX_LABEL_VALUES:
         gaps = np.diff(distinct)[[0, -1]] > _SENTINEL_GAP * (distinct[-2] - distinct[1])
         some = some[(some >= distinct[int(gaps[0])]) & (some <= distinct[-1 - int(gaps[1])])]
-    low, high = np.percentile(some, (_RARE_PERCENT, 100 - _RARE_PERCENT)) if len(some) else (0.0, 0.0)
+    low, high = np.percentile(some, (_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT)) if len(some) else (0.0, 0.0)
     reach = (high - low) / 2 or np.inf
     usual = values[(values >= low - reach) & (values <= high + reach)]
     lowest, highest = (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 0.0)

@@ -12,15 +12,29 @@ from retinalign.geometry.mapping import Point
 # The boundaries between which each thickness is measured.
 THICKNESSES = {"Retinal thickness": ("ILM", "BM"), "Nerve fibre layer": ("ILM", "RNFL")}
 
-_POINTS_PER_SCAN_IN_A_MAP, _MAP_SIZE = 192, 512
-_FEWEST_SCANS_IN_A_MAP = 3
+_MAP_POINTS_PER_SCAN, _MAP_SIZE = 192, 512
+_MIN_SCANS_PER_MAP = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One B-scan. Its pixels and boundaries are read from the file when they are asked for.
+    """One OCT B-scan, whose pixels and boundaries are read from the file when they are asked for.
 
-    `path` is (A-scans, 2): where each A-scan lies on the image. `spacing_mm` is across and in depth.
+    Attributes
+    ----------
+    pixels : (depth, A-scans) array
+        As a viewer shows them: bytes, or floats from 0 to 1. Those of a `.vol` are the fourth root of what is stored,
+        and 0 where missing.
+    path : (A-scans, 2) array
+        Where each A-scan lies, as (x, y) in the pixels of the image.
+    layers : dict of str to array
+        By a boundary's name, its depth in pixels at each A-scan; NaN where it is missing.
+    spacing_mm : (across, in depth)
+        The size of a pixel, in mm.
+
+    Methods
+    -------
+    thickness_um
     """
 
     path: Array = field(repr=False)
@@ -39,7 +53,18 @@ class Scan:
         return {name: depths for name, depths in self.read_layers().items() if np.isfinite(depths).any()}
 
     def thickness_um(self, top: str = "ILM", bottom: str = "BM") -> Array:
-        """Between two boundaries, at each A-scan."""
+        """Measure the distance between two boundaries.
+
+        Parameters
+        ----------
+        top, bottom : str
+            Names in `layers`.
+
+        Returns
+        -------
+        (A-scans,) array
+            In µm; NaN where either is missing.
+        """
         missing = np.full(len(self.path), np.nan)
         return np.asarray(
             1000 * self.spacing_mm[1] * (self.layers.get(bottom, missing) - self.layers.get(top, missing))
@@ -71,7 +96,7 @@ def valid_depths(depths: Array, deepest: int) -> Array:
 
 def mapped_thicknesses(scans: Sequence[Scan]) -> list[str]:
     """The names of those that the scans give over an area."""
-    if len(scans) < _FEWEST_SCANS_IN_A_MAP:
+    if len(scans) < _MIN_SCANS_PER_MAP:
         return []
     found = scans[len(scans) // 2].layers.keys() | scans[0].layers.keys()
     return [name for name, boundaries in THICKNESSES.items() if found.issuperset(boundaries)]
@@ -81,7 +106,7 @@ def thickness_map(scans: Sequence[Scan], name: str, shape: tuple[int, int]) -> A
     """In µm over an image's frame, interpolated between the scans, and NaN beyond them."""
     from scipy import interpolate, spatial
 
-    kept = [np.linspace(0, len(scan.path) - 1, _POINTS_PER_SCAN_IN_A_MAP).round().astype(int) for scan in scans]
+    kept = [np.linspace(0, len(scan.path) - 1, _MAP_POINTS_PER_SCAN).round().astype(int) for scan in scans]
     places = np.concatenate([scan.path[some] for scan, some in zip(scans, kept, strict=True)])
     values = [scan.thickness_um(*THICKNESSES[name])[some] for scan, some in zip(scans, kept, strict=True)]
     rows, columns = (round(side * _MAP_SIZE / max(shape)) for side in shape)

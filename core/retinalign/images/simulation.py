@@ -18,7 +18,7 @@ from retinalign.images.loading import load_image
 # Of scikit-image's photograph (Mikael Häggström, CC0), in its pixels.
 _DISC = (225.0, 640.0)
 _DISC_RADIUS = 95.0
-_PIXELS_A_DEGREE = 31.0
+_PIXELS_PER_DEGREE = 31.0
 _SLO_DEGREES = 15.0
 _LESION = (800.0, 760.0)
 _MM_PER_DEGREE = 0.29
@@ -30,7 +30,14 @@ _VISITS = (((330, 40), 1.5, 1.0, 42), ((370, 10), -2.5, 0.8, 58), ((300, 70), 3.
 
 @dataclass(frozen=True)
 class SimulatedPair:
-    """`truth` maps the SLO's points to the fundus photograph's."""
+    """A photograph, an SLO image that is simulated from it, and their true alignment.
+
+    Attributes
+    ----------
+    fundus, slo : Image
+    truth : Transform
+        From SLO points to fundus points.
+    """
 
     fundus: Image
     slo: Image
@@ -44,7 +51,22 @@ def sample_photograph() -> Image:
 
 
 def sample_pair(seed: int | None = None) -> SimulatedPair:
-    """A real photograph, and a 15° SLO image around its optic disc that is simulated from it."""
+    """Give a real photograph, and a 15° SLO image near its optic disc that is simulated from it.
+
+    Parameters
+    ----------
+    seed : int, optional
+        Picks another view of the same photograph, turned within ±3°.
+
+    Returns
+    -------
+    SimulatedPair
+
+    Examples
+    --------
+    >>> sample = ra.sample_pair()
+    >>> ra.register(sample.fundus, sample.slo)
+    """
     return simulate_pair(simulated_truth(seed), seed=seed or 0)
 
 
@@ -85,7 +107,7 @@ def view_transform(
 ) -> Transform:
     """The truth of a square view of the sample photograph that is `degrees` wide, beside the disc by `offset`."""
     middle = np.add(_DISC, offset) + np.array([65, 0])  # the disc lies too near the rim to be the very middle
-    scale = degrees * _PIXELS_A_DEGREE / size
+    scale = degrees * _PIXELS_PER_DEGREE / size
     return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
 
 

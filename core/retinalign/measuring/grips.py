@@ -1,4 +1,4 @@
-"""Taking hold of a mark in a view, and moving it or one of its points."""
+"""Picking a mark in a view, and moving it or one of its points."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping, Point
-from retinalign.geometry.shapes import area_of, encloses, nearest_on, pulled
+from retinalign.geometry.shapes import area_of, dragged_smoothly, encloses, nearest_on
 from retinalign.measuring.chart import Chart, PlacedMark, Shown
 from retinalign.measuring.drawing import is_superseded, lines_of
 from retinalign.measuring.editing import copied, is_other_visit, reshaped
 
 # An outline with more points is smooth: it shows only some of them, and a point takes its neighbours along.
-_MOST_CORNERS, _HANDLES_WHEN_SMOOTH = 24, 12
+_MAX_CORNERS, _HANDLES_WHEN_SMOOTH = 24, 12
 # In the pixels of the screen.
 _NEAR, _PULL_REACH = 7.0, 60.0
 
@@ -33,9 +33,11 @@ class Grip:
         if self.handle is None:
             return reshaped(self.placed, (ring + last - first for ring in rings))
         which, index = self.handle
-        if len(rings[which]) > _MOST_CORNERS:
+        if len(rings[which]) > _MAX_CORNERS:
             reach = _PULL_REACH * self.pixel / self.to_view.scale_at(rings[which][index])
-            rings[which] = pulled(rings[which], index, last - first, max(reach, 1.5 * np.hypot(*(last - first))))
+            rings[which] = dragged_smoothly(
+                rings[which], index, last - first, max(reach, 1.5 * np.hypot(*(last - first)))
+            )
         else:
             rings[which][index] += last - first
         return reshaped(self.placed, rings)
@@ -54,7 +56,7 @@ def handles_of(placed: PlacedMark) -> list[tuple[int, int]]:
     return [
         (which, index)
         for which, ring in enumerate(placed.mark.rings)
-        for index in range(0, len(ring), 1 if len(ring) <= _MOST_CORNERS else len(ring) // _HANDLES_WHEN_SMOOTH)
+        for index in range(0, len(ring), 1 if len(ring) <= _MAX_CORNERS else len(ring) // _HANDLES_WHEN_SMOOTH)
     ]
 
 

@@ -13,6 +13,11 @@ from retinalign.geometry.mapping import Mapping, Point
 
 Side = Literal["reference", "floating"]
 
+_MIN_SCALE, _MAX_SCALE = 1e-3, 1e3
+# Beyond these years, some systems cannot convert a date to local time.
+_MIN_YEAR, _MAX_YEAR = 1972, 2999
+_MAX_LANDMARKS_NAMED = 12
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -20,10 +25,24 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class Annotation:
-    """`method` says which of `landmarks` and `dragged` gives the alignment; the other is kept.
+    """One person's ground truth for one pair.
 
-    `scale` serves the models that fix it. `saw_automatic` is set for good once an automatic result has been shown
-    during the work, and `from_automatic` once one has been its start.
+    Attributes
+    ----------
+    annotator, notes : str
+    approved : bool
+        False for a draft.
+    transform : Mapping or None
+        From floating points to reference points.
+    method : {"landmarks", "drag"}
+        Which of `landmarks` and `dragged` gives the transform; the other is kept.
+    landmarks : tuple of Landmark
+    dragged : Mapping or None
+        The alignment that was made by dragging the SLO.
+    model, scale
+        As in `fit_landmarks`.
+    saw_automatic, from_automatic : bool
+        Set for good once an automatic result has been shown during the work, and once one has been its start.
     """
 
     annotator: str
@@ -40,10 +59,10 @@ class Annotation:
     saw_automatic: bool = False
 
     def __post_init__(self) -> None:
-        if self.model not in LANDMARK_MODELS or not 1e-3 <= self.scale <= 1e3:
+        if self.model not in LANDMARK_MODELS or not _MIN_SCALE <= self.scale <= _MAX_SCALE:
             raise InputError("An annotation has an unknown model or an impossible scale.")
         for stamp in filter(None, (self.created, self.modified)):
-            if not 1971 < datetime.fromisoformat(stamp).year < 3000:
+            if not _MIN_YEAR <= datetime.fromisoformat(stamp).year <= _MAX_YEAR:
                 raise InputError("An annotation has an impossible date.")
 
     @property
@@ -64,9 +83,9 @@ class Annotation:
         unfinished = [index for index, mark in enumerate(self.landmarks) if mark.enabled and not mark.is_usable]
         kinds = (("Unfinished", unfinished), ("At odds with the rest", sorted(self.fit.outliers)))
         return " ".join(
-            f"{kind}: landmark{'s' * (len(found) > 1)} {', '.join(str(index + 1) for index in found[:12])}."
+            f"{kind}: landmark{'s' * (len(numbers) > 1)} {', '.join(numbers[:_MAX_LANDMARKS_NAMED])}."
             for kind, found in kinds
-            if found and self.method == "landmarks"
+            if (numbers := [str(index + 1) for index in found]) and self.method == "landmarks"
         )
 
     def truth(self, floating_shape: tuple[int, int]) -> GroundTruth | None:

@@ -16,7 +16,7 @@ from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.registration.capture import Capture
 from retinalign.registration.result import Run, best_run
 
-_DAYS_PER_MONTH, _MOST_DAYS = 30.44, 120
+_DAYS_PER_MONTH, _MAX_INTERVAL_IN_DAYS = 30.44, 120
 
 
 def new_id() -> str:
@@ -25,7 +25,21 @@ def new_id() -> str:
 
 @dataclass(frozen=True)
 class Pair:
-    """`scale` is reference pixels per floating pixel, if a manifest gave it. `captures` are its last comparison."""
+    """Two images in a project, and the work that was done on them.
+
+    Attributes
+    ----------
+    reference, floating : ImageLink or None
+        The fundus and the SLO.
+    runs : tuple of Run
+    annotations : tuple of Annotation
+    captures : tuple of Capture
+        Its last comparison of estimators.
+    scale : float or None
+        Reference pixels per floating pixel, if a manifest gave it.
+    ground_truth : Annotation or None
+        The latest approved annotation that gives an alignment, or else the latest such draft.
+    """
 
     id: str = field(default_factory=new_id)
     reference: ImageLink | None = None
@@ -66,7 +80,16 @@ class Pair:
 @final
 @dataclass(frozen=True)
 class Eye:
-    """The images are in the order of their visits. A pair may keep an image that has since left the eye."""
+    """An eye in a project: its images, and the pairs of them that have been registered or annotated.
+
+    Attributes
+    ----------
+    name : str
+    images : tuple of EyeImage
+        In the order of their visits.
+    pairs : tuple of Pair
+        One may keep an image that has since left the eye.
+    """
 
     id: str = field(default_factory=new_id)
     name: str = ""
@@ -94,7 +117,13 @@ class Eye:
 
     def interval_of(self, index: int) -> str:
         days = self.day_of(index)
-        return "" if days is None else f"day {days}" if days < _MOST_DAYS else f"month {round(days / _DAYS_PER_MONTH)}"
+        return (
+            ""
+            if days is None
+            else f"day {days}"
+            if days < _MAX_INTERVAL_IN_DAYS
+            else f"month {round(days / _DAYS_PER_MONTH)}"
+        )
 
     @property
     def laterality(self) -> Laterality | None:
@@ -115,7 +144,7 @@ class Eye:
         shared = len(os.path.commonprefix([words[:-1] for words in parts])) if len(parts) > 1 else 0  # noqa: RUF071
         return ["".join(words[shared:]) or image.label for words, image in zip(parts, self.images, strict=True)]
 
-    def fullest_visit(self, indices: Sequence[int]) -> list[int]:
+    def largest_visit(self, indices: Sequence[int]) -> list[int]:
         """Those of the day that has most of them, and the undated. A blend of visits shows an eye that never was."""
         days = Counter(self.images[index].date for index in indices if self.images[index].date)
         fullest = max(days, key=lambda day: (days[day], str(day)), default=None)

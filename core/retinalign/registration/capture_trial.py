@@ -18,7 +18,7 @@ from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
 from retinalign.optimizers.problem import Problem
 from retinalign.optimizers.table import OPTIMIZERS
-from retinalign.registration.capture import FARTHEST_SHARE, REACHED_SHARE, Attempt
+from retinalign.registration.capture import MAX_START_SHARE, REACHED_SHARE, Attempt
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.maximising import LEVEL_NAMES
 from retinalign.registration.objectives import make_objective
@@ -27,20 +27,23 @@ from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Recorder, Stage
 from retinalign.scoring.objective import Objective
 
-MOST_STARTS = 4096
+MAX_STARTS = 4096
 # The optimizer's first step, and the distance beyond which the small steps of a finer level cannot bring a run back.
 _FIRST_STEP_SHARE, _LOST_SHARE = 0.05, 0.06
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 # In a level's pixels. Shifts are rounded to a share of the tolerance, so that starts share their evaluations.
 _COARSE_TOLERANCE, _FINAL_TOLERANCE, _ROUNDING = 0.5, 0.125, 0.5
+# A finer level only corrects the one before it, so its step and reach are about a pixel and its grid is small.
+_FINE_STEP, _FINE_REACH = 1.0, 1.5
+_COARSE_GRID_POINTS, _FINE_GRID_POINTS = 30**2, 9**2
 
 
 def seeded_starts(count: int, seed: int, width: float) -> Array:
     """Evenly spread in distance and in direction, and in an order that fills a map evenly. None has arrived yet."""
-    if not (isinstance(count, int | np.integer) and 1 <= count <= MOST_STARTS) or seed < 0:
-        raise SettingsError(f"A capture map needs 1 to {MOST_STARTS:,} starts, and a seed from 0 up.")
+    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_STARTS) or seed < 0:
+        raise SettingsError(f"A capture map needs 1 to {MAX_STARTS:,} starts, and a seed from 0 up.")
     random, order = np.random.default_rng(seed), np.arange(count)
-    radii = width * (REACHED_SHARE + (FARTHEST_SHARE - REACHED_SHARE) * (order + random.random(count)) / count)
+    radii = width * (REACHED_SHARE + (MAX_START_SHARE - REACHED_SHARE) * (order + random.random(count)) / count)
     angles = _GOLDEN_ANGLE * order + random.uniform(0, 2 * np.pi)
     return np.asarray(random.permutation(radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])))
 
@@ -83,7 +86,7 @@ class CaptureTrial:
         self.width = floating.image.shape[1] * self.pose.scale_at(centre_of(floating.image.shape))
         self._factors = (1,) if settings.pyramid is False else (4, 2, 1)
         self._levels: dict[int, _Level] = {}
-        self._climbs: dict[tuple[int, Point, int], tuple[Point, int]] = {}
+        self._optimised: dict[tuple[int, Point, int], tuple[Point, int]] = {}
 
     def objective(self, factor: int) -> Objective:
         return self._level(self._factors.index(factor)).objective
@@ -106,7 +109,7 @@ class CaptureTrial:
         end, evaluations, seconds = start, 0, 0.0
         for index in range(len(self._factors)):
             level = self._level(index)
-            end, count = self._climb(index, end, 0 if index else number, recorder)
+            end, count = self._optimise(index, end, 0 if index else number, recorder)
             evaluations, seconds = evaluations + count, seconds + count * level.seconds_per_evaluation
             if math.hypot(*end) > _LOST_SHARE * self.width:
                 break
@@ -123,10 +126,10 @@ class CaptureTrial:
             level.evaluate(x, y)[1] for x in shifts.tolist() for y in shifts.tolist() if math.hypot(x, y) <= reach
         )
 
-    def _climb(self, index: int, start: Point, number: int, recorder: Recorder | None) -> tuple[Point, int]:
+    def _optimise(self, index: int, start: Point, number: int, recorder: Recorder | None) -> tuple[Point, int]:
         """Where the optimizer ends, and after how many evaluations."""
         level, count = self._level(index), 0
-        if recorder is None and (known := self._climbs.get((index, start, number))):
+        if recorder is None and (known := self._optimised.get((index, start, number))):
             return known
         origin = np.divide(start, level.pixel)
 
@@ -143,15 +146,16 @@ class CaptureTrial:
             name = f"{level.objective.measure.label}, {LEVEL_NAMES[level.factor]}"
             recorder.begin(Stage("global", name, level=level.factor), 0)
         x, y = level.rounded(*(origin + self._optimizer.minimise(self._problem(costs, index, number))).tolist())
-        self._climbs[index, start, number] = found = (x * level.pixel, y * level.pixel), count
+        self._optimised[index, start, number] = found = (x * level.pixel, y * level.pixel), count
         return found
 
     def _problem(self, costs: Callable[[Array], list[float]], index: int, number: int) -> Problem:
         level = self._level(index)
         width = self.width / level.pixel
-        step, reach = (_FIRST_STEP_SHARE * width, FARTHEST_SHARE * width) if index == 0 else (1.0, 1.5)
+        step, reach = (_FIRST_STEP_SHARE * width, MAX_START_SHARE * width) if index == 0 else (_FINE_STEP, _FINE_REACH)
         box, seed = np.full(2, reach), (int(self.settings.seed), index, number)
-        return Problem(costs, np.full(2, step), reach, -box, box, 81 if index else 900, level.tolerance, seed)
+        grid_points = _FINE_GRID_POINTS if index else _COARSE_GRID_POINTS
+        return Problem(costs, np.full(2, step), reach, -box, box, grid_points, level.tolerance, seed)
 
     def shifted(self, shift: Array | Point) -> Mapping:
         return self.pose.displaced((0, 0), *shift)

@@ -1,5 +1,7 @@
 """The estimators and measures on plain arrays, with no flattening and no field of view."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,8 +20,28 @@ from retinalign.scoring.objective import Objective
 from retinalign.scoring.surface import PoseGrid, surface
 
 
+class _Grey(NamedTuple):
+    """Luminance on the 0-255 scale, as float64."""
+
+    values: Array
+    is_8_bit: bool
+
+
 def bin_count(values: ArrayLike, rule: str = "scott") -> int:
-    """How many bins a rule gives these values, taken as they are: 2 to 256, and no more than integers have levels."""
+    """Count the bins that a rule gives some values.
+
+    Parameters
+    ----------
+    values : array
+        Of any shape, and taken as they are. Those that are not finite are left out.
+    rule : str
+        The name of a binning rule, or of any other estimator.
+
+    Returns
+    -------
+    int
+        2 to 256, and no more than integer values have levels.
+    """
     given = np.asarray(values)
     samples = given.astype(float).ravel()
     samples = samples[np.isfinite(samples)]
@@ -36,9 +58,23 @@ def joint_distribution(
     estimator: str = "scott",
     mask: ArrayLike | None = None,
 ) -> Array:
-    """The joint distribution of aligned images. It sums to 1, and its rows follow `a`.
+    """Estimate the joint distribution of the grey values of aligned images.
 
-    Pixels that are NaN, or false in `mask`, are left out. A third image needs `isocontour` or `np-windows`.
+    Parameters
+    ----------
+    a, b : path, array or Image
+        Of one shape. NaN leaves a pixel out. Values that are not 8-bit are stretched to 0-255.
+    c : path, array or Image, optional
+        A third image, for the estimators "isocontour" and "np-windows".
+    estimator : str
+        As in `Settings`.
+    mask : (H, W) bool array, optional
+        False leaves a pixel out.
+
+    Returns
+    -------
+    array
+        An axis of bins for each image, so its rows follow `a`. It sums to 1.
     """
     chosen = find_estimator(estimator)
     greys = [_grey(source, mask) for source in (a, b, c) if source is not None]
@@ -50,7 +86,7 @@ def joint_distribution(
     missing = np.logical_or.reduce([np.isnan(values) for values, _ in greys])
     planes = [np.where(missing, np.nan, values) for values, _ in greys]
     if c is None:
-        weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i][1]) for i in (0, 1)))
+        weights = chosen.joint(planes[0], planes[1], *(chosen.bins(planes[i], greys[i].is_8_bit) for i in (0, 1)))
     elif chosen.triple is None:
         raise SettingsError(f"Only isocontour and np-windows take three images, not {estimator}.")
     else:
@@ -64,7 +100,24 @@ def joint_distribution(
 def similarity(
     a: ImageSource, b: ImageSource, *, estimator: str = "scott", measure: str = "mi", mask: ArrayLike | None = None
 ) -> float:
-    """A measure of how much two aligned images tell about each other."""
+    """Measure how much two aligned images tell about each other.
+
+    Parameters
+    ----------
+    a, b, mask
+        As in `joint_distribution`.
+    estimator, measure : str
+        As in `Settings`.
+
+    Returns
+    -------
+    float
+        Entropies and mutual information are in bits.
+
+    Examples
+    --------
+    >>> ra.similarity("slo.png", "slo.png", estimator="fixed:32", measure="nmi")
+    """
     return find_measure(measure).score(joint_distribution(a, b, estimator=estimator, mask=mask))
 
 
@@ -80,10 +133,25 @@ def similarity_surface(
     estimator: str = "scott",
     measure: str = "mi",
 ) -> Array:
-    """The measure around `transform`, on every floating pixel, over one or two of the four parameters.
+    """Evaluate a measure around a transform, on every floating pixel, over one or two parameters.
 
-    Shifts are in reference pixels, angles in degrees and scales are factors. Rows follow the later parameter, so
-    `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
+    Parameters
+    ----------
+    reference, floating : path, array or Image
+        Taken as they are, with no flattening and no field of view.
+    transform : Mapping or (3, 3) array
+        From floating points to reference points.
+    dx, dy : 1-D array, optional
+        Shifts, in reference pixels.
+    angle, scale : 1-D array, optional
+        Clockwise turns in degrees, and factors, about the floating image's centre.
+    estimator, measure : str
+        As in `Settings`.
+
+    Returns
+    -------
+    array
+        Rows follow the later parameter, so `dx` and `dy` give (len(dy), len(dx)). A pose without overlap is NaN.
     """
     transform = as_mapping(transform)
     objective = plain_objective(reference, floating, transform, estimator, measure)
@@ -100,14 +168,14 @@ def plain_objective(
     if any(min(values.shape) < 2 for values, _ in greys):
         raise InputError("A surface needs images of at least 2 × 2 px.")
     first, second = (Plane(np.ascontiguousarray(values, np.float32), np.eye(3)) for values, _ in greys)
-    integers = greys[0][1], greys[1][1]
+    integers = greys[0].is_8_bit, greys[1].is_8_bit
     return Objective(
         first, second, find_estimator(estimator), find_measure(measure), anchor, rebin=True, integers=integers
     )
 
 
-def _grey(source: ImageSource, mask: ArrayLike | None = None) -> tuple[Array, bool]:
-    """Luminance on the 0-255 scale as float64, and whether it is 8-bit. Any other is scaled by what is not masked."""
+def _grey(source: ImageSource, mask: ArrayLike | None = None) -> _Grey:
+    """An image that is not 8-bit is scaled by the range of what is not masked."""
     if isinstance(source, np.ndarray | list | tuple):
         pixels, opaque = split_alpha("The array", np.atleast_2d(source))
     else:
@@ -119,6 +187,6 @@ def _grey(source: ImageSource, mask: ArrayLike | None = None) -> tuple[Array, bo
             values[~kept] = np.nan
     used = pixels[np.isfinite(values)]
     if pixels.dtype == np.uint8 or not used.size:
-        return values, pixels.dtype == np.uint8
+        return _Grey(values, pixels.dtype == np.uint8)
     low, high = float(used.min()), float(used.max())
-    return (values - low) / (high - low or 1) * 255, False
+    return _Grey((values - low) / (high - low or 1) * 255, False)

@@ -6,9 +6,11 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
-from retinalign.storage.tables import Line, Table, is_number, split_lines
+from retinalign.storage.tables import Line, TextTable, is_number, split_lines
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
+# Of a step: positions that were rounded for the table are not quite evenly spaced.
+_STEP_TOLERANCE = 0.2
 
 
 def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Array:
@@ -22,7 +24,7 @@ def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Arr
     lines = split_lines(name, "\n".join(rows), delimiter)
     if len(lines) < 2 or len(lines[-1].cells) < 2:
         raise InputError(f"{name} is neither a grid of numbers nor a table with the columns x and y.")
-    table = Table(name, delimiter, {}, lines)
+    table = TextTable(name, delimiter, {}, lines)
     if len(lines[0].cells) == len(lines[1].cells) - 1 and _are_words(lines[0].cells):  # R leaves out the corner
         lines[0] = Line(lines[0].number, ["", *lines[0].cells])
     for line in lines:
@@ -36,7 +38,9 @@ def read_grid(name: str, text: str, frame: tuple[int, int] | None = None) -> Arr
     has_gaps = bool(is_blank[labels[0] : filled[0], labels[1] : filled[1]].any())
     height, width = labels + _extent(name, filled - labels, np.subtract(cells.shape, labels), frame, has_gaps)
     columns = {str(index): index for index in range(labels[1], width)}
-    return np.array(Table(name, delimiter, columns, lines[labels[0] : height]).numbers(list(columns), _MISSING), float)
+    return np.array(
+        TextTable(name, delimiter, columns, lines[labels[0] : height]).numbers(list(columns), _MISSING), float
+    )
 
 
 def _extent(name: str, filled: Array, whole: Array, frame: tuple[int, int] | None, has_gaps: bool) -> tuple[int, int]:
@@ -50,7 +54,7 @@ def _extent(name: str, filled: Array, whole: Array, frame: tuple[int, int] | Non
     return max(shapes)
 
 
-def _labels(table: Table, cells: Array) -> tuple[int, int]:
+def _labels(table: TextTable, cells: Array) -> tuple[int, int]:
     """Whether the first row, and the first column, are labels."""
     top, left = cells[0, 1:].tolist(), cells[1:, 0].tolist()
     has_corner = cells[0, 0].casefold() in _MISSING or not (is_number(cells[0, 0]) or _are_words(top))
@@ -72,7 +76,7 @@ def _labels(table: Table, cells: Array) -> tuple[int, int]:
     return int(has_header), int(has_index)
 
 
-def _require_numbered(table: Table, headings: list[str]) -> None:
+def _require_numbered(table: TextTable, headings: list[str]) -> None:
     """A grid's columns are called V1, V2 and so on. Other headings are those of a table of measurements."""
     if len({re.sub(r"[\d.,]+", "", heading) for heading in headings}) > 1 or not re.search(r"\d", headings[0]):
         raise InputError(f"{table.name} is neither a grid of numbers nor a table with the columns x and y.")
@@ -87,7 +91,7 @@ def _are_steps(cells: list[str]) -> bool:
     if not all(map(is_number, cells)):
         return False
     steps = np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in cells])
-    return bool(len(steps) and steps.all() and np.ptp(steps) <= 0.2 * abs(steps[0]))
+    return bool(len(steps) and steps.all() and np.ptp(steps) <= _STEP_TOLERANCE * abs(steps[0]))
 
 
 def _counts(cells: list[str]) -> bool:

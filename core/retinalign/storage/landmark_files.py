@@ -12,7 +12,7 @@ from retinalign.geometry.mapping import Point
 from retinalign.images.image import Image, ImageFacts
 from retinalign.reading import PathLike
 from retinalign.storage.landmark_units import from_pixels, to_pixels
-from retinalign.storage.tables import DELIMITERS, Line, Table, find_table, read_text, split_lines
+from retinalign.storage.tables import DELIMITERS, Line, TextTable, find_table, read_text, split_lines
 from retinalign.storage.writing import csv_bytes, write_files
 
 LANDMARK_FORMATS = {
@@ -20,33 +20,43 @@ LANDMARK_FORMATS = {
     "bigwarp": "BigWarp CSV (*.csv)",
     "fire": "FIRE text (*.txt)",
 }
-_OURS = ("reference_x", "reference_y", "floating_x", "floating_y")
+_POINT_COLUMNS = ("reference_x", "reference_y", "floating_x", "floating_y")
 _BIGWARP = ("name", "active", "floating_x", "floating_y", "reference_x", "reference_y")
 _ACTIVE = {"": True, "true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-_MOST_LANDMARKS = 5000
-_FARTHEST = 1e6
+_MAX_LANDMARKS = 5000
+_MAX_COORDINATE = 1e6
 
 Images = tuple[Image | ImageFacts, Image | ImageFacts]
 
 
 def read_landmarks(path: PathLike, images: Images | None = None) -> tuple[Landmark, ...]:
-    """Read any of the three formats, in pixels.
+    """Read landmarks in Retinalign's, BigWarp's or FIRE's format.
 
-    `images` are the fundus and the SLO. They give BigWarp's units, and points that were made for others are refused.
+    Parameters
+    ----------
+    path : path
+        The format is told from the content.
+    images : (fundus, slo), optional
+        Each an `Image` or its `ImageFacts`. They give BigWarp's units, and points that were made for other images are
+        refused.
+
+    Returns
+    -------
+    tuple of Landmark
+        In pixels.
     """
     name, text = Path(path).name, read_text(Path(path))
-    ours = find_table(name, text, _OURS, ("name", "active"))
+    ours = find_table(name, text, _POINT_COLUMNS, ("name", "active"))
     bigwarp = None if ours else _bigwarp_table(name, text)
     table = ours or bigwarp or _fire_table(name, text)
     if table is None:
-        raise InputError(
-            f"{name} holds no landmarks: it needs the columns {', '.join(_OURS)}, or BigWarp's or FIRE's layout."
-        )
-    if not 0 < len(table.lines) <= _MOST_LANDMARKS:
-        raise InputError(f"{name} must hold 1 to {_MOST_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
-    table.require_points(_OURS)
+        needed = f"the columns {', '.join(_POINT_COLUMNS)}, or BigWarp's or FIRE's layout"
+        raise InputError(f"{name} holds no landmarks: it needs {needed}.")
+    if not 0 < len(table.lines) <= _MAX_LANDMARKS:
+        raise InputError(f"{name} must hold 1 to {_MAX_LANDMARKS:,} landmarks, not {len(table.lines):,}.")
+    table.require_points(_POINT_COLUMNS)
     landmarks = []
-    for line, values in zip(table.lines, table.numbers(_OURS, ("", "Infinity")), strict=True):
+    for line, values in zip(table.lines, table.numbers(_POINT_COLUMNS, ("", "Infinity")), strict=True):
         active = table.text(line, "active")
         if active.casefold() not in _ACTIVE:
             raise table.error(line, f"active must be true or false, not {active[:40]!r}")
@@ -91,7 +101,7 @@ def landmark_bytes(
     ]
     if kind == "fire":
         return "".join(" ".join(f"{value:.6f}" for value in pair) + "\n" for pair in pairs).encode()
-    return csv_bytes([_OURS, *pairs])
+    return csv_bytes([_POINT_COLUMNS, *pairs])
 
 
 def write_landmarks(
@@ -102,16 +112,29 @@ def write_landmarks(
     images: Images | None = None,
     overwrite: bool = False,
 ) -> None:
-    """BigWarp's format needs `images`, the fundus and the SLO, if either is calibrated."""
+    """Write landmarks in Retinalign's, BigWarp's or FIRE's format.
+
+    Parameters
+    ----------
+    path : path
+    landmarks : iterable of Landmark, or (N, 4) array
+        As in `fit_landmarks`.
+    kind : {"retinalign", "bigwarp", "fire"}
+        Only BigWarp's format keeps unfinished and disabled landmarks.
+    images : (fundus, slo), optional
+        BigWarp's format needs them if either is calibrated.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    """
     write_files({Path(path): landmark_bytes(landmarks, kind, images)}, overwrite=overwrite)
 
 
-def _bigwarp_table(name: str, text: str) -> Table | None:
+def _bigwarp_table(name: str, text: str) -> TextTable | None:
     for delimiter in DELIMITERS:
         lines = split_lines(name, text, delimiter)
         first = next((index for index, line in enumerate(lines) if _is_bigwarp(line)), None)
         if first is not None:
-            table = Table(name, delimiter, {column: place for place, column in enumerate(_BIGWARP)}, lines[first:])
+            table = TextTable(name, delimiter, {column: place for place, column in enumerate(_BIGWARP)}, lines[first:])
             for line in table.lines:
                 if any(line.cells[len(_BIGWARP) :]):
                     raise table.error(line, "it has more than BigWarp's six cells; 3-D landmarks cannot be used")
@@ -123,23 +146,27 @@ def _is_bigwarp(line: Line) -> bool:
     return len(line.cells) >= len(_BIGWARP) and line.cells[1].casefold() in ("true", "false")
 
 
-def _fire_table(name: str, text: str) -> Table | None:
+def _fire_table(name: str, text: str) -> TextTable | None:
     lines = [Line(number, row.split()) for number, row in enumerate(text.splitlines(), 1) if row.strip()]
-    if not lines or len(lines[0].cells) != len(_OURS) or not all(re.search(r"\d$", cell) for cell in lines[0].cells):
+    if (
+        not lines
+        or len(lines[0].cells) != len(_POINT_COLUMNS)
+        or not all(re.search(r"\d$", cell) for cell in lines[0].cells)
+    ):
         return None
-    table = Table(name, " ", {column: place for place, column in enumerate(_OURS)}, lines)
+    table = TextTable(name, " ", {column: place for place, column in enumerate(_POINT_COLUMNS)}, lines)
     for line in lines:
-        if len(line.cells) != len(_OURS):
+        if len(line.cells) != len(_POINT_COLUMNS):
             raise table.error(line, "FIRE's format has four numbers on each line")
     return table
 
 
-def _point(table: Table, line: Line, values: list[float | None]) -> Point | None:
+def _point(table: TextTable, line: Line, values: list[float | None]) -> Point | None:
     x, y = values
     if x is None and y is None:
         return None
     if x is None or y is None:
         raise table.error(line, "a point has only one of its two coordinates")
-    if max(abs(x), abs(y)) > _FARTHEST:
+    if max(abs(x), abs(y)) > _MAX_COORDINATE:
         raise table.error(line, f"({x:g}, {y:g}) lies far outside any image")
     return x, y

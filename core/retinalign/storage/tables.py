@@ -15,9 +15,9 @@ from retinalign.storage.writing import unescaped
 
 DELIMITERS = (",", ";", "\t", "|")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
-_MOST_CELLS = 5_000_000
+_MAX_CELLS = 5_000_000
 _MAX_BYTES = 64 * 2**20
-_MOST_TITLE_ROWS = 30
+_MAX_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _UNIT = re.compile(r"[\s_(\[/]+(px|pix|pixels?|[mµμucn]m|microns?|inch(?:es)?|deg(?:rees)?|°)[)\]]?$", re.IGNORECASE)
@@ -31,7 +31,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The lines under a header. `columns` gives the place of each known column by its name."""
 
     name: str
@@ -113,13 +113,13 @@ def _sheet_text(name: str, data: bytes) -> str:
     try:
         sheet: Any = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).active
         for row in sheet.iter_rows(values_only=True):
-            if (cells := cells + max(1, len(row))) > _MOST_CELLS:
+            if (cells := cells + max(1, len(row))) > _MAX_CELLS:
                 break
             csv.writer(text, "excel-tab").writerow(row)
     except Exception:  # the errors are those of zipfile, the XML parser and openpyxl
         raise InputError(f"{name} is damaged, or is not an Excel workbook: save it as .xlsx or as CSV.") from None
-    if cells > _MOST_CELLS:
-        raise InputError(f"{name} is over the limit of {_MOST_CELLS:,} cells.")
+    if cells > _MAX_CELLS:
+        raise InputError(f"{name} is over the limit of {_MAX_CELLS:,} cells.")
     return text.getvalue()
 
 
@@ -139,21 +139,21 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") and not is_header and sum(map(is_number, cells)) < 2
 
 
-def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> Table | None:
+def find_table(name: str, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> TextTable | None:
     """The table under the first line that names every required column, in any order, case or spacing."""
     known = {_key(column): column for column in (*required, *optional)}
     for delimiter in (*DELIMITERS, *" " * text.startswith('"')):  # R puts spaces between quoted headings
         if delimiter not in text:
             continue
         lines = split_lines(name, text, delimiter)
-        for index, header in enumerate(lines[:_MOST_TITLE_ROWS]):
+        for index, header in enumerate(lines[:_MAX_TITLE_ROWS]):
             names = [known.get(_key(_UNIT.sub("", cell))) for cell in header.cells]
             if set(required) <= set(names):
                 body = [line for line in lines[index + 1 :] if line.cells != header.cells]
                 if _has_row_numbers(header, body):
                     header, names = Line(header.number, ["", *header.cells]), [None, *names]
                 columns = {column: place for place, column in enumerate(names) if column}
-                return _checked(Table(name, delimiter, columns, body, header.cells), header, names)
+                return _checked(TextTable(name, delimiter, columns, body, header.cells), header, names)
     return None
 
 
@@ -165,7 +165,7 @@ def _has_row_numbers(header: Line, body: list[Line]) -> bool:
     return len(body) > 1 and all(numbered)
 
 
-def _checked(table: Table, header: Line, names: list[str | None]) -> Table:
+def _checked(table: TextTable, header: Line, names: list[str | None]) -> TextTable:
     for column, place in table.columns.items():
         if (unit := _UNIT.search(header.cells[place])) and not unit[1].casefold().startswith("p"):
             raise table.error(header, f"the column {header.cells[place]!r} is not in pixels; convert it first")

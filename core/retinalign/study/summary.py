@@ -14,7 +14,7 @@ from retinalign.registration.settings import Settings
 from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, group_of, seed_groups
 from retinalign.study.html import table_html
 from retinalign.study.pairs import StudyPair
-from retinalign.study.rows import DOUBT_ORDER, ERROR, Row
+from retinalign.study.rows import DOUBT_ORDER, Row
 
 _FIRE_THRESHOLDS = np.arange(1, 26)
 
@@ -26,9 +26,23 @@ def fire_auc(mean_errors: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Pairs that could not be run count as misses in shares, medians and curves. Means cannot hold them, so the
-    table gives their number beside the mean of the rest. `baseline` is the index of the setting that the others are
-    compared with. Tables and plots pool the settings that differ only in their seeds.
+    """What `run_study` found.
+
+    Pairs that could not be run count as misses in shares, medians and curves. Means cannot hold them, so the table
+    gives their number beside the mean of the rest. Tables and plots pool the settings that differ only in their seeds.
+
+    Attributes
+    ----------
+    pairs : sequence of StudyPair
+    settings : sequence of Settings
+    rows : sequence of Row
+        One for each pair and setting.
+    baseline : int
+        The index of the setting that the others are compared with.
+
+    Methods
+    -------
+    table, differences
     """
 
     pairs: Sequence[StudyPair]
@@ -61,7 +75,7 @@ class Study:
     def best_setting(self) -> int:
         """The one with the most aligned pairs, then the most reliable ones, then the highest AUC."""
 
-        def merit(index: int) -> tuple[float, ...]:
+        def sort_key(index: int) -> tuple[float, ...]:
             rows, auc = self.by_setting[index], fire_auc(self.errors(index, "landmark_mean"))
             return (
                 sum(bool(row.aligned) for row in rows),
@@ -69,7 +83,7 @@ class Study:
                 np.nan_to_num(auc),
             )
 
-        return max(range(len(self.settings)), key=merit)
+        return max(range(len(self.settings)), key=sort_key)
 
     def errors(self, setting: int, name: str) -> Array:
         return _errors(self.by_setting[setting], name)
@@ -81,7 +95,13 @@ class Study:
         return sorted(self.by_setting[setting], key=doubt)
 
     def table(self) -> Table:
-        """A line for each setting: verdicts, and with ground truth the columns of the paper's tables."""
+        """Summarise each setting: its verdicts, and with ground truth the columns of Legg's tables.
+
+        Returns
+        -------
+        list of tuple
+            A header, which gives the units, then a line for each setting.
+        """
         accuracy = ("Aligned", "Mean T (px)", "Mean R (°)", "Median T (px)", "Median R (°)", "Regerr (px)", "AUC")
         counts = "Reliable", "Check", "Failed", "Not run"
         lines: Table = [
@@ -103,7 +123,13 @@ class Study:
         return lines
 
     def differences(self) -> Table:
-        """Each setting minus the baseline on the same pairs, with exact tests by eye."""
+        """Compare each setting with the baseline on the same pairs, with exact tests by eye.
+
+        Returns
+        -------
+        list of tuple
+            A header, which gives the units, then each setting minus the baseline.
+        """
 
         def by_pair(value: Callable[[Row], float]) -> list[dict[int, float]]:
             found = []
@@ -136,10 +162,6 @@ class Study:
 
     def _repr_html_(self) -> str:
         return table_html(self.table())
-
-    @property
-    def not_run(self) -> int:
-        return sum(row.verdict == ERROR for row in self.rows)
 
 
 def _errors(rows: Sequence[Row], name: str) -> Array:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.comparing.bench import (
     Bench,
-    Card,
+    EstimatorCard,
     card_figure,
     comparison_table,
     cuts_figure,
@@ -38,7 +38,7 @@ from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.estimators.cards import CardGrid
 
 _ERROR_COLUMN = 2
-_EXPECTATIONS = {
+_PRESET_NOTES = {
     "automatic": "the vessels give the start, so estimators hardly differ",
     "legg": "each starts from the centre, so one run says little: the capture maps say more",
     "rajwade": "each searches an affine grid on raw values, which takes a while",
@@ -53,7 +53,7 @@ class CardsPage(QWidget):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
-        self.cards: list[Card] = []
+        self.cards: list[EstimatorCard] = []
         self.comparer = Worker(self, context.complain)
         self.shared = check_box("One colour scale", "Give all surfaces the same colour scale, or each its own", True)
         self.heading, self._key = label(role="heading", wrap=True), label(role="muted", wrap=True)
@@ -89,7 +89,7 @@ class CardsPage(QWidget):
         if self.cards or self.comparer.busy:
             return
         first, names = each_one[0], [each.estimator for each in each_one]
-        self.heading.setText(f"One run each. {first.protocol.label} preset: {_EXPECTATIONS.get(first.preset, '')}.")
+        self.heading.setText(f"One run each. {first.protocol.label} preset: {_PRESET_NOTES.get(first.preset, '')}.")
         self.grid.expect([each.estimator_label for each in each_one])
         self._bar.setRange(0, len(names))
         self.comparer.start(lambda post: make_bench().compare(first.runnable(), names, post), news=self._add_cards)
@@ -102,7 +102,7 @@ class CardsPage(QWidget):
         self.card_view.show_figure(None)
         self._show_cards()
 
-    def _enlarge(self, card: Card) -> None:
+    def _enlarge(self, card: EstimatorCard) -> None:
         self.enlarged.emit()
         self.card_view.show_figure(card_figure(card))
         self._refresh()
@@ -114,7 +114,7 @@ class CardsPage(QWidget):
         (header, *lines), conditions = self.table.lines, self.cards[0].conditions.replace("\n", ". ")
         self._context.export_table("estimators", [(*header, "Conditions"), *((*line, conditions) for line in lines)])
 
-    def _add_cards(self, cards: list[Card]) -> None:
+    def _add_cards(self, cards: list[EstimatorCard]) -> None:
         self._context.note_result_seen()
         self.cards = [*self.cards, *cards]
         self._show_cards()
@@ -147,7 +147,7 @@ class CardsPage(QWidget):
             entry.setEnabled(bool(is_ready))
 
 
-def _key(cards: list[Card], credit: str) -> str:
+def _key(cards: list[EstimatorCard], credit: str) -> str:
     middle = f"✕, the ground truth of {credit}" if credit else "the automatic result"
     blank = " (blank: too little overlap)" if cards[0].surface.has_gaps else ""
     return (

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QPointF, Qt, Signal
 from PySide6.QtGui import QAction, QActionGroup, QFocusEvent, QKeyEvent
@@ -11,20 +12,30 @@ from PySide6.QtWidgets import QInputDialog, QLineEdit, QWidget
 from retinalign.eyes.scales import TYPICAL_DISC_MM
 from retinalign.measuring.chart import PlacedMark
 from retinalign.measuring.editing import copied, next_visit, with_text, without_mark
-from retinalign.model.mark import LONGEST_TEXT
+from retinalign.model.mark import MAX_TEXT_LENGTH
 from retinalign_app.widgets.controls import action, menu, named, switch
 from retinalign_app.workspaces.context import Context
 from retinalign_app.workspaces.measuring.marks import Marks
 
-# Each tool's name, key, and how it is used.
+
+class _ToolText(NamedTuple):
+    label: str
+    key: str
+    hint: str
+
+
 _TOOLS = {
-    "select": ("Select", "S", "Click a mark to select it, and drag it or its points. A right click shows more."),
-    "pin": ("Pin", "P", "Click a place to pin it on every image."),
-    "arrow": ("Arrow", "A", "Drag from where the text goes to what it points at."),
-    "ruler": ("Ruler", "R", "Drag from one end to the other."),
-    "outline": ("Outline by hand", "O", "Drag around the lesion, or click its corners and press Enter."),
-    "grow": ("Outline from a click", "W", "Click inside a lesion. Click it at each visit, and its growth is measured."),
-    "grid": ("ETDRS grid", "G", "Click the fovea."),
+    "select": _ToolText(
+        "Select", "S", "Click a mark to select it, and drag it or its points. A right click shows more."
+    ),
+    "pin": _ToolText("Pin", "P", "Click a place to pin it on every image."),
+    "arrow": _ToolText("Arrow", "A", "Drag from where the text goes to what it points at."),
+    "ruler": _ToolText("Ruler", "R", "Drag from one end to the other."),
+    "outline": _ToolText("Outline by hand", "O", "Drag around the lesion, or click its corners and press Enter."),
+    "grow": _ToolText(
+        "Outline from a click", "W", "Click inside a lesion. Click it at each visit, and its growth is measured."
+    ),
+    "grid": _ToolText("ETDRS grid", "G", "Click the fovea."),
 }
 _CORRECTING = "Drag the edge to correct it. Shift-drag adds a part, and Ctrl-drag cuts one off."
 
@@ -73,10 +84,10 @@ class MarkCommands(QObject):
         """What to do next."""
         chart, placed, tool = self._marks.chart, self._marks.selected, self._marks.tool
         if chart is None or placed is None or tool not in ("select", "grow"):
-            return "" if tool == "select" else _TOOLS[tool][2]
+            return "" if tool == "select" else _TOOLS[tool].hint
         if placed.mark.is_draft:
             return f"A copy measures nothing until it is corrected, or confirmed with Enter. {_CORRECTING}"
-        if (size := chart.size(placed)) and size.gauge is None:
+        if (size := chart.size(placed)) and size.calibration is None:
             return chart.why_in_pixels(placed.image)
         if placed.mark.kind == "outline":
             keys = " ] and [ grow it more or less." * self.larger.isEnabled()
@@ -143,7 +154,7 @@ class MarkCommands(QObject):
 
     def _give_length(self, placed: PlacedMark, length: float) -> None:
         size = self._marks.chart and self._marks.chart.size(placed)
-        if length and size and size.gauge and size.gauge.scale.at is None:
+        if length and size and size.calibration and size.calibration.scale.at is None:
             self._context.notice.tell("An image of this eye states its scale there, so none is needed.", mark="info")
         else:
             self._marks.store(
@@ -155,7 +166,7 @@ class _TextBox(QLineEdit):
     """On the image, where the text will be."""
 
     def __init__(self, view: QWidget, at: QPointF, text: str, store: Callable[[str], None]) -> None:
-        super().__init__(text, view, maxLength=LONGEST_TEXT, placeholderText="Type a text, and press Enter")
+        super().__init__(text, view, maxLength=MAX_TEXT_LENGTH, placeholderText="Type a text, and press Enter")
         named(self, "Text of the mark")
         self._view, self._store, self._is_open = view, store, True
         self.resize(min(230, view.width()), 26)

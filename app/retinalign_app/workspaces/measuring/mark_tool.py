@@ -22,7 +22,7 @@ from retinalign_app.workspaces.measuring.scan_panel import ScanPanel
 
 _SHIFT, _CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 # In the pixels of the screen.
-_SLOP, _SPOT_REACH, _CAPTION_HEIGHT = 4, 9, 30
+_CLICK_TOLERANCE, _SPOT_REACH, _CAPTION_HEIGHT = 4, 9, 30
 
 
 class MarkTool(Tool):
@@ -94,7 +94,7 @@ class MarkTool(Tool):
         return True
 
     def drag(self, point: Point) -> None:
-        self._has_moved |= math.dist(point, self._start) > _SLOP * self._pixel
+        self._has_moved |= math.dist(point, self._start) > _CLICK_TOLERANCE * self._pixel
         if self._has_moved and self._grip:
             self._marks.preview(self._grip.moved(self._start, point))
         elif self._has_moved and self._points and (self._marks.tool == "outline" or self._subtracts is not None):
@@ -111,13 +111,14 @@ class MarkTool(Tool):
             self._combine()
         elif points and self._marks.tool == "outline":
             is_closed = (
-                len(points) > 3 and min(math.dist(point, points[end]) for end in (0, -2)) <= 2 * _SLOP * self._pixel
+                len(points) > 3
+                and min(math.dist(point, points[end]) for end in (0, -2)) <= 2 * _CLICK_TOLERANCE * self._pixel
             )
             if self._has_moved and not self._first:
                 self._finish(points)
             elif is_closed and not self._has_moved:
                 self._finish(points[:-1])
-        elif points and math.dist(points[0], point) > _SLOP * self._pixel:
+        elif points and math.dist(points[0], point) > _CLICK_TOLERANCE * self._pixel:
             self._finish([points[0], point])
         else:
             del points[1:]
@@ -136,7 +137,7 @@ class MarkTool(Tool):
             self._marks.select(hit)
             self._scans.hold()
 
-    def ask(self, point: Point) -> None:
+    def right_click(self, point: Point) -> None:
         if self.shown:
             self._marks.select(self._around(point))
             self._commands.pop_up(self._view, self._view.to_view(point))
@@ -210,7 +211,7 @@ class MarkTool(Tool):
         self.drop(point) if self.grab(point, Qt.KeyboardModifier.NoModifier) else self.click(point)
 
     def readout(self, point: Point) -> str:
-        if (chart := self._marks.chart) and self.shown and self._view.look.shows_layers:
+        if (chart := self._marks.chart) and self.shown and self._view.scene_style.shows_layers:
             return values_under(chart, point, self.shown, _SPOT_REACH * self._pixel)
         return ""
 
@@ -221,7 +222,7 @@ class MarkTool(Tool):
         if chart is None or not shown:
             return ()
         own = whole_sketch(
-            chart, shown, with_layers=self._view.look.shows_layers, selected=selected and selected.mark.id
+            chart, shown, with_layers=self._view.scene_style.shows_layers, selected=selected and selected.mark.id
         )
         points = [*self._points, *[self._view.pointer] * bool(self._points)]
         is_outline = self._marks.tool == "outline" or self._subtracts is not None
@@ -234,7 +235,7 @@ class MarkTool(Tool):
         view = self._view
         paint_sketch(painter, moved(self.sketch, view.to_pixels), view.pane, _CAPTION_HEIGHT)
         if self._marks.tool != "select" and view.hasFocus() and view.pointer is None and self.shown:
-            view.paint_sights(painter, (view.centre.x(), view.centre.y()))
+            view.paint_crosshair(painter, (view.centre.x(), view.centre.y()))
 
     @property
     def _handles(self) -> Sketch:

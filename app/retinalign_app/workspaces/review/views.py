@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QWidget
 
 from retinalign.display.modes import MODES
 from retinalign.display.overlay import Style
-from retinalign.eyes.aligned import MOST_IMAGES, AlignedEye
-from retinalign.eyes.cards import MOST_PANES, Card, Cards
+from retinalign.eyes.aligned import MAX_IMAGES, AlignedEye
+from retinalign.eyes.cards import MAX_PANES, Card, Cards
 from retinalign.eyes.change import CHANGE_KEY
 from retinalign.model.eye import Eye
 from retinalign.sharing.views import FLICKER_SECONDS, VISIT_SECONDS, Shot
@@ -27,12 +27,12 @@ _MODES_IN_VIEW = ("blend", "checkerboard", "swipe", "flicker")
 
 
 class View(QObject):
-    """`changed` asks for new cards, and `restyled` only for drawing them again. It shows `least` to `most` images."""
+    """`changed` asks for new cards, and `restyled` only for drawing them again."""
 
     changed = Signal()
     restyled = Signal()
     name = tip = ""
-    least, most = 1, MOST_IMAGES
+    min_images, max_images = 1, MAX_IMAGES
     bar: QWidget
     # A line under the picture.
     note = ""
@@ -57,7 +57,7 @@ class View(QObject):
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
         """The images of the commonest kind, if there are enough."""
         alike = aligned.most_alike([image.modality for image in eye.images])
-        return alike if len(alike) >= self.least else aligned.aligned
+        return alike if len(alike) >= self.min_images else aligned.aligned
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         """What it returns runs in the background."""
@@ -77,7 +77,7 @@ class View(QObject):
 
 
 class Panes(View):
-    name, tip, most = "Panes", "Up to six images, with one zoom and one crosshair", MOST_PANES
+    name, tip, max_images = "Panes", "Up to six images, with one zoom and one crosshair", MAX_PANES
     is_animated = True
 
     def __init__(self, parent: QObject) -> None:
@@ -92,7 +92,7 @@ class Panes(View):
         return list(range(aligned.count))
 
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
-        return self.candidates(aligned)[: self.most]
+        return self.candidates(aligned)[: self.max_images]
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: cards.panes(chosen)
@@ -106,7 +106,7 @@ class Panes(View):
 
 
 class Overlay(View):
-    name, tip, least, most = "Overlay", "Any two images, one over the other", 2, 2
+    name, tip, min_images, max_images = "Overlay", "Any two images, one over the other", 2, 2
     is_animated = True
 
     def __init__(self, pane: ImageView) -> None:
@@ -147,7 +147,7 @@ class Overlay(View):
 
 
 class FollowUp(View):
-    name, tip, least = "Follow-up", "The visits in turn, and what has changed since the first", 2
+    name, tip, min_images = "Follow-up", "The visits in turn, and what has changed since the first", 2
     is_animated = True
 
     def __init__(self, parent: QObject) -> None:
@@ -166,13 +166,13 @@ class FollowUp(View):
                 tip="Outline what has become darker or brighter since the first visit",
             )
         )
-        self._player, self._flickerer = (
+        self._player, self._flicker_timer = (
             QTimer(self, interval=round(1000 * VISIT_SECONDS)),
             QTimer(self, interval=round(1000 * FLICKER_SECONDS)),
         )
         self._player.setSingleShot(True)
         self._player.timeout.connect(self._advance)
-        self._flickerer.timeout.connect(self._flip)
+        self._flicker_timer.timeout.connect(self._flip)
         self.time_line.valueChanged.connect(self.changed)
         self.bar = frame(
             row(tool_button(self.play), (self.time_line, 1), *map(tool_button, (self.flicker, self.changes)), spacing=2)
@@ -250,7 +250,7 @@ class FollowUp(View):
         self.play.setIcon(icon("pause" if play else "play"))
         self.flicker.setChecked(flicker)
         self._player.stop()
-        (self._flickerer.start if flicker else self._flickerer.stop)()
+        (self._flicker_timer.start if flicker else self._flicker_timer.stop)()
         if self._shows_baseline:
             self._flip()
 
@@ -275,7 +275,7 @@ class Montage(View):
         return Style("montage")
 
     def first_choice(self, eye: Eye, aligned: AlignedEye) -> list[int]:
-        return eye.fullest_visit(super().first_choice(eye, aligned))
+        return eye.largest_visit(super().first_choice(eye, aligned))
 
     def composer(self, eye: Eye, chosen: list[int]) -> Composer:
         return lambda cards: [cards.montage(chosen)]

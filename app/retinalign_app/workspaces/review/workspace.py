@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtGui import QActionGroup, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
@@ -36,10 +37,15 @@ from retinalign_app.workspaces.measuring.panel import MeasurementsPanel
 from retinalign_app.workspaces.review.contents import align_by_hand, content_of
 from retinalign_app.workspaces.review.empty_page import empty_page
 from retinalign_app.workspaces.review.exporting import EyeExports
-from retinalign_app.workspaces.review.stage import Stage
+from retinalign_app.workspaces.review.stage import PaneGrid
 from retinalign_app.workspaces.review.views import FollowUp, Montage, Overlay, Panes, View
 
-_ROOMY_WIDTH = 1500
+_MIN_WIDTH_FOR_MEASUREMENTS = 1500
+
+
+class _Framed(NamedTuple):
+    eye: Eye
+    cards: Cards
 
 
 class ReviewWorkspace(Workspace):
@@ -48,17 +54,17 @@ class ReviewWorkspace(Workspace):
     def __init__(self, context: Context, eyes: EyePanel) -> None:
         super().__init__(context)
         self._eyes, self._aligner = eyes, context.aligner
-        # The eye as it was when its frame was solved, and what is on the stage of it.
-        self._framed: tuple[Eye, Cards] | None = None
+        # The eye as it was when its frame was solved, and the cards of it that are shown.
+        self._framed: _Framed | None = None
         self._framing: Eye | None = None
         self._cards: list[Card] = []
         self._cards_view: View | None = None
         self._choices: dict[tuple[str, str], list[object]] = {}
         self._composed: object = None
-        self._framer, self._composer = Worker(self, self._failed), Worker(self, self._failed)
+        self._frame_solver, self._composer = Worker(self, self._failed), Worker(self, self._failed)
         context.watch("Preparing the view…", self._composer, cancellable=False)
         self._progress = context.watch("Aligning…", self._aligner.worker, cancel=self._aligner.pause)
-        self.stage = Stage(context.complain, self._pick)
+        self.stage = PaneGrid(context.complain, self._pick)
         self.overlay, self.follow_up = Overlay(self.stage.panes[0]), FollowUp(self)
         self.views: list[View] = [Panes(self), self.overlay, self.follow_up, Montage(self)]
         self.view = self.views[0]
@@ -148,7 +154,7 @@ class ReviewWorkspace(Workspace):
 
     def showEvent(self, event: QShowEvent) -> None:
         if self.document.eye is not None and not event.spontaneous():
-            self.document.select(self.document.eye.id)  # so that the other workspaces let go of their pair
+            self.document.select(self.document.eye.id)  # so that the other workspaces release their pair
         self._follow()
         if self._subject or not (self.document.eye and self.document.eye.images):
             self._align()
@@ -162,11 +168,13 @@ class ReviewWorkspace(Workspace):
         self._aligner.set_wanted(event.spontaneous())
 
     @property
-    def _subject(self) -> tuple[Eye, Cards] | None:
+    def _subject(self) -> _Framed | None:
         """The current eye, if the frame at hand is still its own."""
         eye, framed = self.document.eye, self._framed
         return (
-            (eye, framed[1]) if eye and framed and framed[0].id == eye.id and framed[0].is_aligned_like(eye) else None
+            _Framed(eye, framed.cards)
+            if eye and framed and framed.eye.id == eye.id and framed.eye.is_aligned_like(eye)
+            else None
         )
 
     @property
@@ -176,11 +184,11 @@ class ReviewWorkspace(Workspace):
     @property
     def _adjusted(self) -> EyeImage | None:
         """The selected image, or else the first in view."""
-        first = self._subject[0].images[self._cards[0].captioned[0]] if self._subject and self._cards else None
+        first = self._subject.eye.images[self._cards[0].captioned[0]] if self._subject and self._cards else None
         return self._eyes.image or first
 
     def _settled_cards(self) -> Cards | None:
-        return self._subject[1] if self._subject and not self._is_due else None
+        return self._subject.cards if self._subject and not self._is_due else None
 
     def _view_and_images(self) -> tuple[View, list[int]]:
         return self.view, sorted(self._chosen(*self._subject)) if self._subject else []
@@ -193,12 +201,12 @@ class ReviewWorkspace(Workspace):
             self._tick(index)
         self.view.go_to(index, self._view_and_images()[1])
         if self._subject:
-            self._eyes.select_image(self._subject[0].images[index])
+            self._eyes.select_image(self._subject.eye.images[index])
 
     def _offer_measurements(self) -> None:
         """Once, and only where the images lose little by it."""
         chart = self.kit.marks.chart
-        if chart and chart.marks and not self._was_offered and self.width() >= _ROOMY_WIDTH:
+        if chart and chart.marks and not self._was_offered and self.width() >= _MIN_WIDTH_FOR_MEASUREMENTS:
             self._was_offered = True
             self.show_measurements.setChecked(True)
             self._fold()
@@ -220,9 +228,9 @@ class ReviewWorkspace(Workspace):
         self._pages.setCurrentIndex(eye is not None)
         self._stop.setEnabled(self._aligner.worker.busy)
         self._resume.setEnabled(not self._aligner.worker.busy and bool(due or self._aligner.problems))
-        self.kit.marks.show_eye(eye, self._subject and self._subject[1].aligned)
+        self.kit.marks.show_eye(eye, self._subject and self._subject.cards.aligned)
         if self._subject:
-            self._framer.cancel()
+            self._frame_solver.cancel()
             self._compose()
         else:
             self._solve(eye)
@@ -239,24 +247,24 @@ class ReviewWorkspace(Workspace):
 
         def show(cards: Cards) -> None:
             assert eye is not None
-            self._framed = eye, cards
+            self._framed = _Framed(eye, cards)
             self._follow()
 
         if (
             eye
-            and self._framer.busy
+            and self._frame_solver.busy
             and self._framing
             and self._framing.id == eye.id
             and eye.is_aligned_like(self._framing)
         ):
             return
-        if eye is None or self._framed is None or self._framed[0].id != eye.id or not eye.images:
+        if eye is None or self._framed is None or self._framed.eye.id != eye.id or not eye.images:
             self._say("Loading…" if eye and eye.images else "This eye has no images.")
         self._framing, self._cards, self._composed = eye, [], None
         self._composer.cancel()
         self._eyes.show_ticks({})
         if eye and eye.images:
-            self._framer.start(solve, show)
+            self._frame_solver.start(solve, show)
 
     def _chosen(self, eye: Eye, cards: Cards) -> list[int]:
         """In the order in which they were ticked."""
@@ -269,9 +277,11 @@ class ReviewWorkspace(Workspace):
     def _tick(self, index: int) -> None:
         """One more than the view takes pushes out the one ticked first. The last one stays."""
         if subject := self._subject:
-            eye, chosen = subject[0], self._chosen(*subject)
+            eye, chosen = subject.eye, self._chosen(*subject)
             chosen = (
-                [each for each in chosen if each != index] if index in chosen else [*chosen, index][-self.view.most :]
+                [each for each in chosen if each != index]
+                if index in chosen
+                else [*chosen, index][-self.view.max_images :]
             )
             self._choices[eye.id, self.view.name] = [eye.images[each].link.key for each in chosen or [index]]
             self._compose()
@@ -282,7 +292,7 @@ class ReviewWorkspace(Workspace):
         (eye, cards), view = subject, self.view
         chosen, candidates = sorted(self._chosen(eye, cards)), view.candidates(cards.aligned)
         self._eyes.show_ticks({index: index in chosen for index in candidates})
-        if len(chosen) < view.least:
+        if len(chosen) < view.min_images:
             self._composer.cancel()
             self._composed = None
             self._say(self._why_empty(len(candidates)))
@@ -296,7 +306,7 @@ class ReviewWorkspace(Workspace):
         self._show_cards()
 
     def _why_empty(self, candidates: int) -> str:
-        if candidates >= self.view.least:
+        if candidates >= self.view.min_images:
             return "Tick two images in the list."
         if self._is_due:
             return "Aligning…"
@@ -308,9 +318,9 @@ class ReviewWorkspace(Workspace):
         self._align()
         self._eyes.refresh_soon()  # for the thumbnails
         if subject := self._subject:
-            links = {subject[0].images[index].link for card in cards if card.in_frame for index in card.indices}
+            links = {subject.eye.images[index].link for card in cards if card.in_frame for index in card.indices}
             self.context.annotator.note_seen(*(Pair("", *ends) for ends in itertools.combinations(links, 2)))
-            self._aligner.note_problems({subject[0].images[c.indices[0]].link: str(c.error) for c in cards if c.error})
+            self._aligner.note_problems({subject.eye.images[c.indices[0]].link: str(c.error) for c in cards if c.error})
 
     def _failed(self, error: RetinalignError) -> None:
         self._say(f"{error} Panes shows each image, and what to do about it.")
@@ -336,7 +346,7 @@ class ReviewWorkspace(Workspace):
 
     def _pick(self, card: Card) -> None:
         if (subject := self._subject) and len(card.captioned) == 1:
-            self._eyes.select_image(subject[0].images[card.captioned[0]])
+            self._eyes.select_image(subject.eye.images[card.captioned[0]])
 
     def _follow_selection(self) -> None:
         self.partners.menuAction().setEnabled(self._eyes.image is not None)
