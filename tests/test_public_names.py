@@ -10,8 +10,6 @@ import retinalign as ra
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_reference.py"))
 listed = SCRIPT["listed"]
-# Their docstrings are not yet in numpydoc style.
-EXEMPT = {"assess", "register", "Corrections", "PreparedImage", "Assessment", "Survey", "Verdict"}
 
 
 def exported():
@@ -59,7 +57,7 @@ def test_docstrings_list_every_parameter_and_the_result():
         is_own_class = inspect.isclass(value) and value not in (ra.Plot, ra.RetinalignError)
         if is_own_class and not listed(value, "Parameters", "Attributes"):
             faults.add(name)
-    assert faults - EXEMPT == set()
+    assert faults == set()
 
 
 def test_every_type_of_a_public_signature_or_attribute_is_exported():

@@ -19,9 +19,14 @@ _MOST_LABELS = 32
 
 @dataclass(frozen=True)
 class Corrections:
-    """`regions` are applied in turn: one that excludes hides more, and any other restores.
+    """A person's changes to what the exports of an image hide.
 
-    `checked` is set once a person has looked at what is hidden.
+    Parameters
+    ----------
+    regions : tuple of Region
+        In the image's pixels, and applied in turn: one that excludes hides more, and any other restores.
+    checked : bool
+        Whether a person has looked at what is hidden.
     """
 
     regions: tuple[Region, ...] = ()

@@ -85,7 +85,16 @@ class Plane:
 
 
 class PreparedImage:
-    """Everything about one image that does not depend on its partner."""
+    """An image with the work done that does not depend on its partner, for use in several registrations.
+
+    Parameters
+    ----------
+    image : Image
+    channel : {"auto", "luminance", "red", "green", "blue"}
+        The channel that is compared.
+    regions : tuple of Region
+        The parts to keep or to leave out. A run takes these and the channel from its own settings.
+    """
 
     def __init__(self, image: Image, channel: Channel = "auto", regions: tuple[Region, ...] = ()) -> None:
         self.image, self.channel, self.regions = image, channel, regions

@@ -43,10 +43,33 @@ def register(
     threads: int | None = None,
     **options: Any,
 ) -> Result:
-    """Align `slo` (the floating image) with `fundus` (the reference): each a path, an array or a loaded image.
+    """Align an SLO image with a fundus photograph.
 
-    `options` are `preset` and the fields of `Settings`; given with `settings`, they change it. `progress` hears of
-    each step, on the calling thread.
+    The same inputs, settings and seed give the same result on any number of threads.
+
+    Parameters
+    ----------
+    fundus, slo : path, array, Image or PreparedImage
+        The reference and the floating image.
+    settings : Settings, optional
+        All the options as one value, such as a stored run's.
+    progress : callable, optional
+        Called with a `Progress` at each step, on the calling thread.
+    threads : int, optional
+        The most threads to use.
+    **options
+        `preset`, and any other field of `Settings`, which lists them all. Given with `settings`, they change it.
+
+    Returns
+    -------
+    Result
+        Its `transform` maps SLO points to fundus points. Images that do not match give the verdict "failed", not an
+        error.
+
+    Examples
+    --------
+    >>> result = ra.register("fundus.png", "slo.png", model="affine")
+    >>> result.verdict, result.transform([[192, 192]])
     """
     started = time.perf_counter()
     settings = Settings.of(**options) if settings is None else settings.changed(**options)
@@ -100,9 +123,25 @@ def short_run(overlap: Overlap, settings: Settings, started: float) -> Run:
 
 
 def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model: str | None = None) -> Result:
-    """Judge a mapping or a 3×3 matrix from elsewhere, such as a manual alignment, without changing it.
+    """Judge an alignment from elsewhere, such as a manual one, without changing it.
 
-    `model` names its kind.
+    Parameters
+    ----------
+    fundus, slo : path, array, Image or PreparedImage
+        The reference and the floating image.
+    transform : Mapping or (3, 3) array
+        From SLO points to fundus points.
+    model : str, optional
+        The name of its kind, for the record. By default, the simplest model that describes it.
+
+    Returns
+    -------
+    Result
+        With that transform, its verdict and its error map.
+
+    Examples
+    --------
+    >>> ra.assess("fundus.png", "slo.png", [[1.2, 0, 60], [0, 1.2, 410], [0, 0, 1]]).verdict
     """
     settings = Settings(start=(pose := as_mapping(transform)))
     return judged(*prepare_pair(fundus, slo, settings), pose, settings, Provenance.HAND, model)

@@ -38,6 +38,18 @@ WHERE_TO_LOOK = "The Error view shows where."
 
 
 class Verdict(StrEnum):
+    """Whether an alignment can be trusted. Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    RELIABLE
+        The vessels agree across the overlap.
+    CHECK
+        A person should look; the reason says why.
+    FAILED
+        The vessels do not line up.
+    """
+
     RELIABLE = "reliable"
     CHECK = "check"
     FAILED = "failed"
@@ -60,7 +72,15 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Survey:
-    """The error map, the matches behind it, and its summary over the overlap. Errors are in reference pixels."""
+    """The error map, the matches behind it, and its summary over the overlap.
+
+    Attributes
+    ----------
+    verified_share : float
+        The share of the overlap, from 0 to 1, whose error is small enough to count as verified.
+    median_error, largest_error : float
+        Of the 95% error radius over the overlap, in reference pixels.
+    """
 
     errors: ErrorMap = field(repr=False)
     matches: Matches = field(repr=False)
@@ -71,10 +91,23 @@ class Survey:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`overlap` is the share of the floating field that lies in the reference's.
+    """A verdict, and what it rests on.
 
-    `unconfirmed` marks a person's alignment that the vessels can neither confirm nor contradict. A run stored in
-    format 1 has no `survey`.
+    Attributes
+    ----------
+    verdict : Verdict
+    reason : str
+        Why, in words that are fit to show.
+    evidence : float
+        How strongly the vessels match; higher is better.
+    overlap : float
+        The share of the floating field that lies in the reference's.
+    mirrored : bool
+        Whether the images match with one of them mirrored.
+    unconfirmed : bool
+        Marks a person's alignment that the vessels can neither confirm nor contradict.
+    survey : Survey or None
+        None for a run that was stored in format 1.
     """
 
     verdict: Verdict
