@@ -43,7 +43,6 @@ def _make_dispatcher(function: Callable[..., Any]) -> Any:
         import numba
         from numba.extending import register_jitable
 
-        from retinalign import lanes_compiled  # noqa: F401  (importing it registers the instructions)
         from retinalign.kernel_cache import cache_of
 
         while _unregistered_helpers:

@@ -1,6 +1,7 @@
 """Where compiled kernels are kept: in one folder for each user and version, which may be damaged or read-only."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import os
@@ -11,7 +12,14 @@ from typing import Any, ClassVar
 import platformdirs
 from numba.core import caching
 
+# Importing the second registers its instructions with numba.
+from retinalign import lanes, lanes_compiled
 from retinalign.version import __version__
+
+
+@functools.cache
+def _digest_of(module: Any) -> str:
+    return hashlib.sha256("".join(map(inspect.getsource, (module, lanes, lanes_compiled))).encode()).hexdigest()
 
 
 class _Locator:
@@ -19,7 +27,7 @@ class _Locator:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._line = function.__code__.co_firstlineno
-        self._digest = hashlib.sha256(inspect.getsource(inspect.getmodule(function) or function).encode()).hexdigest()
+        self._digest = _digest_of(inspect.getmodule(function) or function)
 
     @classmethod
     def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":

@@ -1,7 +1,7 @@
 """Sixteen float32 values that a kernel keeps in registers, for the few inner loops that numba cannot arrange itself.
 
-The functions here say what each step means. Inside a kernel, `lanes_compiled` replaces them by vector instructions,
-which check no bounds: an array needs `LANES` values from each place on.
+Lanes can be added, and a number can multiply them. The functions here say what each other step means. Inside a
+kernel `lanes_compiled` replaces them by vector instructions, which check no bounds.
 """
 
 import numpy as np
@@ -24,12 +24,8 @@ def store(values: Array, place: int, lanes: Array) -> None:
     values.flat[place : place + LANES] = lanes
 
 
-def multiply_add(total: Array, factor: np.float32, lanes: Array) -> Array:
-    return total + factor * lanes
-
-
-def greater(first: Array, second: Array) -> Array:
-    return np.where(first > second, first, second)
+def at_least(lanes: Array, floor: np.float32) -> Array:
+    return np.where(lanes < floor, floor, lanes)
 
 
 def rounded_up(count: int, step: int = LANES) -> int:

@@ -1,6 +1,7 @@
 """The functions of `lanes` as LLVM vector instructions. LLVM splits them to suit any processor."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from retinalign import lanes
 
-_VECTOR = ir.VectorType(ir.FloatType(), lanes.LANES)
+_INDEX, _VECTOR = ir.IntType(32), ir.VectorType(ir.FloatType(), lanes.LANES)
+# Lets a product and a sum become one instruction.
 _FUSED = ("contract",)
 
 
@@ -20,61 +22,55 @@ class _Lanes(types.Type):
 
 
 _LANES = _Lanes()
-_FLOATS = types.Array(types.float32, 1, "C")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _instead_of(function: Callable[..., Any], result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], None]:
-    """Tell numba a function's types, and how to build it. An array is handed on as the address of its first value."""
+def _converted(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """A float fills all the lanes, and an array becomes the address of its first value."""
+    if isinstance(kind, types.Float):
+        first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), _INDEX(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, lanes.LANES)(None))
+    return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
-    def register(build: Callable[..., Any]) -> None:
-        @functools.wraps(function)
-        def typer(*given: Any) -> Any:
-            arrays = [kind for kind in given if isinstance(kind, types.Array)]
-            if all(kind.dtype == types.float32 and kind.layout == "C" for kind in arrays):
-                return result(*(own if kind is _FLOATS else kind for own, kind in zip(given, parameters, strict=True)))
-            return None
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            arguments = [
-                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            return build(builder, *arguments) or context.get_dummy_value()
+def _register(function: Callable[..., Any], build: Callable[..., Any], result: Any, *kinds: type) -> None:
+    """Have numba `build` the instructions for a call with arguments of these kinds."""
 
-        type_callable(function)(lambda context: typer)
-        lower_builtin(function, types.VarArg(types.Any))(lower)
+    @functools.wraps(function)
+    def result_type(*given: Any) -> Any:
+        arrays = (each for each in given if isinstance(each, types.Array))
+        is_fit = all(each.dtype == types.float32 and each.layout == "C" for each in arrays)
+        return result if is_fit and all(map(isinstance, given, kinds)) else None
 
-    return register
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        built = build(
+            builder, *(_converted(context, builder, *each) for each in zip(values, signature.args, strict=True))
+        )
+        return context.get_dummy_value() if result == types.none else built
+
+    type_callable(function)(lambda context: result_type)
+    lower_builtin(function, *kinds)(lower)
 
 
 def _address(builder: Any, start: Any, place: Any) -> Any:
     return builder.bitcast(builder.gep(start, [place]), _VECTOR.as_pointer())
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.LANES)(None))
-
-
-_instead_of(lanes.filled, _LANES, types.float32)(_repeated)
-
-
-@_instead_of(lanes.load, _LANES, _FLOATS, types.intp)
 def _load(builder: Any, start: Any, place: Any) -> Any:
     return builder.load(_address(builder, start, place), align=4)
 
 
-@_instead_of(lanes.store, types.none, _FLOATS, types.intp, _LANES)
-def _store(builder: Any, start: Any, place: Any, values: Any) -> None:
-    builder.store(values, _address(builder, start, place), align=4)
+def _store(builder: Any, start: Any, place: Any, values: Any) -> Any:
+    return builder.store(values, _address(builder, start, place), align=4)
 
 
-@_instead_of(lanes.multiply_add, _LANES, _LANES, types.float32, _LANES)
-def _multiply_add(builder: Any, total: Any, factor: Any, values: Any) -> Any:
-    return builder.fadd(total, builder.fmul(_repeated(builder, factor), values, flags=_FUSED), flags=_FUSED)
+def _at_least(builder: Any, values: Any, floor: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", values, floor), floor, values)
 
 
-@_instead_of(lanes.greater, _LANES, _LANES, _LANES)
-def _greater(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+_register(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), _LANES, _Lanes, _Lanes)
+_register(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), _LANES, types.Float, _Lanes)
+_register(lanes.filled, lambda builder, values: values, _LANES, types.Float)
+_register(lanes.at_least, _at_least, _LANES, _Lanes, types.Float)
+_register(lanes.load, _load, _LANES, types.Array, types.Integer)
+_register(lanes.store, _store, types.none, types.Array, types.Integer, _Lanes)

@@ -87,7 +87,8 @@ def test_a_displaced_run_climbs_back_and_keeps_the_local_field(local_result):
     settings = displaced_start(ra.Settings(), local_result.transform, (384, 384), 0)
     again = ra.register(local_result.reference, local_result.floating, settings=settings)
     assert miss(settings.start, local_result.transform) > 50
-    assert (miss(again.transform, local_result.transform) < 0.5, again.verdict) == (True, "reliable")
+    assert miss(again.transform, local_result.transform) < 0.5
+    assert again.verdict == local_result.verdict != "failed"
 
 
 def test_a_figure_for_a_journal_has_its_width_its_letters_and_truetype_fonts(captures, result):

@@ -24,7 +24,7 @@ _MAX_ANGLE, _MAX_SCALE_CHANGE = 40, 0.5
 # A trail's surface holds this percentile of its poses, with a margin.
 _TRAIL_PERCENTILE, _TRAIL_MARGIN = 90, 1.15
 _MAX_DOTS = 400
-_SHORT_SIZES = {4: "¼ size", 2: "½ size", 1: "full size"}
+_SHORT_SIZES = {8: "⅛ size", 4: "¼ size", 2: "½ size", 1: "full size"}
 TRIAL_MARKER = Marker("Trial poses", np.empty((0, 2)), ".", "#101010")
 START_MARKER = Marker("Start", np.empty((0, 2)), "^", "#ffffff")
 AUTOMATIC_MARKER = Marker("Automatic result", np.empty((0, 2)), "*", "#5ee6ff")

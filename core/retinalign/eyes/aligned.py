@@ -1,6 +1,7 @@
 """An eye's images in their common frame. The window, the command line and scripts all use this."""
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Mapping as Lookup
@@ -346,7 +347,7 @@ def align_eye(images: Iterable[ImageSource], *, threads: int | None = None) -> A
     >>> eye = ra.align_eye(["fundus.png", "slo.png"])
     >>> eye.map([[192, 192]], source=1, target=0)
     """
-    if isinstance(images, str):
+    if isinstance(images, str | os.PathLike):
         raise InputError("align_eye takes a list of images, not a single path.")
     with limit_threads(threads):
         return AlignedEye(0, list[Canvas]().__getitem__, {}).with_images(images)

@@ -12,7 +12,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.images.filters import blur
-from retinalign.lanes import LANES, filled, greater, load, multiply_add, store
+from retinalign.lanes import LANES, at_least, filled, load, store
 from retinalign.work import CORES, checkpoint, spread
 
 WEIGHTS_FILE = "ink_weights.npz"
@@ -134,7 +134,7 @@ def _convolve(
     part: int, parts: int,
 ) -> None:  # fmt: skip
     """One of so many parts of the row. `taps` are (outputs / 4, inputs, 9, 4): four outputs share each load."""
-    length, centre, lowest, weights, u64 = sources.shape[1], gap * width + gap, filled(floor), taps.ravel(), np.uint64
+    length, centre, weights, u64 = sources.shape[1], gap * width + gap, taps.ravel(), np.uint64
     steps = -(-(length - 2 * centre) // LANES)
     for step in range(steps * part // parts, steps * (part + 1) // parts):
         start, tap = min(step * LANES, length - 2 * centre - LANES), u64(0)
@@ -145,13 +145,13 @@ def _convolve(
                 for down in range(3):
                     for across in range(3):
                         values = load(sources, source * length + start + gap * (down * width + across))
-                        a = multiply_add(a, weights[tap], values)
-                        b = multiply_add(b, weights[tap + u64(1)], values)
-                        c = multiply_add(c, weights[tap + u64(2)], values)
-                        d = multiply_add(d, weights[tap + u64(3)], values)
+                        a = a + weights[tap] * values
+                        b = b + weights[tap + u64(1)] * values
+                        c = c + weights[tap + u64(2)] * values
+                        d = d + weights[tap + u64(3)] * values
                         tap += u64(4)
             place = 4 * group * length + centre + start
-            store(outputs, place, greater(a, lowest))
-            store(outputs, place + length, greater(b, lowest))
-            store(outputs, place + 2 * length, greater(c, lowest))
-            store(outputs, place + 3 * length, greater(d, lowest))
+            store(outputs, place, at_least(a, floor))
+            store(outputs, place + length, at_least(b, floor))
+            store(outputs, place + 2 * length, at_least(c, floor))
+            store(outputs, place + 3 * length, at_least(d, floor))

@@ -1,4 +1,4 @@
-"""A multi-resolution grid: every point of the whole box, then of ever finer grids around the best."""
+"""A multi-resolution grid: every point of the whole box, then ever finer steps around the best."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ _SPACING_GROWTH = 1.05
 
 def exhaustive_evaluations(problem: Problem) -> int:
     counts, spacings = _plan(problem)
-    return math.prod(counts) + len(spacings) * len(_around(problem))
+    return math.prod(counts) + len(spacings) * (len(_steps(problem)) + 1)
 
 
 def exhaustive(problem: Problem) -> Array:
@@ -27,19 +27,23 @@ def exhaustive(problem: Problem) -> Array:
         for low, high, n in zip(problem.low, problem.high, counts, strict=True)
     ]
     best, best_cost = _lowest(problem, np.array(list(itertools.product(*axes))))
-    around = _around(problem)
+    steps = _steps(problem)
     for spacing in spacings:
-        point, cost = _lowest(problem, np.clip(best + around * spacing, problem.low, problem.high))
-        if cost < best_cost:
-            best, best_cost = point, cost
+        points = np.clip(best + steps * spacing, problem.low, problem.high)
+        costs = np.array(problem.costs(points))
+        # The axes are nearly independent, so the better step along each, all taken at once, stands for the diagonals.
+        is_taken = (costs < best_cost) & (costs < costs.reshape(-1, 2)[:, ::-1].ravel())
+        together = best + (points - best)[is_taken].sum(axis=0)
+        places = np.vstack([best, points, together])
+        heights = [best_cost, *costs, *problem.costs(together[None])]
+        best, best_cost = places[np.argmin(heights)], min(heights)
     return best
 
 
-def _around(problem: Problem) -> Array:
-    """A point's neighbours along one or two axes. The axes are nearly independent, so the rest add little."""
-    moves = np.array(list(itertools.product(*[(0, -1, 1) if free else (0,) for free in problem.high > problem.low])))
-    near: Array = moves[np.isin(np.abs(moves).sum(axis=1), (1, 2))]
-    return near
+def _steps(problem: Problem) -> Array:
+    """One back and one forth along each axis that is free."""
+    axes = np.eye(problem.dimensions)[problem.high > problem.low]
+    return np.stack([-axes, axes], axis=1).reshape(-1, problem.dimensions)
 
 
 def _plan(problem: Problem) -> tuple[list[int], list[float]]:

@@ -13,7 +13,7 @@ from retinalign.density.estimator import Bins, Estimator
 from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.spline import SplineGrid
 from retinalign.images.features import flatten
-from retinalign.lanes import LANES, filled, load, multiply_add, rounded_up, store
+from retinalign.lanes import LANES, filled, load, rounded_up, store
 from retinalign.registration.comparison import Comparison, cell_sums
 from retinalign.work import CORES, spread
 
@@ -165,14 +165,14 @@ def _correlate_cells(floating: Array, reference: Array, cells: Array, side: int,
                         start = (part * height + y + dy) * width + left + dx
                         for x in range(side):
                             upper, lower, at = uppers[x], lowers[x], start + x
-                            a = multiply_add(a, upper, load(reference, at))
+                            a = a + upper * load(reference, at)
                             row = load(reference, at + width)
-                            a, b = multiply_add(a, lower, row), multiply_add(b, upper, row)
+                            a, b = a + lower * row, b + upper * row
                             row = load(reference, at + 2 * width)
-                            b, c = multiply_add(b, lower, row), multiply_add(c, upper, row)
+                            b, c = b + lower * row, c + upper * row
                             row = load(reference, at + 3 * width)
-                            c, d = multiply_add(c, lower, row), multiply_add(d, upper, row)
-                            d = multiply_add(d, lower, load(reference, at + 4 * width))
+                            c, d = c + lower * row, d + upper * row
+                            d = d + lower * load(reference, at + 4 * width)
                 stride = sums.shape[2]
                 place = (index * sums.shape[1] + dy) * stride + dx
                 store(sums, place, a)

@@ -24,7 +24,7 @@ from retinalign.work import checkpoint, spread
 class LocalPass(NamedTuple):
     """The grid's span, the block and the reach in its pixels, and how often it may repeat while the field moves.
 
-    An optional pass is left out if the one before it found the pose close all over.
+    An optional pass is left out if the first finds the start close all over.
     """
 
     size: int
@@ -120,8 +120,11 @@ class LocalStage:
                     break
                 data = found if earlier is None else found.joined(earlier)
                 before = self._displacements(pose, data.points)
-                is_close = self._lies_near(data, before, _CLOSE * comparison.pixel_size, _FEW_FAR_MATCHES)
-                if step.by_consensus and is_close:
+                is_untouched = step.by_consensus and known is None
+                is_close = is_untouched and self._lies_near(
+                    data, before, _CLOSE * comparison.pixel_size, _FEW_FAR_MATCHES
+                )
+                if is_close:
                     known = data.weighted(data.robust_weights(before, _CLOSE * comparison.pixel_size))
                     break
                 fit, weights = self._robust_fit(data, data.values if step.by_consensus else before, step, comparison)

@@ -20,12 +20,13 @@ from retinalign.registration.trace import Recorder, Stage
 from retinalign.scoring.objective import Objective
 from retinalign.work import spread
 
-LEVEL_NAMES = {4: "quarter size", 2: "half size", 1: "full size"}
+LEVEL_NAMES = {8: "eighth size", 4: "quarter size", 2: "half size", 1: "full size"}
 _SWEPT_ANGLES = (-3.0, 3.0)
 _ANGLE_STEP = 0.5
 _MATLAB_FIRST_STEP = 0.05
 _FIRST_PROGRESS = 0.5
 _NEAR_STEP = 0.5
+_MIN_GRID_LEVEL_SIDE = 24
 # In pixels of the level: before the local stage refits a curved pose, on a coarse level, and at the end.
 _ROUGH_TOLERANCE, _EARLY_TOLERANCE, _FINAL_TOLERANCE = 0.2, 0.1, 0.05
 
@@ -53,7 +54,13 @@ class Maximiser:
         self._reference, self._floating, self._settings, self._recorder = reference, floating, settings, recorder
         self._optimizer = OPTIMIZERS[settings.optimizer]
         self._near = settings.starts_near
-        self._levels = (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
+        self._levels: tuple[int, ...] = (
+            (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
+        )
+        # A grid over the whole box has points several pixels apart, for which a smaller copy is sharp enough.
+        is_large = min(floating.image.shape) >= 8 * _MIN_GRID_LEVEL_SIDE
+        if self._optimizer.is_grid and len(self._levels) > 1 and is_large and not settings.protocol.sweeps_angles:
+            self._levels = (8, *self._levels)
         self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
         # The local stage refits a curved pose, and a grid cannot afford curvature: both keep the start's curve.
         self._is_rough = model.degree > 1 and settings.has_local_stage

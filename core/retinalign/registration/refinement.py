@@ -12,7 +12,7 @@ from retinalign.registration.blocks import Blocks, find_peaks
 from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 
 _MIN_BLOCKS, _MIN_COVER = 6, 0.6
-_ROUNDS = 6
+_ROUNDS = 10
 _GROUPS_PER_SIDE = 5
 # Half-overlapping blocks are not independent: about four make one measurement, and a model needs two for each term.
 _BLOCKS_PER_TERM = 8
