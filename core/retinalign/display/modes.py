@@ -1,7 +1,8 @@
 """The overlay modes: how each makes a frame of a scene."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -74,16 +75,17 @@ class Drawing:
     def toned(self, images: Sequence[Placed]) -> Array:
         """Blended by their tones."""
         view = self.viewport
-        (left, top), (right, bottom) = view.to_image(np.array([(0, view.rows.start), (view.width, view.rows.stop)]))
-        within = (
-            each
-            for each in images
-            if each.bounds[0] < right and each.bounds[1] < bottom and each.bounds[2] > left and each.bounds[3] > top
-        )
-        plain = np.broadcast_to(packed(128, 128, 128), (len(view.rows), view.width))
-        return blend(
-            ((each.shown(view), each.tone.sample(view) if each.tone else plain) for each in within), plain.shape
-        )
+
+        def parts() -> Iterator[tuple[int, Array, Array]]:
+            for image in images:
+                (left, top), (right, bottom) = view.from_image(np.reshape(image.bounds, (2, 2)))
+                columns = range(max(math.floor(left), 0), min(math.ceil(right), view.width))
+                if columns and top < view.rows.stop and bottom > view.rows.start:
+                    part = view.cropped(columns)
+                    plain = np.broadcast_to(packed(128, 128, 128), (len(view.rows), part.width))
+                    yield columns.start, image.shown(part), image.tone.sample(part) if image.tone else plain.copy()
+
+        return blend(parts(), (len(view.rows), view.width))
 
     @property
     def survey(self) -> Survey:

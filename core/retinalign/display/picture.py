@@ -1,5 +1,6 @@
 """An 8-bit RGBA picture that can be drawn quickly at any zoom and through any transform."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -64,6 +65,10 @@ class Viewport:
         (left, top), (right, bottom) = map(math.floor, bounds[:2]), map(math.ceil, bounds[2:])
         view = cls.whole((bottom - top, right - left), longest)
         return cls(view.x + left, view.y + top, view.step, view.width, view.height)
+
+    def cropped(self, columns: range) -> "Viewport":
+        shift = (columns.start + columns.stop - self.width) / 2 * self.step
+        return dataclasses.replace(self, x=self.x + shift, width=len(columns))
 
     def to_image(self, pixels: Array) -> Array:
         """Carry points from the grid to the image.
@@ -186,26 +191,31 @@ def gain_bytes(log_gains: Array) -> Array:
     return np.asarray(np.clip(log_gains * (127 / _MAX_LOG_GAIN) + 128.5, 0, 255), np.uint8)
 
 
-def blend(toned: Iterable[tuple[Array, Array]], shape: tuple[int, int]) -> Array:
-    """The weighted mean of frames. Each comes with a frame of `gain_bytes`, whose alpha is its weight."""
-    sums, mixed = np.zeros((shape[0] * shape[1], 5), np.float32), np.empty(shape, np.uint32)
-    for frame, tone in toned:
-        _add_weighted(frame.ravel(), tone.ravel(), _GAINS, sums)
-    _weighted_mean(sums, mixed.ravel())
+def blend(toned: Iterable[tuple[int, Array, Array]], shape: tuple[int, int]) -> Array:
+    """The weighted mean of frames.
+
+    Each comes after its first column, and before a frame of `gain_bytes` whose alpha is its weight.
+    """
+    sums, mixed = np.zeros((*shape, 5), np.float32), np.empty(shape, np.uint32)
+    for left, frame, tone in toned:
+        _add_weighted(frame, tone, left, _GAINS, sums)
+    _weighted_mean(sums.reshape(-1, 5), mixed.ravel())
     return mixed
 
 
 @kernel
-def _add_weighted(frame: Array, tone: Array, gains: Array, sums: Array) -> None:
-    for i in range(len(frame)):
-        alpha = np.float32(frame[i] >> 24)
-        if alpha > 0:
-            weight = alpha * np.float32((tone[i] >> 24) + 0.1)
-            for channel in range(3):
-                value = np.float32(frame[i] >> 8 * channel & 255) + np.float32(DARK_LEVEL)
-                sums[i, channel] += weight * value * gains[tone[i] >> 8 * channel & 255]
-            sums[i, 3] += weight
-            sums[i, 4] = max(sums[i, 4], alpha)
+def _add_weighted(frames: Array, tones: Array, left: int, gains: Array, all_sums: Array) -> None:
+    for y in range(len(frames)):
+        frame, tone, sums = frames[y], tones[y], all_sums[y, left:]
+        for i in range(len(frame)):
+            alpha = np.float32(frame[i] >> 24)
+            if alpha > 0:
+                weight = alpha * np.float32((tone[i] >> 24) + 0.1)
+                for channel in range(3):
+                    value = np.float32(frame[i] >> 8 * channel & 255) + np.float32(DARK_LEVEL)
+                    sums[i, channel] += weight * value * gains[tone[i] >> 8 * channel & 255]
+                sums[i, 3] += weight
+                sums[i, 4] = max(sums[i, 4], alpha)
 
 
 @kernel

@@ -4,6 +4,7 @@ Each image's place in the frame is a B-spline of its own pixels. A link says tha
 another have the same place, which is linear in the splines' coefficients.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -21,7 +22,7 @@ _CELLS = 16
 # How freely an image bends where no link holds it, and over what share of its width a curve persists.
 _BENDING, _PERSISTENCE = 0.35, 0.25
 _RADIUS_IN_SIGMAS = 2.45
-_LEAST_STRETCH, _STIFFENING = 0.2, 30.0
+_MIN_STRETCH, _STIFFENING = 0.2, 30.0
 
 
 def solve_frame(linkage: Linkage) -> dict[int, Mapping]:
@@ -41,11 +42,13 @@ def solve_frame(linkage: Linkage) -> dict[int, Mapping]:
     ]
     design, targets = sparse.vstack([each for each, _ in rows]).tocsr(), np.vstack([each for _, each in rows])
     widths = [scales[index] * max(linkage.facts[index].shape) for index in others]
-    prior = sparse.block_diag([_bending(grids[index]) / width**2 for index, width in zip(others, widths, strict=True)])
+    prior = sparse.block_diag(
+        [_bending(grids[index].shape) / width**2 for index, width in zip(others, widths, strict=True)]
+    )
     normal, right = design.T @ design, design.T @ targets
     for stiffness in _STIFFENING ** np.arange(6):
         mappings = _mappings(grids, _solved(normal + stiffness * prior, right))
-        if all(field.least_stretch() > _LEAST_STRETCH for field, _ in mappings.values()):
+        if all(field.keeps_stretch(_MIN_STRETCH) for field, _ in mappings.values()):
             break
     return {anchor: to_square} | {index: field.then(affine) for index, (field, affine) in mappings.items()}
 
@@ -79,7 +82,8 @@ def _basis(grid: SplineGrid, points: Array, weights: Array) -> Any:
     return sparse.csr_array(parts, (len(points), math.prod(grid.shape)))
 
 
-def _bending(grid: SplineGrid) -> Any:
+@functools.lru_cache(maxsize=16)
+def _bending(shape: tuple[int, int]) -> Any:
     """The precision of the prior for a width of 1: second and third differences, which leave an affine map free."""
     from scipy import sparse
 
@@ -87,7 +91,7 @@ def _bending(grid: SplineGrid) -> Any:
         differences = np.diff(np.eye(size), order, axis=0)
         return sparse.csr_array(differences.T @ differences)
 
-    rows, columns = grid.shape
+    rows, columns = shape
     second, third = (
         sum(math.comb(order, k) * sparse.kron(gram(rows, k), gram(columns, order - k)) for k in range(order + 1))
         for order in (2, 3)

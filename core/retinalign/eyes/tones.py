@@ -9,6 +9,7 @@ from retinalign.display.canvas import rgba
 from retinalign.display.picture import DARK_LEVEL, Picture, Viewport, gain_bytes, unpacked
 from retinalign.display.placed import Placed, Sheet, bounds_of
 from retinalign.images.filters import blur_inside
+from retinalign.work import spread
 
 _SIZE = 400
 # Shares of a field's width: the blur that leaves only the lighting, and the band along its edge in which it fades.
@@ -26,7 +27,7 @@ def montage_tones(images: Sequence[Placed]) -> list[Sheet]:
     from scipy import ndimage
 
     view = Viewport.around(bounds_of(images), _SIZE)
-    logs, masks = zip(*(_log_colours(image, view) for image in images), strict=True)
+    logs, masks = zip(*spread(lambda image: _log_colours(image, view), images), strict=True)
     widths = [np.sqrt(max(mask.sum(), 1)) for mask in masks]
     depths = np.array([ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1] for mask in masks])
     weights = np.minimum(depths / (_FEATHER * np.array(widths))[:, None, None], 1 + depths / _SIZE) ** 1.5
@@ -34,12 +35,14 @@ def montage_tones(images: Sequence[Placed]) -> list[Sheet]:
     exposures = _exposures(lightings, weights)[:, None, None]
     common = ((lightings + exposures) * weights[..., None]).sum(axis=0) / (weights.sum(axis=0)[..., None] + 1e-9)
     shares = (weights / (weights.max(axis=0) + 1e-9)) ** _SHARPNESS
-    tones = []
-    for lighting, mask, share, width in zip(lightings, masks, shares, widths, strict=True):
-        gains = _lighting(common - lighting, mask, width / 2)  # where two rims nearly meet, the weights change abruptly
-        nearest = tuple(ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True))
-        tones.append(_sheet(gains[nearest], 1 + 254 * share, view))
-    return tones
+
+    def tone(index: int) -> Sheet:
+        # Blurred again, since the weights change abruptly where two rims nearly meet.
+        gains = _lighting(common - lightings[index], masks[index], widths[index] / 2)
+        nearest = tuple(ndimage.distance_transform_edt(~masks[index], return_distances=False, return_indices=True))
+        return _sheet(gains[nearest], 1 + 254 * shares[index], view)
+
+    return spread(tone, range(len(images)))
 
 
 def tone_like(image: Placed, model: Placed) -> Sheet:

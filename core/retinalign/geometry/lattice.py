@@ -18,7 +18,7 @@ def lattice(mapping: PointMap, shape: tuple[int, int], step: int, top: int = 0) 
 def every_pixel(mapping: PointMap, shape: tuple[int, int], top: int = 0, step: int = 4) -> Array:
     """The mapped x and y of each pixel, as (2, H, W)."""
     places = np.moveaxis(lattice(mapping, shape, step, top), 2, 0)
-    shares = np.arange(step) / step
+    shares = np.arange(step, dtype=places.dtype) / step
     wide = places[..., :-1, None] + np.diff(places, axis=2)[..., None] * shares
     wide = wide.reshape(len(places), places.shape[1], -1)[..., : shape[1]]
     full: Array = wide[:, :-1, None] + np.diff(wide, axis=1)[:, :, None] * shares[:, None]

@@ -95,7 +95,7 @@ class FieldFitter:
 
     def unfolded(self, weights: Array, fit: "FieldFit") -> "FieldFit":
         """Trust the data less until the field is far from folding. Without any trust it is zero, so this ends."""
-        while 1 - fit.field.max_slope < _MIN_STRETCH and fit.field.least_stretch() < _MIN_STRETCH:
+        while not fit.field.keeps_stretch(_MIN_STRETCH):
             weights = weights / 3
             fit = self.fit(weights, fit.prior)
         return fit

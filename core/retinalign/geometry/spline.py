@@ -95,10 +95,10 @@ class SplineField(Mapping):
         _undo(self._controls, places)
         return np.asarray(places * self.grid.spacing + self.grid.origin)
 
-    @property
-    def max_slope(self) -> float:
-        """A quick upper bound on the displacement's slope: a spline is no steeper than its control points."""
-        return float(np.hypot(*(np.linalg.norm(np.diff(self._controls, axis=axis), axis=2).max() for axis in (0, 1))))
+    def keeps_stretch(self, share: float) -> bool:
+        """Whether `least_stretch` reaches this. A spline is no steeper than its control points, a quick bound."""
+        slopes = (np.linalg.norm(np.diff(self._controls, axis=axis), axis=2).max() for axis in (0, 1))
+        return 1 - math.hypot(*slopes) >= share or self.least_stretch() >= share
 
     def least_stretch(self) -> float:
         """The least that any length grows along its own direction. While that is positive, nothing can fold."""

@@ -120,8 +120,7 @@ class LocalStage:
                     break
                 data = found if earlier is None else found.joined(earlier)
                 before = self._displacements(pose, data.points)
-                is_untouched = step.by_consensus and known is None
-                is_close = is_untouched and self._lies_near(
+                is_close = known is None and self._lies_near(
                     data, before, _CLOSE * comparison.pixel_size, _FEW_FAR_MATCHES
                 )
                 if is_close:

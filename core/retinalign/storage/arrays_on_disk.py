@@ -17,7 +17,6 @@ from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes
 
 _PICTURE_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {"compress_level": 1},
     **dict.fromkeys((".jpg", ".jpeg"), {"quality": 90}),  # noqa: RUF024
     **dict.fromkeys((".tif", ".tiff"), {"compression": "tiff_adobe_deflate"}),  # noqa: RUF024
 }
@@ -62,11 +61,20 @@ def picture_bytes(picture: Array, suffix: str) -> bytes:
     """RGB bytes that are only to be looked at."""
     import imageio.v3 as iio
 
+    if suffix.lower() == ".png":
+        return _png_bytes(picture)
     if (options := _PICTURE_OPTIONS.get(suffix.lower())) is None:
         raise OutputError(
             f"A picture cannot be saved as {suffix or 'a file without a suffix'}: use .png, .tif or .jpg."
         )
     return bytes(iio.imwrite("<bytes>", picture, plugin="pillow", extension=suffix.lower(), **options))
+
+
+def _png_bytes(values: Array) -> bytes:
+    """One filter and plain runs: on retinal pictures that is twice as fast as the usual choice, and no larger."""
+    from imagecodecs import PNG, png_encode
+
+    return bytes(png_encode(np.ascontiguousarray(values), level=1, filter=PNG.FILTER.UP, strategy=PNG.STRATEGY.RLE))
 
 
 def animation_bytes(frames: Sequence[Array], suffix: str, seconds_each: float) -> bytes:
@@ -85,7 +93,6 @@ def array_bytes(
     values: Array, suffix: str, mm_per_pixel: tuple[float, float] | None = None, note: str | None = None
 ) -> bytes:
     """Encode by the suffix, without loss, unless it is .jpg. A TIFF keeps the spacing and the note."""
-    import imagecodecs
     import tifffile
 
     suffix, buffer = suffix.lower(), io.BytesIO()
@@ -107,7 +114,7 @@ def array_bytes(
     elif suffix == ".csv" and values.ndim == 2:
         return csv_bytes([[value if value == value else "NaN" for value in row] for row in values.tolist()])
     elif suffix == ".png" and values.dtype in (np.uint8, np.uint16):
-        return bytes(imagecodecs.png_encode(values, level=2))
+        return _png_bytes(values)
     elif suffix in (".jpg", ".jpeg") and values.dtype == np.uint8:
         return picture_bytes(values, suffix)
     else:

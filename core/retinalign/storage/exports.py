@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ from retinalign.storage.point_files import find_points
 from retinalign.storage.result_file import result_bytes
 from retinalign.storage.tables import TABLE_SUFFIXES, read_text
 from retinalign.storage.writing import csv_bytes, require_free, write_files
+from retinalign.work import spread
 
 _RESULT_FILES = (
     "result.json",
@@ -201,10 +202,10 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
         return picture_bytes(picture, suffix)
     reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
     to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
-    xs, ys = every_pixel(to_floating, reduced)
+    xs, ys = every_pixel(lambda points: to_floating(points).astype(np.float32), reduced)
     radii = np.full(reduced, np.inf)
     if not result.run.failed:
-        radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None], reduced)[0]
+        radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None].astype("f4"), reduced)[0]
     inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
     return array_bytes(np.where(inside, radii, np.nan).astype(np.float32), suffix)
 
@@ -263,10 +264,11 @@ def export_result(
     inputs = (result.reference.image.path, result.floating.image.path, *inputs)
     affected = result_paths(folder, report)
     require_free(affected, overwrite=overwrite, inputs=inputs)
-    files = {
-        folder / "result.json": result_bytes(run),
-        folder / f"transform{itk_suffix(run)}": itk_bytes(run, itk_suffix(run)),
-        folder / "error-map.tif": error_map_bytes(result, ".tif"),
+    files: dict[Path, bytes] = {}
+    jobs: dict[str, Callable[[], bytes]] = {
+        "result.json": lambda: result_bytes(run),
+        f"transform{itk_suffix(run)}": lambda: itk_bytes(run, itk_suffix(run)),
+        "error-map.tif": lambda: error_map_bytes(result, ".tif"),
     }
     try:
         images = () if checked else (result.reference.hiding, result.floating.hiding)
@@ -279,10 +281,13 @@ def export_result(
             slo = result.floating.image if keep_every_pixel else blanked(result.floating.hiding)
             files |= warped_files(run, slo, folder / "registered.tif")
         scene = Scene.of(result).shared()
-        files[folder / "overlay.png"] = picture_bytes(scene.export(run.assessment, Style(overlay)), ".png")
-        files[folder / "error-map.png"] = error_map_bytes(result, ".png", scene)
+        picture = scene.export(run.assessment, Style(overlay))
+        jobs = {"overlay.png": lambda: picture_bytes(picture, ".png")} | jobs
+        jobs["error-map.png"] = lambda: error_map_bytes(result, ".png", scene)
         if report:
-            files[folder / "report.pdf"] = pair_report(result)
+            jobs["report.pdf"] = lambda: pair_report(result)
+    files |= dict(spread(lambda name: (folder / name, jobs[name]()), jobs))
+    files = {path: files[path] for path in affected if path in files}
     earlier = [path for path in affected if path.exists()]
     written = write_files(files, overwrite=overwrite, inputs=inputs)
     # An earlier result's transform or report would now pass for this one's.
