@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ _MOST_PARTNERS = 4
 class _Summary:
     """What is needed of an image between registrations, so that it need not stay in memory."""
 
-    merit: tuple[object, ...]
+    rank: tuple[object, ...]
     points: Array
     covers: Callable[[Array], Array]
     patient: Patient
@@ -70,7 +70,7 @@ class Matcher:
         """All the runs, after each image that had none has been matched."""
         spread(self._summary, sorted(self._new))
         # The widest photograph comes first, since it overlaps the most.
-        seeds = sorted(self._new, key=lambda index: self._summary(index).merit, reverse=True)
+        seeds = sorted(self._new, key=lambda index: self._summary(index).rank, reverse=True)
         for seed in [self.linkage.anchor] * bool(self.linkage.links) + seeds:
             self._grow(seed)
         self._search_for_the_rest(seeds)
@@ -81,9 +81,9 @@ class Matcher:
     def _summary(self, index: int) -> _Summary:
         if index not in self._summaries:
             image = self._image(index)
-            merit = image.has_natural_colour, round(np.log2(image.diameter) * 4), image.image.facts.sha256
+            rank = image.has_natural_colour, round(np.log2(image.diameter) * 4), image.image.facts.sha256
             self._summaries[index] = _Summary(
-                merit, image.points[::3], image.extent.covers, image.image.patient, image.image.laterality
+                rank, image.points[::3], image.extent.covers, image.image.patient, image.image.laterality
             )
         return self._summaries[index]
 
@@ -143,21 +143,24 @@ class Matcher:
 
     def _close_loops(self) -> bool:
         """Link new images that rest on a doubtful link, or that overlap where nothing ties them together."""
-        jobs: dict[frozenset[int], Ends] = {}
-        busy: set[int] = set()
+        wanted: list[Ends] = []
         for index in (each for each in self.linkage.groups[0] if each in self._new):
+            busy = {each for ends in wanted for each in ends}
             if index not in busy and (partner := self._most_needed(index, busy)) is not None:
-                busy |= {index, partner}
-                first, second = sorted((index, partner), key=lambda each: self._summary(each).merit, reverse=True)
-                jobs[frozenset((index, partner))] = first, second
-        self._add(spread(self._refined, jobs.values()))
-        self._looped |= set(jobs)
-        return bool(jobs)
+                wanted.append((index, partner))
+        # A lone link would leave a core idle, so the image's next is found now, as if this one had held.
+        if len(wanted) == 1 and (partner := self._most_needed(wanted[0][0], set(), {wanted[0][1]})) is not None:
+            wanted.append((wanted[0][0], partner))
+        ranked = (sorted(ends, key=lambda each: self._summary(each).rank, reverse=True) for ends in wanted)
+        self._add(spread(self._refined, [(first, second) for first, second in ranked]))
+        self._looped |= set(map(frozenset, wanted))
+        return bool(wanted)
 
-    def _most_needed(self, index: int, busy: set[int]) -> int | None:
+    def _most_needed(self, index: int, busy: set[int], assumed: Collection[int] = ()) -> int | None:
+        """The partner that would tie the most of an image in. `assumed` are partners whose links are still to come."""
         linkage, points = self.linkage, self._summary(index).points
-        partners = linkage.partners(index)
-        if sum(index in ends for ends in self._looped) + len(partners) >= _MOST_PARTNERS + 1:
+        partners = linkage.partners(index) | set(assumed)
+        if sum(index in ends for ends in self._looped) + len(partners) + len(assumed) > _MOST_PARTNERS:
             return None
         inside = {
             other: self._summary(other).covers(linkage.between(index, other)(points))

@@ -82,9 +82,12 @@ def find_ink(
 
     def search(tile: Box) -> list[Box]:
         top, bottom, left, right = _grown(tile, _CONTEXT, pixels.shape)
-        part = np.nan_to_num(to_levels(pixels[top:bottom, left:right]))
-        padding = [(0, -side % SIDE_STEP) for side in part.shape[:2]]
-        stroke_scores, text_scores = ink_scores(np.pad(part, (*padding, (0, 0)), mode="reflect"), rule.weights_file)
+        part = to_levels(pixels[top:bottom, left:right])
+        if part.dtype.kind == "f" and np.isnan(part).any():
+            part = np.nan_to_num(part)
+        if np.any(padding := [(0, -side % SIDE_STEP) for side in part.shape[:2]]):
+            part = np.pad(part, (*padding, (0, 0)), mode="reflect")
+        stroke_scores, text_scores = ink_scores(part, rule.weights_file)
         place = strokes[top // 2 : -(-bottom // 2), left // 2 : -(-right // 2)]
         is_ink = stroke_scores > _SURE_STROKE
         place[_sure_parts(stroke_scores > _LIKELY_STROKE, is_ink)[: len(place), : place.shape[1]] > 0] = True

@@ -11,7 +11,7 @@ _USUAL_PERCENTILE, _MIN_EXCESS = 95, 0.25
 
 def seam_rows(values: Array) -> Array:
     """The y of each place between two rows where most columns change more than they do just above and below."""
-    steps = np.abs(np.diff(values[:, :: max(1, values.shape[1] // _COLUMNS)].copy(), axis=0))
+    steps = np.abs(np.diff(values[:, :: max(1, values.shape[1] // _COLUMNS)].copy("K"), axis=0))
     around = np.maximum(np.maximum(steps[:-6], steps[1:-5]), np.maximum(steps[5:-1], steps[6:]))
     counts = np.count_nonzero(np.isfinite(around), axis=1)
     rows = np.flatnonzero(counts >= _MIN_COLUMNS)
