@@ -7,6 +7,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
+from retinalign_app.jobs.pacing import Pacer
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.hiding_dialog import HidingDialog
 
@@ -22,21 +23,28 @@ def wait_until(condition, seconds=120):
         time.sleep(min(0.002 + waited / 10, 0.04))  # looking often would take the interpreter from the jobs
 
 
+def idleness(window):
+    """Whether no job runs and no drawing waits. Finding them takes a while, so they are found once."""
+    workers, pacers = window.findChildren(Worker), window.findChildren(Pacer)
+    return lambda: not any(worker.busy for worker in workers) and not any(pacer.isActive() for pacer in pacers)
+
+
 def settle(window):
     """Until no job is left, and none has led to another."""
+    is_idle = idleness(window)
 
     def idle():
         for _ in range(2):  # the list of eyes follows a moment later
             QApplication.processEvents()
-        return not any(worker.busy for worker in window.findChildren(Worker))
+        return is_idle()
 
-    wait_until(idle)
+    wait_until(lambda: idle() and idleness(window)())
 
 
 def drop(widget, *paths):
     mime, copy = QMimeData(), Qt.DropAction.CopyAction
     mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
-    QApplication.sendEvent(widget, QDragEnterEvent(QPointF(5, 5), copy, mime, LEFT, NO_KEY))
+    QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), copy, mime, LEFT, NO_KEY))
     QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), copy, mime, LEFT, NO_KEY))
 
 

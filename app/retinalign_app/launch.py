@@ -17,7 +17,7 @@ from retinalign.images.loading import silence_decoders
 from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign.version import __version__
 from retinalign.warming import warm_up
-from retinalign.work import foreground_busy
+from retinalign.work import foreground
 from retinalign_app.document.preferences import log_path
 from retinalign_app.jobs.memory import use_one_heap
 from retinalign_app.jobs.worker import UNEXPECTED, Worker
@@ -54,8 +54,8 @@ def make_application() -> QApplication:
     application.setApplicationName("Retinalign")
     application.setDesktopFileName("retinalign")
     dispatcher = QAbstractEventDispatcher.instance()
-    dispatcher.awake.connect(foreground_busy.set)
-    dispatcher.aboutToBlock.connect(foreground_busy.clear)
+    dispatcher.awake.connect(foreground.wake)
+    dispatcher.aboutToBlock.connect(foreground.rest)
     apply_theme(application)
     return application
 

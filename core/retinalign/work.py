@@ -1,8 +1,10 @@
 """One thread pool for all numerics, and a way to stop them."""
 
 import contextvars
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -14,13 +16,12 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 POOL_NAME = "retinalign-pool"
 
-_GIVE_WAY_SECONDS = 0.002
+# Work gives way to each spell of drawing for at most this long, so that a busy window cannot starve it.
+_GIVE_WAY_SECONDS = 0.05
 
-# Set while a window's thread is drawing, which takes many times longer if it must share the interpreter.
-foreground_busy = threading.Event()
 _pool = ThreadPoolExecutor(CORES, POOL_NAME)
 _threads = contextvars.ContextVar("threads", default=CORES)
-_polite = contextvars.ContextVar("polite", default=False)
+_low_priority = contextvars.ContextVar("low priority", default=False)
 _stop = contextvars.ContextVar[threading.Event | None]("stop", default=None)
 
 
@@ -32,6 +33,29 @@ def _renew_pool() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_pool)
+
+
+class _Foreground:
+    """A window's thread, whose drawing takes twice as long if it must share the interpreter."""
+
+    def __init__(self) -> None:
+        self._busy_since, self._idle = -math.inf, threading.Event()
+        self._idle.set()
+
+    def wake(self) -> None:
+        if self._idle.is_set():
+            self._busy_since = time.perf_counter()
+            self._idle.clear()
+
+    def rest(self) -> None:
+        self._idle.set()
+
+    def give_way(self) -> None:
+        if not self._idle.is_set():
+            self._idle.wait(max(self._busy_since + _GIVE_WAY_SECONDS - time.perf_counter(), 0))
+
+
+foreground = _Foreground()
 
 
 class Cancelled(Exception):
@@ -55,17 +79,17 @@ def limit_threads(threads: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def stoppable(stop: threading.Event, *, polite: bool = False) -> Iterator[None]:
+def stoppable(stop: threading.Event, *, low_priority: bool = False) -> Iterator[None]:
     """Make the work inside the block raise `Cancelled` soon after `stop` is set."""
-    with _setting(_stop, stop), _setting(_polite, polite):
+    with _setting(_stop, stop), _setting(_low_priority, low_priority):
         yield
 
 
 def checkpoint() -> None:
-    """Raise `Cancelled` if the caller was asked to stop. Polite work also gives way here to the foreground."""
+    """Raise `Cancelled` if the caller was asked to stop. Work of low priority also gives way here to the foreground."""
     stop = _stop.get()
-    if stop is not None and foreground_busy.is_set() and _polite.get():
-        stop.wait(_GIVE_WAY_SECONDS)
+    if stop is not None and _low_priority.get():
+        foreground.give_way()
     if stop is not None and stop.is_set():
         raise Cancelled
 

@@ -23,7 +23,7 @@ from PySide6.QtCore import QEvent, QEventLoop, QPointF, Qt, QTimer
 from reporting import check, describe_machine, finish, note
 
 import retinalign as ra
-from driving import drop, mouse, open_tab, pick, press
+from driving import drop, idleness, mouse, open_tab, pick, press
 from retinalign.study.rows import Row
 from retinalign.study.runner import StudyProgress
 from retinalign_app.jobs.worker import Worker
@@ -41,7 +41,7 @@ def run_until(condition, every=5, tick=lambda: None):
 
 
 def settle(window):
-    run_until(lambda: not any(worker.busy for worker in window.findChildren(Worker)), 20)
+    run_until(idleness(window), 20)
 
 
 def timed(window, act):
@@ -58,7 +58,7 @@ def watching_for_stalls(what):
     timer.start()
     yield
     timer.stop()
-    check(f"{what}: longest stall of the event loop", 1000 * max(map(float.__sub__, beats[1:], beats)), "≤", 100, "ms")
+    check(f"{what}: longest stall of the event loop", 1000 * max(map(float.__sub__, beats[1:], beats)), "≤", 50, "ms")
 
 
 def peak_memory():

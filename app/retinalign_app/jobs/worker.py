@@ -1,6 +1,9 @@
 """A slot for one background job at a time, in which the newest request wins."""
 
+import contextlib
 import logging
+import os
+import sys
 import threading
 import time
 from collections import deque
@@ -11,7 +14,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from retinalign.errors import NO_MEMORY, RetinalignError
-from retinalign.work import Cancelled, stoppable
+from retinalign.work import Cancelled, checkpoint, stoppable
 
 T = TypeVar("T")
 Post = Callable[[Any], None]
@@ -21,7 +24,8 @@ THREAD_NAME = "retinalign-job"
 UNEXPECTED = "Something unexpected went wrong; your work is safe. Help ▸ Show log has the details."
 _FRAME_MS, _SLOWEST_FRAME_MS = 33, 500
 _DRAWING_SHARE = 0.05
-_MOST_NEWS = 1000
+_MAX_NEWS = 1000
+_NICENESS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +44,7 @@ class Worker(QObject):
     """Callbacks run on the window's thread, and never for a job that was cancelled or superseded.
 
     With `finish_each`, a running job is finished and delivered before the newest waiting one starts, as frames and
-    autosaves need. With `unhurried`, news come the more seldom the longer they take to draw, since drawing holds
+    autosaves need. With `throttled`, news come the more seldom the longer they take to draw, since drawing holds
     the interpreter that the job needs too.
     """
 
@@ -48,14 +52,14 @@ class Worker(QObject):
     _ended = Signal()
 
     def __init__(
-        self, parent: QObject, complain: Complaint, *, finish_each: bool = False, unhurried: bool = False
+        self, parent: QObject, complain: Complaint, *, finish_each: bool = False, throttled: bool = False
     ) -> None:
         super().__init__(parent)
         self._complain, self.finish_each = complain, finish_each
         self._running: _Job | None = None
         self._waiting: _Job | None = None
         self._thread: threading.Thread | None = None
-        self._closed, self._unhurried, self._drawing_clock = False, unhurried, 0.0
+        self._closed, self._throttled, self._drawing_clock = False, throttled, 0.0
         self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(self._deliver_news)
         self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
@@ -110,8 +114,12 @@ class Worker(QObject):
             self._thread.start()
 
     def _perform(self, job: _Job) -> None:
+        if sys.platform == "linux":  # where a thread has its own priority, and the window's gets no boost
+            with contextlib.suppress(OSError):
+                os.nice(_NICENESS)
         try:
-            with stoppable(job.stop, polite=not (self._unhurried or self.finish_each)):
+            with stoppable(job.stop, low_priority=not self.finish_each):
+                checkpoint()  # lets the window finish what it is drawing
                 job.value = job.work(job.posted.append)
         except Cancelled:
             job.stop.set()
@@ -130,10 +138,10 @@ class Worker(QObject):
             job.news(
                 [
                     job.posted.popleft()
-                    for _ in range(len(job.posted) if self._unhurried else min(_MOST_NEWS, len(job.posted)))
+                    for _ in range(len(job.posted) if self._throttled else min(_MAX_NEWS, len(job.posted)))
                 ]
             )
-            if self._unhurried:
+            if self._throttled:
                 spent, self._drawing_clock = time.thread_time() - self._drawing_clock, time.thread_time()
                 self._frames.setInterval(min(max(round(1000 * spent / _DRAWING_SHARE), _FRAME_MS), _SLOWEST_FRAME_MS))
 
@@ -143,7 +151,7 @@ class Worker(QObject):
         if job is None or self._thread is None:
             return
         self._thread.join()
-        if len(job.posted) > _MOST_NEWS and not job.stop.is_set() and not self._unhurried:
+        if len(job.posted) > _MAX_NEWS and not job.stop.is_set() and not self._throttled:
             self._deliver_news()
             QTimer.singleShot(5, self, self._finish)
             return

@@ -1,20 +1,24 @@
 """The live 2-D plots. Each keeps its items and only changes their data, so a frame costs little."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
+from PySide6.QtGui import QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QShowEvent, QTransform
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from retinalign.display.figures import RESULT_COLOUR, SERIES_COLOURS, TRAIL_COLOUR, TRUTH_COLOUR, Curves, HeatMap
 from retinalign.display.layers import heat_pixels
 from retinalign.display.panels import joint_panel, marginal_pictures
 from retinalign.scoring.objective import Joint
+from retinalign_app.jobs.pacing import Pacer
 from retinalign_app.theme import COLOURS, colour
 from retinalign_app.widgets.controls import label
 from retinalign_app.widgets.painting import draw_placeholder, to_image
+
+Panel = TypeVar("Panel", Curves, HeatMap)
 
 _LINE_STYLES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine, Qt.PenStyle.DashDotLine)
 
@@ -37,10 +41,11 @@ def series_swatch(index: int) -> QPixmap:
     return swatch
 
 
-class _Plot(QWidget):
+class _Plot(QWidget, Generic[Panel]):
     """Axes, or while there is nothing to plot, a line that says what will appear.
 
-    `pointed` and `chosen` carry a place in the axes' units; `pointed` None on leaving.
+    `pointed` and `chosen` carry a place in the axes' units; `pointed` None on leaving. The axes are made when they
+    are first needed, and a panel is drawn a moment after it is given, if the plot is in view.
     """
 
     pointed = Signal(object)
@@ -50,32 +55,70 @@ class _Plot(QWidget):
         super().__init__()
         self.setAccessibleName(name)
         self.setMinimumHeight(70)
-        self.canvas: Any = pg.PlotWidget(background=COLOURS["panel"], enableMenu=False)
-        self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.canvas.setAcceptDrops(False)
-        self.axes: Any = self.canvas.getPlotItem()
-        self.axes.setMouseEnabled(False, False)
-        self.axes.hideButtons()
-        font = self.font()
+        self.panel: Panel | None = None
+        self._labels, self._follows_pointer, self._is_stale = ("", ""), False, False
+        self._pages = QStackedLayout(self)
+        self._pages.addWidget(label(placeholder, "muted", wrap=True, centred=True))
+        self._pacer = Pacer(self, self._take_turn)
+
+    @cached_property
+    def canvas(self) -> Any:
+        canvas = pg.PlotWidget(background=COLOURS["panel"], enableMenu=False)
+        canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        canvas.setAcceptDrops(False)
+        axes, font = canvas.getPlotItem(), self.font()
+        axes.setMouseEnabled(False, False)
+        axes.hideButtons()
         font.setPixelSize(11)
         for side in ("left", "bottom"):
-            axis = self.axes.getAxis(side)
+            axis = axes.getAxis(side)
             axis.setPen(COLOURS["faint"])
             axis.setTextPen(COLOURS["muted"])
             axis.setStyle(tickFont=font, maxTickLevel=1, maxTextLevel=0)
             axis.setTickDensity(1.6)
             axis.label.setFont(font)
             axis.enableAutoSIPrefix(False)
-        self.axes.getAxis("bottom").setHeight(32)
-        self.axes.layout.setContentsMargins(0, 6, 4, 0)
-        self._labels = ("", "")
-        self._pages = QStackedLayout(self)
-        self._pages.addWidget(label(placeholder, "muted", wrap=True, centred=True))
-        self._pages.addWidget(self.canvas)
+        axes.getAxis("bottom").setHeight(32)
+        axes.layout.setContentsMargins(0, 6, 4, 0)
+        if self._follows_pointer:
+            canvas.viewport().installEventFilter(self)
+            canvas.setCursor(Qt.CursorShape.CrossCursor)
+        self._pages.addWidget(canvas)
+        return canvas
+
+    @property
+    def axes(self) -> Any:
+        return self.canvas.getPlotItem()
 
     def follow_pointer(self) -> None:
-        self.canvas.viewport().installEventFilter(self)
-        self.canvas.setCursor(Qt.CursorShape.CrossCursor)
+        self._follows_pointer = True
+
+    def show_panel(self, panel: Panel | None) -> None:
+        self.panel, self._is_stale = panel, panel is not None
+        if panel is None:
+            self._pages.setCurrentIndex(0)
+        elif self.isVisible():
+            self._pacer.request()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._is_stale:
+            self._pacer.request()
+
+    def _take_turn(self) -> None:
+        """New labels take a turn of their own, since they lay the axes out afresh."""
+        if (panel := self.panel) is None:
+            return
+        if self._labels != (panel.x_label, panel.y_label):
+            self._labels = (panel.x_label, panel.y_label)
+            self.axes.setLabels(bottom=panel.x_label, left=panel.y_label)
+            self._pacer.request()
+        else:
+            self._is_stale = False
+            self._draw(panel)
+            self._pages.setCurrentIndex(1)
+
+    def _draw(self, panel: Panel) -> None:
+        raise NotImplementedError
 
     def eventFilter(self, watched: Any, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Leave:
@@ -91,12 +134,6 @@ class _Plot(QWidget):
                 self.chosen.emit(place)
         return False
 
-    def _label_axes(self, panel: Curves | HeatMap | None) -> None:
-        self._pages.setCurrentIndex(int(panel is not None))
-        if panel is not None and self._labels != (panel.x_label, panel.y_label):
-            self._labels = (panel.x_label, panel.y_label)
-            self.axes.setLabels(bottom=panel.x_label, left=panel.y_label)
-
     def _pool(self, items: list[Any], count: int, make: Callable[[], Any]) -> list[Any]:
         while len(items) < count:
             items.append(make())
@@ -106,17 +143,14 @@ class _Plot(QWidget):
         return items
 
 
-class CurvePlot(_Plot):
+class CurvePlot(_Plot[Curves]):
     def __init__(self, name: str, placeholder: str = "") -> None:
         super().__init__(name, placeholder)
-        self.panel: Curves | None = None
         self.curves: list[Any] = []
         self._rules: list[Any] = []
 
-    def show_panel(self, panel: Curves | None) -> None:
-        self.panel = panel
-        self._label_axes(panel)
-        series, rules = (panel.series, panel.rules) if panel else ((), ())
+    def _draw(self, panel: Curves) -> None:
+        series, rules = panel.series, panel.rules
         for index, (item, each) in enumerate(
             zip(self._pool(self.curves, len(series), pg.PlotDataItem), series, strict=False)
         ):
@@ -131,7 +165,7 @@ class CurvePlot(_Plot):
                 stroke = pg.mkPen(COLOURS["accent"]) if each.kind == "steps" else series_pen(index)
                 steps = "right" if each.kind == "steps" else None
                 item.setData(each.x, each.y, pen=stroke, connect="finite", stepMode=steps, antialias=True)
-        if panel and panel.from_zero:
+        if panel.from_zero:
             self.axes.setYRange(0, max(each.y.max() for each in series))
         tag = {"anchors": [(0, 0.5), (1, 0.5)], "fill": COLOURS["panel"] + "d0"}
         lines = self._pool(self._rules, len(rules), lambda: pg.InfiniteLine(label=" ", labelOpts=tag))
@@ -145,27 +179,25 @@ class CurvePlot(_Plot):
             line.setZValue(1)
 
 
-class SurfaceMap(_Plot):
+class SurfaceMap(_Plot[HeatMap]):
     """A contoured heat map."""
 
     def __init__(self, placeholder: str) -> None:
         super().__init__("Surface map", placeholder)
-        self.panel: HeatMap | None = None
+        self._drawn: HeatMap | None = None
         self.image = pg.ImageItem(axisOrder="row-major")
         self._contours = pg.PlotCurveItem(pen=pg.mkPen(0, 0, 0, 90), connect="finite", antialias=True)
         self._trail = pg.PlotCurveItem(pen=pg.mkPen(TRAIL_COLOUR, width=1), antialias=True)
         self.result = pg.ScatterPlotItem(symbol="o", size=12, pen=pg.mkPen(RESULT_COLOUR, width=2), brush=None)
         self._truth = pg.ScatterPlotItem(symbol="x", size=11, pen=pg.mkPen(0, 0, 0, 120), brush=TRUTH_COLOUR)
-        for item in (self.image, self._contours, self._trail, self.result, self._truth):
-            self.axes.addItem(item)
         self.markers: list[Any] = []
-        self.canvas.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
 
-    def show_panel(self, panel: HeatMap | None) -> None:
-        old, self.panel = self.panel, panel
-        self._label_axes(panel)
-        if panel is None:
-            return
+    def _draw(self, panel: HeatMap) -> None:
+        old, self._drawn = self._drawn, panel
+        if old is None:
+            self.canvas.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            for item in (self.image, self._contours, self._trail, self.result, self._truth):
+                self.axes.addItem(item)
         if old is None or old.values is not panel.values:
             left, right, first, last = panel.extent
             self.image.setImage(

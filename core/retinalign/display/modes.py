@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import OPAQUE, Canvas, field_only, whole_frame
@@ -105,11 +106,14 @@ class Drawing:
 
     def hatched(self, frame: Array) -> Array:
         """With slanting stripes, light beside dark, where the pose is not verified."""
-        view, (xs, ys) = self.viewport, self.pixels
+        view, unverified = self.viewport, self.sampled("unverified", self.errors.unverified) >= 1 << 31
+        if not unverified.any():
+            return frame
         period = max(_HATCH_PERIOD, min(view.width, view.height) // 60)
-        phase = (xs + round((view.x + view.y) / view.step) + ys) % period * _HATCH_PERIOD // period
-        stripes = np.array([packed(255, 255, 255), packed(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)[phase]
-        return mix(frame, stripes * (self.sampled("unverified", self.errors.unverified) >= 1 << 31), 0.5)
+        diagonals = np.arange(view.rows.start, view.rows.stop + view.width - 1) + round((view.x + view.y) / view.step)
+        colours = np.array([packed(255, 255, 255), packed(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)
+        stripes = sliding_window_view(colours[diagonals % period * _HATCH_PERIOD // period], view.width)
+        return mix(frame, stripes * unverified, 0.5)
 
     def slo_where(self, shown: Array, line: Array | None = None) -> Array:
         frame = mix(self.fundus, self.slo * shown, 1)

@@ -285,6 +285,8 @@ def _mix(under: Array, over: Array, weight: int, multiply: bool, mixed: Array) -
         alpha = high >> 24
         if alpha == 0:
             mixed[i] = low
+        elif alpha == 255 and weight == 256 and not multiply:
+            mixed[i] = high
         elif multiply:
             gain, colour = 256 + (((high & 255) - 128) * weight * alpha >> 15), low & 0xFF000000
             for shift in (0, 8, 16):

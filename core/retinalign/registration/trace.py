@@ -140,6 +140,7 @@ class Recorder:
         self._listener = listener
         self._stages: list[Stage] = []
         self._polynomials: list[Transform] = []
+        self._packed = packed([])
         self._scores: list[float] = []
         self._fraction = self._stride = self._limit = 0.0
         self._objective: Objective | None = None
@@ -179,7 +180,11 @@ class Recorder:
 
     def _steps(self, count: int) -> Steps:
         stages = tuple(stage for stage in self._stages[:] if stage.first < count)
-        return Steps(stages, packed(self._polynomials[:count]), np.array(self._scores[:count]))
+        # A watched run asks many times a second, so only the new steps are packed.
+        known = self._packed
+        if len(known) < count:
+            self._packed = known = np.concatenate([known, packed(self._polynomials[len(known) : count])])
+        return Steps(stages, known[:count], np.array(self._scores[:count]))
 
     def _tell(self) -> None:
         if self._listener is not None:

@@ -62,7 +62,7 @@ class RegisterWorkspace(Workspace):
         self._subjects: RunSubjects | None = None
         self._watched: Settings | None = None
         self.runner, self._result_loader = (
-            Worker(self, self._run_failed, unhurried=True),
+            Worker(self, self._run_failed, throttled=True),
             Worker(self, context.complain),
         )
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
