@@ -106,6 +106,7 @@ class ProjectActions(QObject):
             self._document.path is None
             and not project.files
             and all(note.annotator == "Simulator" for pair in project.pairs for note in pair.annotations)
+            and not any(image.has_work for eye in project.eyes for image in eye.images)
         )
         if not self._document.is_modified or only_the_sample:
             then()

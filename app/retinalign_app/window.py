@@ -26,7 +26,7 @@ from retinalign_app.workspaces.review.workspace import ReviewWorkspace
 from retinalign_app.workspaces.study.workspace import StudyWorkspace
 
 # Less than the widest workspace would ask for, so that the list of eyes fits beside it on a laptop.
-_NARROWEST_WORKSPACE = 1050
+_MIN_WORKSPACE_WIDTH = 1050
 
 
 class MainWindow(QMainWindow):
@@ -51,17 +51,17 @@ class MainWindow(QMainWindow):
         self.bar.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         top = row((frame(row(self.bar, None)), 1), self.tabs, (self.navigator, 1))
         top.setContentsMargins(6, 0, 8, 0)
-        self._pages.setMinimumWidth(_NARROWEST_WORKSPACE)
+        self._pages.setMinimumWidth(_MIN_WORKSPACE_WIDTH)
         body = row(self.eyes, (self._pages, 1), spacing=0)
         self.setCentralWidget(frame(column(frame(top, "topBar"), context.notice, (body, 1), spacing=0)))
         self._may_close = False
-        self._rescued_from = self.register.name
+        self._return_to = self.register.name
         self.tabs.currentChanged.connect(self._switch)
         context.workspace_wanted.connect(self.show_workspace)
         context.paths_wanted.connect(self.open_paths)
         context.refinement_wanted.connect(self._refine)
-        context.rescue_wanted.connect(self._rescue)
-        context.rescue_ended.connect(lambda: self.show_workspace(self._rescued_from))
+        context.manual_alignment_wanted.connect(self._align_by_hand)
+        context.manual_alignment_ended.connect(lambda: self.show_workspace(self._return_to))
         context.opener.eyes_opened.connect(self._show_eyes)
         context.menus_changed.connect(self._fill_menus)
         context.document.changed.connect(self._retitle)
@@ -178,7 +178,7 @@ class MainWindow(QMainWindow):
             self._recent.addAction("No projects yet").setEnabled(False)
 
     def _switch(self, index: int) -> None:
-        self._rescued_from = self.register.name
+        self._return_to = self.register.name
         self.eyes.show_pairs(self.workspace.works_on_pairs)
         self.context.show_hint("")
         self._pages.setCurrentIndex(index)
@@ -199,11 +199,11 @@ class MainWindow(QMainWindow):
         self.register.refine(pose)
         self.show_workspace("Register")
 
-    def _rescue(self) -> None:
+    def _align_by_hand(self) -> None:
         origin = self.workspace.name
-        self.ground_truth.begin_rescue()
+        self.ground_truth.begin_manual_alignment()
         self.show_workspace("Ground truth")
-        self._rescued_from = origin
+        self._return_to = origin
 
     def _retitle(self) -> None:
         document = self.context.document

@@ -61,7 +61,7 @@ def test_cards_fill_in_on_shared_axes_and_the_table_sorts(compare, window, choos
     page = compare.cards_page
     open_tab(compare.tabs.tabBar(), "Cards")
     press(compare, "Compare")
-    wait_until(lambda: page.plot.panel and len(page.plot.panel.series) == 2)
+    wait_until(lambda: len(page.plot.curves) == 2)
     scott, sturges = page.cards
     assert ([view.card for view in page.grid.views.values()], scott.origin) == ([scott, sturges], "ground truth")
     assert np.array_equal(scott.surface.x, sturges.surface.x)

@@ -17,7 +17,9 @@ from PySide6.QtWidgets import QApplication
 import retinalign as ra
 from driving import drop, keys, open_tab, press, settle, wait_until
 from retinalign.model.eye import Pair
+from retinalign.model.mark import Mark
 from retinalign.model.project import Project
+from retinalign.model.sample import sample_eye
 from retinalign_app import project_actions
 from retinalign_app.jobs import autosave
 from retinalign_app.jobs.pair_images import SIDES
@@ -96,6 +98,15 @@ def test_a_saved_project_opens_in_another_window(edited, saved, new_window):
     settle(other)
     assert (other.context.document.project, recent) == (edited.context.document.project, [saved])
     assert other.context.pair_images.canvases is not None
+
+
+def test_marks_on_the_sample_are_not_dropped_unasked(window):
+    document = window.context.document
+    document.edit("open", ra.Project(eyes=(eye := sample_eye(),)))
+    document.edit_image("mark", eye.images[0].link, marks=(Mark("pin", "pin", 1, (((5.0, 5.0),),)),))
+    answer("Cancel")
+    window.close()
+    assert window.isVisible()
 
 
 def test_closing_with_changes_asks_first(edited, choose_file, tmp_path):

@@ -186,9 +186,9 @@ def test_the_relief_turns_and_the_cuts_pass_through_the_result(registered):
     settle(registered)
     assert live.relief.grab().toImage() != before
     press(registered, "Cuts")
+    settle(registered)
     assert np.array_equal(live.cuts[1].curves[0].yData, live.panel.values[:, 16])
     space, cut = registered.register, live.cuts[1]
-    settle(registered)
     cut.grab()  # the axes take their range when they are painted
     hover(cut.canvas.viewport(), cut.axes.vb.mapViewToScene(QPointF(10, cut.curves[0].yData.mean())))
     assert space.overlay.view.scene.pose((0, 0)) - space.run.transform((0, 0)) == pytest.approx((0, 10), abs=0.3)

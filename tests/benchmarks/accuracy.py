@@ -17,7 +17,7 @@ import retinalign as ra
 from retinalign.study.summary import fire_auc
 
 FIRST_VIEW_SEED = 3000  # lower ones were used in development
-LEAST_ALIGNED = {"hard": 97, "infant-series": 90, "drift": 85, "lens": 85, "graphics, same eye": 90}
+MIN_ALIGNED = {"hard": 97, "infant-series": 90, "drift": 85, "lens": 85, "graphics, same eye": 90}
 # Their whole overlap shows vessels, so nearly all should be called reliable.
 CLEAN_SETS = ("fundus-slo", "fundus-angiogram", "small-field", "fire-p", "small-in-wide")
 
@@ -75,7 +75,7 @@ def real_sets(pool, hard_seeds):
     sets, clean = {name: list(labelled(name)) for name in LABELLED_SETS} | {"hard": hard_seeds}, []
     for name, cases in filter(lambda item: item[1], sets.items()):
         outcomes = list(pool.map(outcome, cases))
-        report(name, outcomes, LEAST_ALIGNED.get(name, 100))
+        report(name, outcomes, MIN_ALIGNED.get(name, 100))
         means = np.array([(*each.by_stage, each.errors.mean()) for each in outcomes])
         typical = np.median if name == "hard" else np.mean
         for stage, errors in zip(("the vessels", "the global stage", "the local stage"), means.T, strict=True):
@@ -97,7 +97,7 @@ def hazard_sets(pool, seeds):
             by_kind[kind].append(found)
     covered = []
     for kind, outcomes in by_kind.items():
-        report(kind, outcomes, LEAST_ALIGNED.get(kind))
+        report(kind, outcomes, MIN_ALIGNED.get(kind))
         if kind in {distortion.__name__ for distortion in DISTORTIONS}:
             covered.append(np.mean([np.mean(each.errors <= each.radii) for each in outcomes]))
             note(f"{kind}: true errors within the error map", 100 * covered[-1], "%")

@@ -16,7 +16,7 @@ import retinalign as ra
 
 SETS = ("fundus-slo", "fundus-angiogram")
 INKS = ("white", "lime", "yellow", "red", "cyan", "black", "#4080ff")
-SMALLEST_SIDE = 300
+MIN_SIDE = 300
 ALIGNED_SHARE, WRONG_SHARE = 0.01, 0.015
 
 
@@ -103,7 +103,7 @@ def clean_pairs():
     """For each set, the name and the result of each pair that is reliable as it stands."""
     results = [[(case.name, ra.register(case.reference, case.floating)) for case in labelled(name)] for name in SETS]
     return [
-        [(name, r) for name, r in own if r.verdict == "reliable" and min(r.floating.image.shape) >= SMALLEST_SIDE]
+        [(name, r) for name, r in own if r.verdict == "reliable" and min(r.floating.image.shape) >= MIN_SIDE]
         for own in results
     ]
 

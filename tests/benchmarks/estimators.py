@@ -21,7 +21,7 @@ from driving import open_tab, press
 from retinalign.density.rules import RULES
 from retinalign.density.table import FAMILIES
 from retinalign.images.prepared import PreparedImage
-from retinalign.study.adoption import adopted
+from retinalign.study.adoption import prepare_merge
 from retinalign.study.comparisons import differences_table
 from retinalign.warming import warm_up
 from retinalign_app.launch import make_application, open_main_window
@@ -37,7 +37,7 @@ def speed(pairs):
         images = [PreparedImage(link.load()) for link in (pair.reference, pair.floating)]
         truth = pair.truth([image.image.facts for image in images]).transform
         library = seconds(lambda: [ra.capture(*images, truth=truth, estimator=name) for name in RULES])  # noqa: B023
-        project, first = adopted([pair])(window.context.document.project)
+        project, first = prepare_merge([pair])(window.context.document.project)
         window.context.document.edit("open", project, first)
         settle(window)
         with watching_for_stalls("Capture maps"):

@@ -41,8 +41,8 @@ class Context(QObject):
     workspace_wanted = Signal(str)
     paths_wanted = Signal(list)
     refinement_wanted = Signal(object)
-    rescue_wanted = Signal()
-    rescue_ended = Signal()
+    manual_alignment_wanted = Signal()
+    manual_alignment_ended = Signal()
     repair_wanted = Signal(object)
     menus_changed = Signal()
 

@@ -13,7 +13,7 @@ from retinalign.arrays import Array
 from retinalign.comparing.capturing import automatic_truth, capture_of
 from retinalign.display.canvas import Canvas
 from retinalign.display.capture_figures import describe_degradation
-from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Photo, Rule, Series, value_range
+from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, HeatMap, Photo, Series, VerticalLine, value_range
 from retinalign.display.layers import heat_pixels
 from retinalign.display.overlay import Scene, Style
 from retinalign.display.panels import (
@@ -196,7 +196,7 @@ def cuts_panel(cards: Sequence[EstimatorCard]) -> Curves:
     value_label, origin_label = cards[0].surface.value_label, _origin_label(cards[0].surface.truth is not None)
     allowed = np.isfinite([card.cut.y for card in cards]).any(axis=0)
     cuts = tuple(Series(card.label, card.cut.x[allowed], card.cut.y[allowed]) for card in cards)
-    return Curves("", AXES["dx"], value_label, cuts, (Rule(origin_label, 0, TRUTH_COLOUR),))
+    return Curves("", AXES["dx"], value_label, cuts, (VerticalLine(origin_label, 0, TRUTH_COLOUR),))
 
 
 def cuts_figure(cards: Sequence[EstimatorCard]) -> Figure:

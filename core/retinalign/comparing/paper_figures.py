@@ -10,7 +10,7 @@ import numpy as np
 from retinalign.comparing.bench import Bench
 from retinalign.comparing.rajwade import NOISE_BLUR, rotation_figure, rotation_scores
 from retinalign.density.table import find_estimator
-from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Panel, Photo, Rule, Series
+from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Panel, Photo, Series, VerticalLine
 from retinalign.display.panels import joint_panel, marginal_panels
 from retinalign.geometry.accuracy import tolerance, truth_from_transform
 from retinalign.images.prepared import Plane
@@ -62,7 +62,7 @@ def _overlays_by_rule(bench: Bench, _: Settings) -> Figure:
 
 def _shift_curves(bench: Bench, _: Settings) -> Figure:
     cuts = [bench.cut(bench.objective(_legg(bench, f"fixed:{count}"))) for count in (256, 128, 64, 32, 16, 8)]
-    rules = (Rule(bench.origin_label, 0, TRUTH_COLOUR),)
+    rules = (VerticalLine(bench.origin_label, 0, TRUTH_COLOUR),)
     panels = (
         Curves(cut.label, AXES["dx"], "MI (bits)", (dataclasses.replace(cut, label="MI"),), rules) for cut in cuts
     )
@@ -117,7 +117,10 @@ def _rotation_under_noise(variance: float, bench: Bench, _: Settings) -> Figure:
     angles = np.arange(-12.0, 12.5)
     poses = [bench.origin.displaced(bench.origin(bench.centre), angle=angle) for angle in angles]
     return rotation_figure(
-        angles, rotation_scores(objective.reference, noisy, poses), Rule(bench.origin_label, 0, TRUTH_COLOUR), variance
+        angles,
+        rotation_scores(objective.reference, noisy, poses),
+        VerticalLine(bench.origin_label, 0, TRUTH_COLOUR),
+        variance,
     )
 
 

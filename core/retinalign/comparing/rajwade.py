@@ -7,7 +7,7 @@ import numpy as np
 
 from retinalign.arrays import Array, Table
 from retinalign.density.table import find_estimator
-from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Rule, Series
+from retinalign.display.figures import TRUTH_COLOUR, Curves, Figure, Series, VerticalLine
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import centre_of, similarity_matrix
@@ -30,7 +30,7 @@ _TRUE_ANGLE, _ANGLES = -15.0, np.arange(-25.0, 0.5)
 _VARIANCES = (0.1, 0.8)
 # The angles in the paper's Table 1, at a variance of 0.8, in the order of _MEASURES.
 _PAPER_ANGLES = {"Histogram": (-25, -21, -21, -25), "Isocontour": (-18, -15, -15, -15)}
-_LONGEST_SIDE = 260
+_MAX_SIDE = 260
 
 
 def rotation_scores(reference: Plane, floating: Plane, poses: Sequence[Mapping]) -> Array:
@@ -46,7 +46,7 @@ def rotation_scores(reference: Plane, floating: Plane, poses: Sequence[Mapping])
     )
 
 
-def rotation_figure(angles: Array, scores: Array, truth: Rule, variance: float) -> Figure:
+def rotation_figure(angles: Array, scores: Array, truth: VerticalLine, variance: float) -> Figure:
     panels = (
         Curves(
             f"{label}, 128 bins",
@@ -94,7 +94,9 @@ def rotation_experiment(image: Image, seeds: int, step: Callable[[], object]) ->
         for seed in range(seeds):
             runs.append(rotation_scores(clean, Plane(degraded(turned, variance, NOISE_BLUR, seed), np.eye(3)), poses))
             step()
-        figures[variance] = rotation_figure(_ANGLES, runs[0], Rule("True angle", _TRUE_ANGLE, TRUTH_COLOUR), variance)
+        figures[variance] = rotation_figure(
+            _ANGLES, runs[0], VerticalLine("True angle", _TRUE_ANGLE, TRUTH_COLOUR), variance
+        )
         for column, name in enumerate(_MEASURES):
             for row, label in enumerate(_ESTIMATORS):
                 heights = np.array(runs)[:, row, column] * (1 if MEASURES[name].maximised else -1)
@@ -150,4 +152,4 @@ def affine_experiment(first: Image, second: Image, seeds: int, step: Callable[[]
 
 def _grey(image: Image) -> Plane:
     plane = PreparedImage(image).grey(field_only=False)
-    return Plane(plane.shrunk(max(plane.values.shape) / _LONGEST_SIDE).values, np.eye(3))
+    return Plane(plane.shrunk(max(plane.values.shape) / _MAX_SIDE).values, np.eye(3))

@@ -7,7 +7,7 @@ import numpy as np
 
 from retinalign.additions import Addition
 from retinalign.arrays import Array
-from retinalign.density.estimator import MOST_BINS, Bins, Estimator
+from retinalign.density.estimator import MAX_BINS, Bins, Estimator
 from retinalign.density.histogram import histogram
 from retinalign.density.rules import Rule, Sample
 
@@ -32,9 +32,9 @@ def _weights(addition: Addition, a: Array, b: Array) -> Array:
     if isinstance(returned := addition.call(a, b), tuple):
         raise addition.error("must return one array: of np.histogram2d's three, the first")
     weights = np.asarray(returned)
-    is_square = weights.ndim == 2 and 2 <= len(weights) == weights.shape[1] <= MOST_BINS
+    is_square = weights.ndim == 2 and 2 <= len(weights) == weights.shape[1] <= MAX_BINS
     if not (is_square and weights.dtype.kind in "buif" and weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise addition.error(f"must return a square array of weights, 2 to {MOST_BINS} a side, none of them negative")
+        raise addition.error(f"must return a square array of weights, 2 to {MAX_BINS} a side, none of them negative")
     return weights.astype(float, order="C")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from retinalign.arrays import Array
 
-MOST_BINS = 256
+MAX_BINS = 256
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Estimator:
     label: str
     summary: str
     joint: JointFunction
-    count: int = MOST_BINS
+    count: int = MAX_BINS
     rule: Callable[[Array, bool], Bins] | None = None
     is_histogram: bool = False
     triple: Callable[[Array, Array, Array, Bins], Array] | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
-from retinalign.density.estimator import MOST_BINS, Bins
+from retinalign.density.estimator import MAX_BINS, Bins
 
 
 class Sample:
@@ -77,7 +77,7 @@ class Rule:
         if sample.n < 3 or sample.high == sample.low or sample.sigma == 0:
             return Bins(2, sample.low, sample.high)
         wanted = math.ceil(min(self.count(sample), 1e9) - 1e-9)
-        most = min(MOST_BINS, int(sample.high - sample.low) + 1) if integers else MOST_BINS
+        most = min(MAX_BINS, int(sample.high - sample.low) + 1) if integers else MAX_BINS
         return Bins(max(2, min(wanted, most)), sample.low, sample.high, wanted)
 
 

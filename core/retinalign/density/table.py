@@ -6,7 +6,7 @@ from functools import partial
 
 from retinalign.additions import added
 from retinalign.density.added import estimator_of
-from retinalign.density.estimator import MOST_BINS, Estimator
+from retinalign.density.estimator import MAX_BINS, Estimator
 from retinalign.density.histogram import histogram
 from retinalign.density.neighbours import nearest_neighbours
 from retinalign.density.parzen import bspline, gaussian_kde
@@ -27,7 +27,7 @@ class Family:
     make: Callable[[str, str, str, int], Estimator]
 
 
-_BIN_COUNTS = range(2, MOST_BINS + 1)
+_BIN_COUNTS = range(2, MAX_BINS + 1)
 
 FAMILIES = {
     "fixed": Family(
@@ -43,7 +43,7 @@ FAMILIES = {
         "KDE, {} bins wide",
         "The 256² histogram, smoothed by a Gaussian {} bins wide.",
         (9, 17, 33),
-        range(3, MOST_BINS, 2),
+        range(3, MAX_BINS, 2),
         lambda name, label, summary, n: Estimator(name, label, summary, partial(gaussian_kde, n)),
     ),
     "knn": Family(

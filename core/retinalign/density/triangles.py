@@ -12,7 +12,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
-from retinalign.density.estimator import MOST_BINS, Bins
+from retinalign.density.estimator import MAX_BINS, Bins
 
 Axis = tuple[float, float]
 Triple = tuple[float, float, float]
@@ -21,14 +21,14 @@ Triple = tuple[float, float, float]
 _NOISE = 1e-12
 _BATCH = 512
 # One more triangle may add two pieces for every bin to a batch that is almost full.
-_ROOM = _BATCH + 2 * MOST_BINS + 8
+_ROOM = _BATCH + 2 * MAX_BINS + 8
 # A batch has a column for each triangle: both images' values at its vertices, its area, and its first row in the table.
 _A, _B, _AREA, _ROW, _FIELDS = 0, 3, 6, 7, 8
 
 
 def np_windows(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
     """Dowson et al.: the triangles join the centres of four neighbouring pixels."""
-    assert bins_a.count <= MOST_BINS
+    assert bins_a.count <= MAX_BINS
     table = np.zeros((1, 2, bins_a.count, bins_b.count))
     _add_pairs(np.ascontiguousarray(a), np.ascontiguousarray(b), bins_a.axis, bins_b.axis, table)
     areas: Array = _areas(table)[0]
@@ -41,7 +41,7 @@ def isocontour(a: Array, b: Array, bins_a: Bins, bins_b: Bins) -> Array:
 
 
 def np_windows_triple(a: Array, b: Array, c: Array, bins: Bins) -> Array:
-    assert bins.count <= MOST_BINS
+    assert bins.count <= MAX_BINS
     table = np.zeros((bins.count, 2, bins.count, bins.count))
     _add_triples(a, b, c, bins.axis, table)
     return _areas(table)

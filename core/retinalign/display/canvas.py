@@ -7,7 +7,7 @@ from typing import final
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.display.picture import Picture, mix, unpacked
+from retinalign.display.picture import Picture, mix, unpack_rgba
 from retinalign.images.features import flatten
 from retinalign.images.filters import blur_inside, enlarge, shape_within, shrink, split_missing, stretched
 from retinalign.images.hiding import Hiding
@@ -40,7 +40,7 @@ class Look:
         """
         if self == Look():
             return frame
-        alpha, colours = frame & OPAQUE, unpacked(frame)
+        alpha, colours = frame & OPAQUE, unpack_rgba(frame)
         if self.channel == "colour":
             red, green, blue = (
                 self._table(levels.min(), middle, levels.max()) << 8 * index for index, middle in enumerate(levels[1])

@@ -27,7 +27,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Rule:
+class VerticalLine:
     """A labelled vertical line."""
 
     label: str
@@ -42,7 +42,7 @@ class Curves:
     x_label: str
     y_label: str
     series: tuple[Series, ...]
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[VerticalLine, ...] = ()
     from_zero: bool = False
 
     def rows(self) -> Iterator[CsvRow]:

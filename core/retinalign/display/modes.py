@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from retinalign.arrays import Array
 from retinalign.display.canvas import OPAQUE, Canvas, field_only, whole_frame
 from retinalign.display.errors import ErrorPictures, agreement_picture, error_pictures
-from retinalign.display.picture import Picture, Viewport, blend, mix, packed, unpacked
+from retinalign.display.picture import Picture, Viewport, blend, mix, pack_rgba, unpack_rgba
 from retinalign.display.placed import Placed
 from retinalign.registration.verdict import Survey, survey_of
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HATCH_PERIOD = 11
-_LINE = packed(255, 255, 255)
+_LINE = pack_rgba(255, 255, 255)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Drawing:
                 columns = range(max(math.floor(left), 0), min(math.ceil(right), view.width))
                 if columns and top < view.rows.stop and bottom > view.rows.start:
                     part = view.cropped(columns)
-                    plain = np.broadcast_to(packed(128, 128, 128), (len(view.rows), part.width))
+                    plain = np.broadcast_to(pack_rgba(128, 128, 128), (len(view.rows), part.width))
                     yield columns.start, image.shown(part), image.tone.sample(part) if image.tone else plain.copy()
 
         return blend(parts(), (len(view.rows), view.width))
@@ -111,7 +111,7 @@ class Drawing:
             return frame
         period = max(_HATCH_PERIOD, min(view.width, view.height) // 60)
         diagonals = np.arange(view.rows.start, view.rows.stop + view.width - 1) + round((view.x + view.y) / view.step)
-        colours = np.array([packed(255, 255, 255), packed(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)
+        colours = np.array([pack_rgba(255, 255, 255), pack_rgba(0, 0, 0), *[0] * (_HATCH_PERIOD - 2)], np.uint32)
         stripes = sliding_window_view(colours[diagonals % period * _HATCH_PERIOD // period], view.width)
         return mix(frame, stripes * unverified, 0.5)
 
@@ -155,7 +155,7 @@ def _lens(drawing: Drawing) -> Array:
 def _have_opposite_vessels(drawing: Drawing) -> bool:
     view = Viewport.around(drawing.scene.images[0].bounds, 320)
     frames = [image.sample(image.canvas.detail, view) for image in drawing.scene.images[:2]]
-    first, second = (unpacked(frame)[np.minimum(*frames) >= OPAQUE, 0] - 128.0 for frame in frames)
+    first, second = (unpack_rgba(frame)[np.minimum(*frames) >= OPAQUE, 0] - 128.0 for frame in frames)
     return bool(first @ second < 0)
 
 
@@ -164,8 +164,8 @@ def _green_magenta(drawing: Drawing) -> Array:
     # An angiogram's vessels are bright, and would never turn grey over a photograph's dark ones.
     key = (drawing.scene.reference, drawing.floating, drawing.scene.pose)
     if drawing.cached("opposite", key, lambda: _have_opposite_vessels(drawing)):
-        slo = np.where(slo >= OPAQUE, slo ^ packed(255, 255, 255, 0), 0)
-    green = packed(0, 255, 0)
+        slo = np.where(slo >= OPAQUE, slo ^ pack_rgba(255, 255, 255, 0), 0)
+    green = pack_rgba(0, 255, 0)
     coloured = np.where((fundus >= OPAQUE) & (slo >= OPAQUE), fundus & ~green | slo & green, np.maximum(fundus, slo))
     return mix(np.zeros_like(coloured), coloured, 1)
 

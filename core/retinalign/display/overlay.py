@@ -13,7 +13,7 @@ from retinalign.display.errors import describe_place
 from retinalign.display.footer import with_colour_bars, with_verdict
 from retinalign.display.layers import ColourScale, Layer
 from retinalign.display.modes import EYE_MODES, MODES, Drawing
-from retinalign.display.picture import Viewport, unpacked
+from retinalign.display.picture import Viewport, unpack_rgba
 from retinalign.display.placed import Bounds, Placed, Sheet
 from retinalign.display.sketch import Sketch, moved, with_sketch
 from retinalign.errors import SettingsError
@@ -154,11 +154,11 @@ class Scene:
         checkpoint()
         drawing = Drawing(self, viewport, style)
         if style.mode in MODES and self.pose is None:
-            return unpacked(drawing.reference(whole_frame))
+            return unpack_rgba(drawing.reference(whole_frame))
         frame = EYE_MODES[style.mode](drawing) if style.mode in EYE_MODES else MODES[style.mode].draw(drawing)
         frame = drawing.under_layers(frame, style.layer_opacity) if style.panes == 1 else frame
         is_hatched = style.mode == "error" or (style.hatched and self.survey is not None and style.panes == 1)
-        return unpacked(drawing.hatched(frame) if is_hatched else frame)
+        return unpack_rgba(drawing.hatched(frame) if is_hatched else frame)
 
     def render_whole(self, style: Style, longest: int | None = None) -> Array:
         """RGB of the reference's whole frame, at its full resolution unless `longest` is given."""

@@ -7,7 +7,16 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.density.estimator import Bins
-from retinalign.display.figures import RESULT_COLOUR, TRUTH_COLOUR, Curves, Figure, HeatMap, Marker, Rule, Series
+from retinalign.display.figures import (
+    RESULT_COLOUR,
+    TRUTH_COLOUR,
+    Curves,
+    Figure,
+    HeatMap,
+    Marker,
+    Series,
+    VerticalLine,
+)
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import centre_of
 from retinalign.registration.result import Run
@@ -133,7 +142,7 @@ def cut_panels(surface: HeatMap) -> tuple[Curves, Curves]:
             label,
             surface.value_label,
             (Series(surface.value_label, along, values),),
-            tuple(Rule(name, place[axis], colour) for name, place, colour in marks if place is not None),
+            tuple(VerticalLine(name, place[axis], colour) for name, place, colour in marks if place is not None),
         )
         for axis, (label, along, values) in enumerate(cuts)
     )
@@ -161,7 +170,9 @@ def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) 
     )
     local = [stage for stage in steps.stages if stage.kind == "local"][:1]
     marked = [(_SHORT_SIZES[stage.level], stage) for stage in steps.stages if stage.level in _SHORT_SIZES]
-    rules = tuple(Rule(name, stage.first - first + 1) for name, stage in marked + [("local", each) for each in local])
+    rules = tuple(
+        VerticalLine(name, stage.first - first + 1) for name, stage in marked + [("local", each) for each in local]
+    )
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 
 

@@ -168,12 +168,12 @@ def _as_words(rgba: Array) -> Array:
     return np.ascontiguousarray(rgba).view(np.uint32)[..., 0]
 
 
-def unpacked(frame: Array) -> Array:
+def unpack_rgba(frame: Array) -> Array:
     """A packed frame's bytes, as (H, W, 4)."""
     return frame.view(np.uint8).reshape(*frame.shape, 4)
 
 
-def packed(red: int, green: int, blue: int, alpha: int = 255) -> np.uint32:
+def pack_rgba(red: int, green: int, blue: int, alpha: int = 255) -> np.uint32:
     return np.uint32(red | green << 8 | blue << 16 | alpha << 24)
 
 

@@ -12,9 +12,9 @@ from retinalign.images.prepared import PreparedImage
 from retinalign.model.image import ImageLink
 
 THUMBNAIL_SIZE = 72
-_MOST_BYTES = 440 * 2**20
+_MAX_BYTES = 440 * 2**20
 # A pair stays, however large it is.
-_LEAST_IMAGES = 2
+_MIN_IMAGES = 2
 # Beside an image's own pixels, each working pixel has colours, planes and pictures.
 _BYTES_PER_WORKING_PIXEL = 24
 
@@ -22,8 +22,8 @@ _BYTES_PER_WORKING_PIXEL = 24
 class ImageCache:
     """Any thread may ask. `thumbnails` are RGB, by the keys of the links, and stay when their images have gone."""
 
-    def __init__(self, most_bytes: int = _MOST_BYTES) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._canvases: OrderedDict[object, Canvas] = OrderedDict()
         self._in_use: WeakValueDictionary[object, Canvas] = WeakValueDictionary()
         self._loading: dict[object, threading.Lock] = defaultdict(threading.Lock)
@@ -63,7 +63,7 @@ class ImageCache:
         with self._lock:
             self._canvases[link.key] = self._in_use[link.key] = canvas
             self._canvases.move_to_end(link.key)
-            while len(self._canvases) > _LEAST_IMAGES and sum(map(_size, self._canvases.values())) > self._most_bytes:
+            while len(self._canvases) > _MIN_IMAGES and sum(map(_size, self._canvases.values())) > self._max_bytes:
                 self._canvases.popitem(last=False)
         return canvas
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
-from retinalign.display.picture import Picture, Viewport, unpacked
+from retinalign.display.picture import Picture, Viewport, unpack_rgba
 from retinalign.display.placed import Placed, Sheet
 from retinalign.geometry.lattice import every_pixel
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
@@ -106,7 +106,7 @@ class Difference:
         high = np.maximum(np.minimum(baseline.bounds[2:], later.bounds[2:]), low + 8)
         size = round((high - low).max() / max(baseline.scale, later.scale))
         self._view = Viewport.around((low[0], low[1], high[0], high[1]), max(8, min(_SIZE, size)))
-        frames = [unpacked(each.sample(each.canvas.picture, self._view)) for each in self._images]
+        frames = [unpack_rgba(each.sample(each.canvas.picture, self._view)) for each in self._images]
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
         self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
         if np.count_nonzero(self._verified) >= _MIN_VERIFIED_PIXELS:

@@ -24,7 +24,7 @@ _SAMPLED_CELLS = 28
 _ASSUMED_ERROR = 0.005
 # A chain extrapolates, so a link contradicts it only at this many times its limit, for each step.
 _CONTRADICTION = 3.0
-_LEAST_POINTS = 8
+_MIN_POINTS = 8
 _CLEARED_SHARE = 0.9
 _REASONS = {
     "apart": "Its vessels match none of the other images: it may be of another eye.",
@@ -106,7 +106,7 @@ class Linkage:
         self._contradicted: set[int] = set()
         group_of = [{index} for index in range(count)]
         for link in sorted(
-            (each for each in usable if len(each.matches[0]) >= _LEAST_POINTS), key=lambda each: each.rank
+            (each for each in usable if len(each.matches[0]) >= _MIN_POINTS), key=lambda each: each.rank
         ):
             own, other = group_of[link.reference], group_of[link.floating]
             if own is not other:
@@ -120,8 +120,8 @@ class Linkage:
                 self._contradicted |= {*link.ends} if link.run.assessment.verdict == Verdict.RELIABLE else set()
                 continue
             self.links.append(link)
-        distinct = {min(group): sorted(group, key=self._merit, reverse=True) for group in group_of}
-        self.groups = sorted(distinct.values(), key=lambda group: (len(group), self._merit(group[0])), reverse=True)
+        distinct = {min(group): sorted(group, key=self._rank, reverse=True) for group in group_of}
+        self.groups = sorted(distinct.values(), key=lambda group: (len(group), self._rank(group[0])), reverse=True)
 
     @property
     def anchor(self) -> int:
@@ -196,7 +196,7 @@ class Linkage:
         largest = max(parts, key=lambda part: (len(part), self.anchor in part))
         return largest if len(largest) > 1 else set()
 
-    def _merit(self, index: int) -> tuple[object, ...]:
+    def _rank(self, index: int) -> tuple[object, ...]:
         """By the images themselves and not by their order: the most linked, then the most detailed."""
         facts = self.facts.get(index)
         reliable = sum(index in link.ends and not link.rank[1] for link in self.links)

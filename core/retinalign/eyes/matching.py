@@ -25,12 +25,12 @@ from retinalign.registration.verdict import Verdict, header_doubt
 from retinalign.work import spread
 
 # An image glances at this many others in one round, and in all.
-_GLANCES_PER_ROUND, _MOST_GLANCES = 2, 10
+_GLANCES_PER_ROUND, _MAX_GLANCES = 2, 10
 # A full search takes as long as fifteen glances.
-_MOST_SEARCHES = 2
+_MAX_SEARCHES = 2
 # Shares of the smaller field: the least overlap worth a link, and the least that no third image ties together.
-_LEAST_OVERLAP, _LEAST_LOOSE_OVERLAP = 0.15, 0.1
-_MOST_PARTNERS = 4
+_MIN_OVERLAP, _MIN_LOOSE_OVERLAP = 0.15, 0.1
+_MAX_PARTNERS = 4
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Matcher:
     def _to_glance_at(self, index: int, group: list[int], seed: int) -> list[int]:
         """The seed, and then its neighbours in the user's order, which are the likeliest to overlap it."""
         untried = [each for each in group if frozenset((each, index)) not in self._tried and {each, index} & self._new]
-        most = min(_GLANCES_PER_ROUND, _MOST_GLANCES - self._glances[index])
+        most = min(_GLANCES_PER_ROUND, _MAX_GLANCES - self._glances[index])
         return sorted(untried, key=lambda each: (each != seed, abs(each - index)))[:most]
 
     def _first_match(self, index: int, partners: Sequence[int]) -> tuple[Ends, Run] | None:
@@ -123,7 +123,7 @@ class Matcher:
 
     def _search_for_the_rest(self, seeds: list[int]) -> None:
         """A full search between the eye and each group that no glance has joined to it."""
-        for attempt in range(_MOST_SEARCHES):
+        for attempt in range(_MAX_SEARCHES):
             eye = self.linkage.groups[0] if self.linkage.links or not seeds else seeds[:1]
             jobs = []
             for group in self.linkage.groups:
@@ -160,7 +160,7 @@ class Matcher:
         """The partner that would tie the most of an image in. `assumed` are partners whose links are still to come."""
         linkage, points = self.linkage, self._summary(index).points
         partners = linkage.partners(index) | set(assumed)
-        if sum(index in ends for ends in self._looped) + len(partners) + len(assumed) > _MOST_PARTNERS:
+        if sum(index in ends for ends in self._looped) + len(partners) + len(assumed) > _MAX_PARTNERS:
             return None
         inside = {
             other: self._summary(other).covers(linkage.between(index, other)(points))
@@ -170,14 +170,14 @@ class Matcher:
         is_doubtful = linkage.assessments[index].verdict != Verdict.RELIABLE
         needs = {}
         for other, shared in inside.items():
-            if other in partners | busy or frozenset((index, other)) in self._looped or shared.mean() < _LEAST_OVERLAP:
+            if other in partners | busy or frozenset((index, other)) in self._looped or shared.mean() < _MIN_OVERLAP:
                 continue
             tied = np.any([inside[each] for each in partners & linkage.partners(other)], axis=0)
             # Only their own link can tell of headers that disagree.
             is_odd = header_doubt(self._summary(index), self._summary(other)) is not None
             needs[other] = float(np.mean(shared & (is_doubtful | ~tied))) + is_odd
         best = max(needs, key=needs.__getitem__, default=None)
-        return best if best is not None and needs[best] >= _LEAST_LOOSE_OVERLAP else None
+        return best if best is not None and needs[best] >= _MIN_LOOSE_OVERLAP else None
 
     def _refined(self, ends: Ends) -> tuple[Ends, Run] | None:
         """From where the other links put it, which needs no search."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
-from retinalign.display.picture import DARK_LEVEL, Picture, Viewport, gain_bytes, unpacked
+from retinalign.display.picture import DARK_LEVEL, Picture, Viewport, gain_bytes, unpack_rgba
 from retinalign.display.placed import Placed, Sheet, bounds_of
 from retinalign.images.filters import blur_inside
 from retinalign.work import spread
@@ -54,7 +54,7 @@ def tone_like(image: Placed, model: Placed) -> Sheet:
 
 
 def _log_colours(image: Placed, view: Viewport) -> tuple[Array, Array]:
-    pixels = unpacked(image.sample(image.canvas.picture, view))
+    pixels = unpack_rgba(image.sample(image.canvas.picture, view))
     return np.log(pixels[..., :3] + np.float32(DARK_LEVEL)), pixels[..., 3] == 255
 
 

@@ -46,7 +46,7 @@ class Findings:
         for eye_id, links in self.others.items():
             keys = {link.key for link in links}
             images = tuple(image for image in eye.images if image.link.key in keys)
-            pairs = tuple(pair for pair in eye.pairs if keys.issuperset(pair.images) and not pair.has_persons_work)
+            pairs = tuple(pair for pair in eye.pairs if keys.issuperset(pair.images) and not pair.has_manual_work)
             name = shared_name(image.label for image in images)
             is_telling = name and not eye.title.startswith(name)
             parted.append(Eye(eye_id, name if is_telling else f"{eye.title} ({len(parted) + 2})", images, pairs))

@@ -9,15 +9,15 @@ from retinalign.images.morphology import dilated, eroded, opened
 FIELD_SIZE = 320
 # The surround is darker than the first, or beside a bright field, which glows into it, than the second.
 _DARK = (8.0, 14.0)
-_GLOW_SHARE, _BRIGHTEST_GLOW = 0.2, 36.0
+_GLOW_SHARE, _MAX_GLOW = 0.2, 36.0
 _FLAT = 2.0
-_SCRAPS, _LEAST_PLAIN = 0.35, 0.7
-_LEAST_SHARE, _LEAST_SOLID_SHARE = 0.04, 0.15
+_SCRAPS, _MIN_PLAIN = 0.35, 0.7
+_MIN_SHARE, _MIN_SOLID_SHARE = 0.04, 0.15
 # A viewer's bars and panels keep their colour to within this many grey levels over this many pixels.
 _PANEL_TOLERANCE, _PANEL_RUN = 0.3, 11
-_LEAST_PANEL_SHARE = 0.02
+_MIN_PANEL_SHARE = 0.02
 _SATURATED = 250
-_LEAST_CONVEX = 0.97
+_MIN_CONVEX = 0.97
 
 
 def find_field(colour: Array, visible: Array) -> Array:
@@ -36,13 +36,13 @@ def find_field(colour: Array, visible: Array) -> Array:
         plain = plain | (np.abs(channels - level[:, None, None]).max(axis=0) <= tolerance)
     field = _within(plain) & visible
     # An even retina can pass for a plain surround, but what is then left is scraps and not a camera's field.
-    is_grainy = any(tolerance > _FLAT and level.max() > _BRIGHTEST_GLOW for level, tolerance in levels)
+    is_grainy = any(tolerance > _FLAT and level.max() > _MAX_GLOW for level, tolerance in levels)
     if levels and (not _is_one_solid_shape(field) or (is_grainy and _is_ragged(field))):
         field = _within(dark) & visible
     # In heavy noise, black specks join up and pass for a surround, much of which is then not plain at all.
     outside = visible & ~field
-    is_noise = field.mean() < _SCRAPS and np.count_nonzero(plain & outside) < _LEAST_PLAIN * np.count_nonzero(outside)
-    if field.mean() < _LEAST_SHARE or is_noise:
+    is_noise = field.mean() < _SCRAPS and np.count_nonzero(plain & outside) < _MIN_PLAIN * np.count_nonzero(outside)
+    if field.mean() < _MIN_SHARE or is_noise:
         field = visible
     return _without_viewer(channels, field, ~dark)
 
@@ -69,17 +69,17 @@ def _without_viewer(channels: Array, field: Array, lit: Array) -> Array:
     # Retina is as even as that only where it is black or burnt out, and then seldom out to the frame's edge.
     panels = ndimage.label(even & field & lit & (channels.min(axis=0) < _SATURATED))[0]
     outermost = np.concatenate([panels[:4], panels[-4:], panels[:, :4], panels[:, -4:]], axis=None)
-    if np.isin(panels, outermost[outermost > 0]).sum() <= _LEAST_PANEL_SHARE * field.sum():
+    if np.isin(panels, outermost[outermost > 0]).sum() <= _MIN_PANEL_SHARE * field.sum():
         return field
     pictures = ndimage.label(opened(field & ~even & lit, 5))[0]
     largest = _without_inlets(pictures == np.bincount(pictures.ravel(), minlength=2)[1:].argmax() + 1) & field
-    return largest if largest.mean() >= _LEAST_SHARE / 2 else field
+    return largest if largest.mean() >= _MIN_SHARE / 2 else field
 
 
 def _glow(brightest: Array) -> Array:
     """Stray light beside the camera's stop: nearly black, and close to something broad and far brighter."""
     nearby = dilated(eroded(brightest, 7), 25)
-    return np.asarray(brightest < np.minimum(_GLOW_SHARE * nearby, _BRIGHTEST_GLOW))
+    return np.asarray(brightest < np.minimum(_GLOW_SHARE * nearby, _MAX_GLOW))
 
 
 def _within(plain: Array) -> Array:
@@ -94,7 +94,7 @@ def _within(plain: Array) -> Array:
 
 def _is_one_solid_shape(field: Array) -> bool:
     """A disc fills 79% of the box around it."""
-    if field.mean() < _LEAST_SOLID_SHARE:
+    if field.mean() < _MIN_SOLID_SHARE:
         return False
     height, width = (np.ptp(np.flatnonzero(field.any(axis=axis))) + 1 for axis in (1, 0))
     return bool(field.sum() > 0.68 * height * width)
@@ -105,7 +105,7 @@ def _is_ragged(field: Array) -> bool:
     from scipy.spatial import ConvexHull
 
     return bool(
-        field.sum() < _LEAST_CONVEX * ConvexHull(np.argwhere(field & ~eroded(np.pad(field, 1), 3)[1:-1, 1:-1])).volume
+        field.sum() < _MIN_CONVEX * ConvexHull(np.argwhere(field & ~eroded(np.pad(field, 1), 3)[1:-1, 1:-1])).volume
     )
 
 

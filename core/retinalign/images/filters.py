@@ -9,7 +9,7 @@ from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 from retinalign.lanes import rounded_up
 
-_WIDEST_DIRECT_SIGMA = 3.5
+_MAX_DIRECT_SIGMA = 3.5
 _ALL = slice(None)
 # Each pass over a row takes this many taps, or this many pixels of a shrunk one, since passes cost more than products.
 _TAPS_AT_ONCE, _PIXELS_AT_ONCE = 3, 4
@@ -33,7 +33,7 @@ def convolve(plane: Array, taps: Array) -> Array:
 
 def blur(plane: Array, sigma: float) -> Array:
     """A Gaussian blur of a float32 plane without NaN. Wide ones are done at a lower resolution."""
-    if sigma <= _WIDEST_DIRECT_SIGMA or min(plane.shape) < 2 * sigma:
+    if sigma <= _MAX_DIRECT_SIGMA or min(plane.shape) < 2 * sigma:
         return convolve(plane, gaussian_taps(sigma, math.ceil(2.7 * sigma)))
     factor = int(sigma / 1.7)
     small = shrink(plane, (math.ceil(plane.shape[0] / factor), math.ceil(plane.shape[1] / factor)))

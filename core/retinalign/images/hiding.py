@@ -14,7 +14,7 @@ from retinalign.images.ink import find_captions
 from retinalign.images.region import Region
 
 _EVERYWHERE = np.ones((1, 1), bool)
-_MOST_LABELS = 32
+_MAX_LABELS = 32
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Hiding:
 
 def text_of_map(image: Image, *, labels: bool) -> Hiding | None:
     """For a picture that need not be of a retina. None for a table of numbers, and for a segmentation's few labels."""
-    if image.file_sha256 is None or (labels and len(np.unique(image.pixels[::3, ::3])) <= _MOST_LABELS):
+    if image.file_sha256 is None or (labels and len(np.unique(image.pixels[::3, ::3])) <= _MAX_LABELS):
         return None
     return Hiding(image, np.full(image.shape, 255, np.uint8))
 

@@ -22,16 +22,16 @@ Box = tuple[int, int, int, int]
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
 _BAND_PIXELS = 150_000
-_LONGEST_TILE, _SMALLEST_SIDE = 1024, 200
+_MAX_TILE_SIDE, _MIN_SIDE = 1024, 200
 # Starting the network costs as much as running it on this many pixels.
 _TILE_OVERHEAD = 12_000
 # In log-odds: a stroke or a caption must be sure somewhere, and then reaches as far as it is likely.
 _LIKELY_STROKE, _SURE_STROKE = 0.7, 3.5
 _LIKELY_TEXT = -1.5
 # In grey levels. The faintest captions that can be read stand out by nearly twice this.
-_FAINTEST_TEXT, _FAINTEST_HUE = 16.0, 20.0
+_MIN_TEXT_CONTRAST, _MIN_HUE_CONTRAST = 16.0, 20.0
 _CAPTION_MARGIN = 3
-_LEAST_CONTRAST = 10.0
+_MIN_CONTRAST = 10.0
 # In cells of the text scores. A dead pixel, with the ringing around it, is surely ink and can pass for a letter.
 _PIECE, _GLINT_CELLS, _CAPTION_REACH = 24, 3, 30
 
@@ -39,23 +39,23 @@ _PIECE, _GLINT_CELLS, _CAPTION_REACH = 24, 3, 30
 class TextRule(NamedTuple):
     """The score that makes a caption: anywhere, on a sure stroke, and beside another.
 
-    Its least height is in cells of the scores. A place is searched if `least_pixels` of a cell stand out there.
+    Its least height is in cells of the scores. A place is searched if `min_pixels` of a cell stand out there.
     """
 
     sure: float = 3.0
     sure_on_ink: float = 3.0
     beside: float = 3.0
-    least_height: int = 1
-    least_pixels: int = 1
+    min_height: int = 1
+    min_pixels: int = 1
     weights_file: str = SHARING_WEIGHTS_FILE
 
 
-_FOR_MATCHING = TextRule(least_pixels=4, weights_file=WEIGHTS_FILE)
+_FOR_MATCHING = TextRule(min_pixels=4, weights_file=WEIGHTS_FILE)
 # Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
-_FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, least_pixels=10)
-_FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, least_pixels=10)
+_FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, min_pixels=10)
+_FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, min_pixels=10)
 # Smaller copies are searched for very large letters alone, about which the network has no doubt.
-_FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, least_height=5, least_pixels=20)
+_FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, min_height=5, min_pixels=20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,18 +102,18 @@ def find_ink(
             for t, b, l, r in _boxes(_in_pieces(text))  # noqa: E741
         ]
 
-    found = spread(search, _tiles(_sharp_pixels(pixels, within, to_levels, sharpness) >= rule.least_pixels))
+    found = spread(search, _tiles(_sharp_pixels(pixels, within, to_levels, sharpness) >= rule.min_pixels))
     return Ink(strokes, tuple(itertools.chain.from_iterable(found)))
 
 
 def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Array]) -> list[Box]:
     """Boxes around all text, from the smallest at full resolution to the largest in smaller copies."""
-    boxes = list(find_ink(pixels, within, _FAINTEST_TEXT, to_levels, _FOR_SHARING).captions)
+    boxes = list(find_ink(pixels, within, _MIN_TEXT_CONTRAST, to_levels, _FOR_SHARING).captions)
     if pixels.shape[2] == 3:  # the network goes mostly by brightness, and green letters can be as bright as retina
-        boxes += find_ink(pixels, within, _FAINTEST_HUE, lambda part: _hue(to_levels(part)), _FOR_HUE).captions
+        boxes += find_ink(pixels, within, _MIN_HUE_CONTRAST, lambda part: _hue(to_levels(part)), _FOR_HUE).captions
     for smaller in _reductions(pixels, 3):
         down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
-        found = find_ink(smaller, within, _FAINTEST_TEXT, to_levels, _FOR_LARGE_LETTERS).captions
+        found = find_ink(smaller, within, _MIN_TEXT_CONTRAST, to_levels, _FOR_LARGE_LETTERS).captions
         boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
     return boxes
 
@@ -124,7 +124,7 @@ def _hue(colour: Array) -> Array:
 
 
 def _reductions(pixels: Array, factor: int) -> Iterator[Array]:
-    while min(pixels.shape[:2]) >= factor * _SMALLEST_SIDE:
+    while min(pixels.shape[:2]) >= factor * _MIN_SIDE:
         pixels = shrink(pixels, (len(pixels) // factor, pixels.shape[1] // factor))
         yield pixels
 
@@ -139,7 +139,7 @@ def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
         return around
     # A coarse mask is far wider than a thin line, so only what stands out within it is ink.
     contrasts = [np.abs(plane - painted_over(plane, around)) for plane in np.moveaxis(pixels, 2, 0)]
-    return np.asarray(np.max(contrasts, axis=0) > _LEAST_CONTRAST)
+    return np.asarray(np.max(contrasts, axis=0) > _MIN_CONTRAST)
 
 
 def painted_over(plane: Array, strokes: Array) -> Array:
@@ -182,7 +182,7 @@ def _tiles(cells: Array, top: int = 0, left: int = 0) -> list[Box]:
         halves = _tiles(cells[: height // 2], top, left) + _tiles(cells[height // 2 :], top + height // 2, left)
     else:
         halves = _tiles(cells[:, : width // 2], top, left) + _tiles(cells[:, width // 2 :], top, left + width // 2)
-    return halves if max(height, width) * _CELL > _LONGEST_TILE else min(whole, halves, key=_cost)
+    return halves if max(height, width) * _CELL > _MAX_TILE_SIDE else min(whole, halves, key=_cost)
 
 
 def _cost(tiles: list[Box]) -> int:
@@ -203,7 +203,7 @@ def _text_parts(scores: Array, on_ink: Array, rule: TextRule) -> Array:
         sure |= (scores > rule.beside) & ndimage.maximum_filter(sure, 2 * _CAPTION_REACH + 1)
     parts = _sure_parts(likely, sure)
     for top, bottom, left, right in _boxes(parts):
-        if min(bottom - top, right - left) < rule.least_height:
+        if min(bottom - top, right - left) < rule.min_height:
             parts[top:bottom, left:right] = 0
     return parts
 

@@ -29,7 +29,7 @@ WORKING_SIZE = 1024
 # In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
 _MISLEADING_INK, _MISLEADING_BROAD_INK = 20.0, 35.0
 _GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
-_LEAST_BESIDE_CAPTIONS = 0.15
+_MIN_BESIDE_CAPTIONS = 0.15
 _TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
 
@@ -280,7 +280,7 @@ def _without_captions(field: Array, captions: tuple[Box, ...], shrinkage: float)
     for box in captions:
         top, bottom, left, right = (round(edge * shrinkage) for edge in box)
         rest[top : bottom + 1, left : right + 1] = False
-    return rest if np.count_nonzero(rest) > _LEAST_BESIDE_CAPTIONS * np.count_nonzero(field) else field
+    return rest if np.count_nonzero(rest) > _MIN_BESIDE_CAPTIONS * np.count_nonzero(field) else field
 
 
 def _is_grey(colours: Array) -> bool:

@@ -63,7 +63,7 @@ class Pair:
         return bool(self.runs or self.annotations or self.captures)
 
     @property
-    def has_persons_work(self) -> bool:
+    def has_manual_work(self) -> bool:
         return bool(self.annotations) or any(run.manual for run in self.runs)
 
     @property
@@ -210,5 +210,5 @@ class Eye:
         return dataclasses.replace(
             self,
             images=tuple(image for image in self.images if image.link.key not in gone),
-            pairs=tuple(pair for pair in self.pairs if pair.has_persons_work or gone.isdisjoint(pair.images)),
+            pairs=tuple(pair for pair in self.pairs if pair.has_manual_work or gone.isdisjoint(pair.images)),
         )

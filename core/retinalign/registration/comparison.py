@@ -21,7 +21,7 @@ from retinalign.work import spread
 # With this much evidence, so many blocks match that the cautious passes of a registration change nothing.
 AMPLE_EVIDENCE = 50.0
 _MIN_POINTS, _MIN_PIXELS = 12, 400
-_SMALLEST_GRID = 128
+_MIN_GRID = 128
 # The coarse grid sees through noise, and the fine one sees thin vessels.
 _COARSE_GRID, _FINE_GRID = 150, 300
 _OVERSAMPLING = 1.25
@@ -31,7 +31,7 @@ _MAX_OPTICAL_DISTORTION = 1.4
 _NEAR_SHIFTS = 8
 _THREADED_PIXELS = 40_000
 # A wild pose can stretch the overlap; its grid is then coarsened, not allowed to fill the memory.
-_LONGEST_GRID = 2.5
+_MAX_GRID_STRETCH = 2.5
 
 
 class Overlap:
@@ -70,7 +70,7 @@ class Overlap:
     @property
     def resolution(self) -> int:
         """The largest span of a grid that both images can fill with detail."""
-        return max(round(_OVERSAMPLING * self.width / self.coarser_pixel), _SMALLEST_GRID)
+        return max(round(_OVERSAMPLING * self.width / self.coarser_pixel), _MIN_GRID)
 
     def spline_grid(self, cells_per_field: int, margin: float) -> SplineGrid:
         spacing = self.width / cells_per_field * np.diag(self.floating.from_square)[:2]
@@ -139,8 +139,8 @@ class Comparison:
         self.overlap, self.pose, self._size, self._edges = overlap, overlap.pose, size, edges
         low, high = overlap.bounds(1 / 30)
         extent = (high - low) * np.diag(floating.to_square)[:2]
-        finest = min(floating.sharpest, reference.sharpest / overlap.scale, overlap.width / _SMALLEST_GRID)
-        self.pixel_size = max(overlap.width / size, finest, extent.max() / (_LONGEST_GRID * size))
+        finest = min(floating.sharpest, reference.sharpest / overlap.scale, overlap.width / _MIN_GRID)
+        self.pixel_size = max(overlap.width / size, finest, extent.max() / (_MAX_GRID_STRETCH * size))
         self.to_floating = similarity_matrix(self.pixel_size, target=low) @ floating.from_square
         width, height = np.ceil(extent / self.pixel_size).astype(int).clip(8).tolist()
         self.shape = height, width

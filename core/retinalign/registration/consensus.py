@@ -19,7 +19,7 @@ _SLOPE_COST, _JUMP_COST = 0.015, 0.5
 _OFFSET_COST, _STRAYING_COST = 0.001, 0.05
 # Neighbours are of one group if their offsets differ by less than this; an island has under this share of
 # the support of the main group.
-_LONGEST_LINK, _ISLAND_SHARE = 3.0, 0.025
+_MAX_NEIGHBOUR_GAP, _ISLAND_SHARE = 3.0, 0.025
 _STEPS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
 
 
@@ -40,11 +40,11 @@ def without_islands(blocks: Blocks, peaks: Peaks) -> Peaks:
     # Blocks are at the even places of this plane, and the links between neighbours at the odd ones.
     linked = np.zeros(2 * np.array(present.shape) - 1, bool)
     linked[::2, ::2] = present
-    linked[1::2, ::2] = np.abs(np.diff(offsets, axis=0)) < _LONGEST_LINK
-    linked[::2, 1::2] = np.abs(np.diff(offsets, axis=1)) < _LONGEST_LINK
+    linked[1::2, ::2] = np.abs(np.diff(offsets, axis=0)) < _MAX_NEIGHBOUR_GAP
+    linked[::2, 1::2] = np.abs(np.diff(offsets, axis=1)) < _MAX_NEIGHBOUR_GAP
     groups = ndimage.label(linked)[0][tuple(2 * (blocks.places.T + 1))]
     support = np.bincount(groups, np.maximum(peaks.heights, 0) ** 2, minlength=1)
-    is_island = (support[groups] < _ISLAND_SHARE * support.max()) & (np.hypot(*peaks.offsets.T) > _LONGEST_LINK)
+    is_island = (support[groups] < _ISLAND_SHARE * support.max()) & (np.hypot(*peaks.offsets.T) > _MAX_NEIGHBOUR_GAP)
     return dataclasses.replace(peaks, is_inside=peaks.is_inside & ~is_island)
 
 

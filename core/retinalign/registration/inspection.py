@@ -25,7 +25,7 @@ _FAR_SIZES, _FAR_REACH = (128, 180), 0.13
 # One block can match by chance. A place holds if the blocks around it reach this correlation on average.
 _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
-_DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MOST_EXCESS = 0.03, 1.5, 0.05
+_DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MAX_EXCESS = 0.03, 1.5, 0.05
 # A block shows no vessel up to the first clarity, and surely one from the second.
 _VESSEL_CLARITY = (0.08, 0.2)
 _UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
@@ -56,7 +56,7 @@ class Inspection:
     @cached_property
     def dissent(self) -> Array:
         """A plane that reaches 1 where both images show clear vessels that have no match within reach."""
-        shortfall = np.maximum(np.minimum(*self._clarities) - np.maximum(self._close_peaks.heights, 0), -_MOST_EXCESS)
+        shortfall = np.maximum(np.minimum(*self._clarities) - np.maximum(self._close_peaks.heights, 0), -_MAX_EXCESS)
         return (
             np.maximum(_blurred(self._close.plane(shortfall) * ~self.holds, _DISSENT_SIGMA), 0) / _DISSENTING_SHORTFALL
         )

@@ -61,7 +61,7 @@ _MIN_GAIN_OVER_FLAT = 1.3
 # The wider tolerances are skipped if less than this share of the matches lies beyond the last.
 _ROUNDS, _FEW_OUTLIERS = 3, 0.1
 # The robust fit's first and last tolerance, in grid pixels.
-_WIDEST_TOLERANCE, _TOLERANCE = 5.0, 0.8
+_MAX_TOLERANCE, _TOLERANCE = 5.0, 0.8
 # A pass has settled when it moves the field by less than this share of its reach.
 _SETTLED = 0.14
 # A pose is close all over if less than this share of the matches is further off than this many grid pixels.
@@ -156,7 +156,7 @@ class LocalStage:
         self, data: Displacements, predicted: Array, step: LocalPass, comparison: Comparison
     ) -> tuple[FieldFit, Array]:
         fitter = FieldFitter(self._grid, data, self._overlap.width)
-        first, last = min(0.7 * step.reach, _WIDEST_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
+        first, last = min(0.7 * step.reach, _MAX_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
         for number, tolerance in enumerate(np.geomspace(first, last, _ROUNDS), 1):
             is_near = self._lies_near(data, predicted, last * comparison.pixel_size, _FEW_OUTLIERS)
             if number < _ROUNDS and is_near and not step.by_consensus:

@@ -19,8 +19,8 @@ _PAPER_TEMPLATE_WIDTH = 260
 _FIELD_SPAN = 560
 _SAMPLES = 40_000
 _FINE_SIGMA = 0.7
-_COARSE_SIGMAS_A_FIELD = 110
-_SMALLEST_SIDE = 12
+_COARSE_SIGMAS_PER_FIELD = 110
+_MIN_SIDE = 12
 _FITS_MARGIN = 1.06
 
 
@@ -33,11 +33,11 @@ def make_objective(
     paper = settings.protocol.paper_frames
     coarsest = max(floating.finest, reference.finest / scale)
     finest = max(coarsest, floating.image.shape[1] / _PAPER_TEMPLATE_WIDTH if paper else smaller / _FIELD_SPAN)
-    pixel_size = min(finest * level, min(floating.image.shape) / _SMALLEST_SIDE)
+    pixel_size = min(finest * level, min(floating.image.shape) / _MIN_SIDE)
 
     def plane_of(job: tuple[PreparedImage, float]) -> Plane:
         image, magnification = job
-        size = min(pixel_size * magnification, min(image.image.shape) / _SMALLEST_SIDE)
+        size = min(pixel_size * magnification, min(image.image.shape) / _MIN_SIDE)
         if paper or settings.values == "raw":
             plane = image.grey(field_only=not paper)
             plane = plane.shrunk(size / plane.pixel_size)
@@ -46,7 +46,7 @@ def make_objective(
         if settings.values == "raw":
             return plane
         unit = size / plane.pixel_size
-        coarse = max(smaller / pixel_size / _COARSE_SIGMAS_A_FIELD, 3 * _FINE_SIGMA)
+        coarse = max(smaller / pixel_size / _COARSE_SIGMAS_PER_FIELD, 3 * _FINE_SIGMA)
         return Plane(flatten(plane.values, _FINE_SIGMA * unit, coarse * unit), plane.to_image)
 
     fixed, moving = spread(plane_of, [(reference, scale), (floating, 1.0)])
@@ -64,11 +64,11 @@ def make_objective(
         integers=(eight_bit[0], eight_bit[1]),
     )
     # MI rises as the overlap shrinks, so a pose may not give much of it up.
-    objective.least_area = objective.anchor_area / 2
+    objective.min_area = objective.anchor_area / 2
     if settings.protocol.sweeps_angles:
         fits = np.all(_FITS_MARGIN * scale * centre_of(floating.image.shape) < centre_of(reference.image.shape))
         whole = objective.whole_area
-        objective.least_area = (
+        objective.min_area = (
             0.995 * whole if fits and not settings.reference_regions else min(whole / 2, 0.9 * objective.anchor_area)
         )
     return objective

@@ -13,7 +13,7 @@ _PIXELS_PER_MEASUREMENT = 22
 # Noise alone curves a ridge of scores by about this much along its length.
 _NOISE_CURVATURE, _NOISE_SHARE = 0.01, 0.1
 # In grid pixels: no block is better than this, however clear.
-_LEAST_ERROR = 0.1
+_MIN_ERROR = 0.1
 # A peak of a block this large counts from the first correlation on, and fully from the second.
 _STANDARD_BLOCK, _SIGNIFICANT = 28, (0.18, 0.35)
 
@@ -26,7 +26,7 @@ def measured_offsets(blocks: Blocks, peaks: Peaks, placed: Peaks | None = None) 
     curvatures, axes = _principal(peaks.curvatures)
     curvatures = curvatures**2 / (curvatures + _NOISE_CURVATURE + _NOISE_SHARE * curvatures[:, 1:])
     along_axes = (blocks.areas / _PIXELS_PER_MEASUREMENT * correlation / (1 - correlation**2))[:, None] * curvatures
-    along_axes /= 1 + along_axes * _LEAST_ERROR**2
+    along_axes /= 1 + along_axes * _MIN_ERROR**2
     axes = axes / np.diag(blocks.comparison.to_floating)[:2, None]
     precisions = sum(along_axes[:, k, None, None] * axes[:, :, k, None] * axes[:, None, :, k] for k in (0, 1))
     offsets = Displacements(blocks.centres, blocks.moved(placed.offsets) - blocks.centres, np.asarray(precisions))

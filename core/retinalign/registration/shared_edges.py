@@ -18,11 +18,11 @@ from retinalign.registration.comparison import Comparison, Overlap
 
 _STRONGEST_SHARE = 0.12
 # In grid pixels: the width around an edge that its match affects, that is left out, and of a stroke that is filled.
-_AFFECTED, _LEFT_OUT, _WIDEST_STROKE = 13, 7, 9
+_AFFECTED, _LEFT_OUT, _MAX_STROKE_WIDTH = 13, 7, 9
 # A match that keeps less than this share of its evidence without those edges rests on them.
-_LEAST_SHARE_BESIDE = 0.2
+_MIN_SHARE_BESIDE = 0.2
 # The strongest vessels' edges are less than this many times as steep as an image's usual slope.
-_STEEPEST_VESSELS = 10.0
+_MAX_VESSEL_STEEPNESS = 10.0
 
 
 class SharedEdges:
@@ -34,15 +34,15 @@ class SharedEdges:
         (first, steepness), (second, other) = (_strongest_edges(side.values, comparison.both > 0) for side in sides)
         self._shared = first & second
         beside = comparison.both * ~dilated(self._shared, _AFFECTED)
-        self.carry_the_match = _evidence(comparison, beside) < _LEAST_SHARE_BESIDE * _evidence(
+        self.carry_the_match = _evidence(comparison, beside) < _MIN_SHARE_BESIDE * _evidence(
             comparison, comparison.both
         )
-        self.are_drawn = self.carry_the_match and min(steepness, other) > _STEEPEST_VESSELS
+        self.are_drawn = self.carry_the_match and min(steepness, other) > _MAX_VESSEL_STEEPNESS
 
     def pixels(self) -> tuple[Array, Array]:
         """Where they lie among the working pixels of the reference and of the floating image."""
         overlap, to_grid = self._overlap, np.linalg.inv(self._comparison.to_floating)
-        wide = eroded(dilated(self._shared, _LEFT_OUT + _WIDEST_STROKE - 1), _WIDEST_STROKE).astype(np.float32)
+        wide = eroded(dilated(self._shared, _LEFT_OUT + _MAX_STROKE_WIDTH - 1), _MAX_STROKE_WIDTH).astype(np.float32)
 
         def within(image: PreparedImage, to_floating: Mapping) -> Array:
             plane = image.plane(image.finest)

@@ -23,7 +23,7 @@ _RESIDUAL = Prior(0.1, 0.25)
 # A roughness of 1% of the width makes that this many times larger.
 _BENDING_PER_ROUGHNESS = 2.0 / 0.01
 # The radius that holds 95% of a two-dimensional normal distribution; and the least error, in grid pixels.
-_RADIUS_IN_SIGMAS, _LEAST_ERROR = 2.45, 0.5
+_RADIUS_IN_SIGMAS, _MIN_ERROR = 2.45, 0.5
 # How far off a part may be that nothing ties to the rest, as a share of the width.
 _EYE_MOVEMENT = 0.12
 # The rest were set on distorted real pairs, so that the radius holds the truth as often as it says.
@@ -97,4 +97,4 @@ def _left_open(inspection: Inspection, roughness: float) -> Array:
     (xx, xy), (_, yy) = (fit.covariances(points.reshape(-1, 2)) * np.outer(square, square)).transpose(1, 2, 0)
     sigmas = np.sqrt((xx + yy + np.hypot(xx - yy, 2 * xy)) / 2).reshape(points.shape[:2])
     offsets = np.linalg.norm((fit.field(points) - points) * square, axis=2)
-    return np.asarray(offsets + np.hypot(_RADIUS_IN_SIGMAS * sigmas, _LEAST_ERROR * inspection.pixel_size))
+    return np.asarray(offsets + np.hypot(_RADIUS_IN_SIGMAS * sigmas, _MIN_ERROR * inspection.pixel_size))

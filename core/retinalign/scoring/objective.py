@@ -30,7 +30,7 @@ class Objective:
     """Interpolates the reference onto the floating plane's grid, and measures the two.
 
     Bins are chosen once, at the `anchor` pose, unless `rebin` chooses the reference's afresh at each pose. A pose
-    that compares less than `least_area` pixels has no score.
+    that compares less than `min_area` pixels has no score.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Objective:
         self._reference_bins = self._bins_of_overlap(warped)
         self._floating_bins = estimator.bins(np.where(np.isnan(warped), warped, floating.values), integers[1])
         self.anchor_area = float(self.joint(anchor).weights.sum())
-        self.least_area = 0.0
+        self.min_area = 0.0
 
     @property
     def whole_area(self) -> float:
@@ -85,8 +85,8 @@ class Objective:
         checkpoint()
         weights = self.joint(pose, shift).weights
         area = weights.sum()
-        if area == 0 or area < self.least_area:
-            return math.nan, _OUT_OF_BOUNDS_COST + self.least_area - area
+        if area == 0 or area < self.min_area:
+            return math.nan, _OUT_OF_BOUNDS_COST + self.min_area - area
         score = self.measure.score(weights)
         return score, -score if self.measure.maximised else score
 

@@ -18,14 +18,14 @@ from retinalign.scoring.surface import PoseGrid
 from retinalign.work import checkpoint, spread
 
 _TILE_WIDTH, _TILE_HEIGHT = 48, 7
-_LEAST_SHIFTS = 8
-_MOST_COUNTERS = 6_500_000
-_PIXELS_A_CALL = 200_000
+_MIN_SHIFTS = 8
+_MAX_COUNTERS = 6_500_000
+_PIXELS_PER_CALL = 200_000
 
 
 def suits(objective: Objective, grid: PoseGrid) -> bool:
     fixed_histogram = objective.estimator.is_histogram and objective.estimator.rule is None
-    return fixed_histogram and list(grid.axes) == ["dx", "dy"] and grid.shape[0] > 0 and grid.shape[1] >= _LEAST_SHIFTS
+    return fixed_histogram and list(grid.axes) == ["dx", "dy"] and grid.shape[0] > 0 and grid.shape[1] >= _MIN_SHIFTS
 
 
 def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
@@ -45,16 +45,16 @@ def shift_surface(objective: Objective, grid: PoseGrid) -> Array:
     def fill(tile: tuple[Array, ...]) -> None:
         dy, dx = (grid.axes[name][part].astype(np.float32) for name, part in zip(("dy", "dx"), tile, strict=True))
         counts = np.zeros((bins.count, len(dy), len(dx), bins.count + 1), np.int32)
-        for first in range(0, len(levels), _PIXELS_A_CALL):
+        for first in range(0, len(levels), _PIXELS_PER_CALL):
             checkpoint()
-            some = slice(first, first + _PIXELS_A_CALL)
+            some = slice(first, first + _PIXELS_PER_CALL)
             _count_shifts(reference, pairs, places[some], levels[some], dx, dy, to_bin, counts)
         for (down, row), (along, column) in itertools.product(*map(enumerate, tile)):
             joint = np.empty((bins.count, bins.count))
             overlaps = _copy_joint(counts, down, along, joint) > 0
             scores[row, column] = objective.measure.score(joint) if overlaps else np.nan
 
-    rows = min(_TILE_HEIGHT, _MOST_COUNTERS // (_TILE_WIDTH * bins.count**2))
+    rows = min(_TILE_HEIGHT, _MAX_COUNTERS // (_TILE_WIDTH * bins.count**2))
     parts = (
         np.array_split(np.arange(side), math.ceil(side / most))
         for side, most in zip(grid.shape, (rows, _TILE_WIDTH), strict=True)

@@ -13,7 +13,7 @@ from retinalign.scoring.objective import Objective
 from retinalign.work import spread
 
 AXES = {"dx": "x shift (px)", "dy": "y shift (px)", "angle": "Rotation (°)", "scale": "Scale (×)"}
-_MOST_CELLS = 4_000_000
+_MAX_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class PoseGrid:
             raise SettingsError("A surface needs values for one or two of dx, dy, angle and scale.")
         if not all(np.isfinite(values).all() for values in given.values()) or np.any(given.get("scale", 1) <= 0):
             raise SettingsError("A surface's values must be finite, and its scales factors above 0.")
-        if np.prod([len(values) for values in given.values()]) > _MOST_CELLS:
-            raise SettingsError(f"A surface can have at most {_MOST_CELLS:,} cells.")
+        if np.prod([len(values) for values in given.values()]) > _MAX_CELLS:
+            raise SettingsError(f"A surface can have at most {_MAX_CELLS:,} cells.")
         return cls(origin, centre, given)
 
     @property

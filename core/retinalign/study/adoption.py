@@ -15,7 +15,7 @@ from retinalign.study.pairs import StudyPair
 from retinalign.work import spread
 
 
-def adopted(pairs: Sequence[StudyPair], run: Run | None = None) -> Callable[[Project], tuple[Project, str]]:
+def prepare_merge(pairs: Sequence[StudyPair], run: Run | None = None) -> Callable[[Project], tuple[Project, str]]:
     """Read what the pairs need from disk, and return the quick step that adds them to a project.
 
     That step also gives the id of the first pair, which gains `run`. Pairs that the project has are not added again.

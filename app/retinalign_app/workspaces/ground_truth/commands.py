@@ -86,7 +86,7 @@ class Commands(QObject):
 
         def show(result: Result) -> None:
             self._document.add_run(pair, result.run)
-            self._context.rescue_ended.emit()
+            self._context.manual_alignment_ended.emit()
             self._context.say(
                 f"Your alignment is now in use. {result.run.assessment.title}: {result.run.assessment.reason}"
             )

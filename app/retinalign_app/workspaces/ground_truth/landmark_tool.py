@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QPainter, QPainterPath
 
 from retinalign.display.canvas import whole_frame
-from retinalign.display.picture import Viewport, unpacked
+from retinalign.display.picture import Viewport, unpack_rgba
 from retinalign.geometry.mapping import Point
 from retinalign.model.annotation import Side
 from retinalign_app.theme import colour
@@ -140,7 +140,7 @@ class LandmarkTool(Tool):
             box.moveBottom(view.height() - 8)
         ratio = view.devicePixelRatioF()
         close_up = Viewport(*point, 1 / (view.zoom * ratio * _MAGNIFICATION), round(size * ratio), round(size * ratio))
-        pixels = unpacked(whole_frame(view.scene.images[0].shown(close_up)))
+        pixels = unpack_rgba(whole_frame(view.scene.images[0].shown(close_up)))
         lens = QPainterPath()
         lens.addEllipse(box)
         painter.save()

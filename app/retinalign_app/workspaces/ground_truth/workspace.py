@@ -143,7 +143,7 @@ class GroundTruthWorkspace(Workspace):
         self._use_landmarks = action(
             self, "Use the landmarks inst&ead", lambda: editor.change("use the landmarks", method="landmarks")
         )
-        self._back = action(self, "Back", self.context.rescue_ended.emit)
+        self._back = action(self, "Back", self.context.manual_alignment_ended.emit)
         keys = QKeySequence.StandardKey
         self._zooms = [
             action(self, "Zoom &out", partial(self._zoom, 1 / ZOOM_STEP), keys.ZoomOut, "zoom-out"),
@@ -212,7 +212,7 @@ class GroundTruthWorkspace(Workspace):
     def export_entries(self) -> MenuEntries:
         return [self.commands.save, self.commands.save_all]
 
-    def begin_rescue(self) -> None:
+    def begin_manual_alignment(self) -> None:
         """Until the user leaves this pair or this workspace, the one way on is to use the alignment."""
         self._manual_pair_id = self.document.pair.id if self.document.pair else None
 

@@ -80,7 +80,7 @@ class RegisterWorkspace(Workspace):
         self.watch_action = action(self, "&Watch it climb", self._start_displaced, "Ctrl+Shift+R", tip=tip)
         self.cancel_action = action(self, "&Cancel", self.cancel, "Esc", "stop", "Stop the run")
         self._remove = action(self, "Re&move the selected run", self._remove_run, picture="delete")
-        self._by_hand = action(self, "Align by &hand", context.rescue_wanted.emit, picture="landmarks")
+        self._by_hand = action(self, "Align by &hand", context.manual_alignment_wanted.emit, picture="landmarks")
         self._show_live = context.fold(
             "live",
             action(self, "&Live plots", self._toggle_live, "Ctrl+L", "right-panel", "Show or fold the live plots"),

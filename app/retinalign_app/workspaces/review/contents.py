@@ -48,4 +48,4 @@ def align_by_hand(context: Context, index: int, partner: int) -> None:
     if (eye := context.document.eye) is not None:
         ends = (index, partner) if (index, partner) in eye.runs else (partner, index)
         context.document.select_pair(*(eye.images[end].link for end in ends))
-        context.rescue_wanted.emit()
+        context.manual_alignment_wanted.emit()

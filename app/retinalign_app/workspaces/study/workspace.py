@@ -13,7 +13,7 @@ from retinalign.arrays import Table
 from retinalign.errors import SettingsError
 from retinalign.model.project import Project
 from retinalign.registration.settings import Settings
-from retinalign.study.adoption import adopted
+from retinalign.study.adoption import prepare_merge
 from retinalign.study.captures import CAPTURE_OUTPUTS, CaptureStudy, run_capture_study
 from retinalign.study.pairs import Pairing, StudyPair, find_pairs, project_pairs, simulated_pairs
 from retinalign.study.record import is_study_folder, read_study
@@ -342,9 +342,9 @@ class StudyWorkspace(Workspace):
 
         def read(_: Post) -> Callable[[Project], tuple[Project, str]]:
             if not key or folder is None:
-                return adopted(pairs)
+                return prepare_merge(pairs)
             with open_store(folder) as store:
-                return adopted(pairs, store.run(key))
+                return prepare_merge(pairs, store.run(key))
 
         def add(merge: Callable[[Project], tuple[Project, str]]) -> None:
             project, first = merge(self.document.project)
