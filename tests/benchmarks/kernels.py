@@ -15,7 +15,7 @@ from retinalign.scoring.direct import plain_objective
 from retinalign.work import CORES, spread
 
 SIDE, BINS = 260, 64
-TARGETS = {"fixed:64": 20, "kde:17": 4, "bspline:64": 4, "knn:16": 4, "np-windows:64": 1, "isocontour:64": 1}
+TARGETS = {"fixed:64": 20, "kde:17": 4, "bspline:64": 4, "knn:16": 4, "np-windows:64": 3, "isocontour:64": 3}
 
 
 def inputs():
@@ -81,7 +81,7 @@ def main():
                 f"{name} on a real pair: {1000 * ours:.2f} ms",
                 seconds(mattes(*pair, matrix).GetValue, 60) / ours,
                 "≥",
-                1,
+                TARGETS[name],
                 "×",
             )
     for label, offsets in (("whole-pixel", np.arange(-20.0, 21)), ("fractional", np.linspace(-14, 14, 41))):
@@ -99,6 +99,13 @@ def main():
         )
         check(what, times[1] / times[0], "≥", 2, "×")
         note("  correlation of the two surfaces", np.corrcoef(ours().ravel(), theirs().ravel())[0, 1])
+    if os.environ.get("RETINALIGN_DATA"):
+        slices = [
+            data_folder() / "brain" / f"Brain{name}.png" for name in ("T1SliceBorder20", "ProtonDensitySliceR10X13Y17")
+        ]
+        check(
+            "A `rajwade` run on a brain slice", seconds(lambda: ra.register(*slices, preset="rajwade"), 3), "≤", 5, "s"
+        )
     finish()
 
 

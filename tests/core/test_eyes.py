@@ -31,6 +31,11 @@ def test_visits_are_reliable_in_one_frame_although_their_lesion_grows(visits):
         assert distances(visits.eye.mapping(source, target), visits.between(source, target), MIDDLE).max() < 0.4
 
 
+def test_one_path_is_not_taken_for_a_list(tmp_path):
+    with pytest.raises(ra.RetinalignError, match="list of images"):
+        ra.align_eye(tmp_path / "eye.png")
+
+
 def test_the_order_does_not_matter_and_a_stranger_is_set_apart(visits):
     eye = ra.align_eye([visits.pixels[2], visits.stranger, visits.pixels[0], visits.pixels[1]])
     assert eye.verdicts == ["reliable", "failed", "reliable", "reliable"]

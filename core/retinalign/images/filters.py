@@ -79,9 +79,13 @@ def resized(pixels: Array, shape: tuple[int, ...]) -> Array:
 
 def stretched(plane: Array, shape: tuple[int, ...], rows: slice = _ALL, columns: slice = _ALL) -> Array:
     """The nearest values on another grid over the same frame, or on some rows and columns of it."""
-    for axis, part in enumerate((rows, columns)):
-        plane = plane.take((2 * np.arange(shape[axis])[part] + 1) * plane.shape[axis] // (2 * shape[axis]), axis)
-    return plane
+    ys, xs = (
+        (2 * np.arange(shape[axis])[part] + 1) * plane.shape[axis] // (2 * shape[axis])
+        for axis, part in enumerate((rows, columns))
+    )
+    # Picking columns is the slow step, so it is done once for each distinct row.
+    distinct, repeated = np.unique(ys, return_inverse=True)
+    return plane.take(distinct, 0).take(xs, 1).take(repeated, 0)
 
 
 def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:

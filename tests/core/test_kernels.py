@@ -1,0 +1,114 @@
+"""The hand-arranged inner loops, against scipy and plain numpy. They check no bounds, so odd and tiny shapes count."""
+
+import threading
+from importlib import resources
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from retinalign import work
+from retinalign.geometry.spline import SplineField, SplineGrid
+from retinalign.images import ink_network
+from retinalign.images.morphology import dilated, eroded, opened
+from retinalign.optimizers.exhaustive import exhaustive, exhaustive_evaluations
+from retinalign.optimizers.problem import Problem
+from retinalign.registration.blocks import Blocks
+from retinalign.registration.comparison import VESSEL_EDGES, compare
+
+sides, odd, seeds = st.integers(1, 30), st.sampled_from([1, 3, 5, 13, 25]), st.integers(0, 99)
+
+
+@given(sides, sides, odd, odd, seeds)
+def test_morphology_is_scipys(height, width, down, across, seed):
+    grey, size = np.random.default_rng(seed).random((height, width)), (down, across)
+    assert np.array_equal(dilated(grey, size), ndimage.maximum_filter(grey, size, mode="nearest"))
+    assert np.array_equal(eroded(grey > 0.02, size), ndimage.minimum_filter(grey > 0.02, size, mode="nearest"))
+    assert np.array_equal(opened(grey > 0.02, size), ndimage.binary_opening(grey > 0.02, np.ones(size, bool)))
+
+
+@pytest.mark.parametrize(("size", "reach"), [(16, 2), (28, 5), (24, 9)])
+def test_block_correlations_are_the_plain_sums(size, reach, sample, result):
+    comparison = compare(result.reference, result.floating, sample.truth, 150, VESSEL_EDGES)
+    blocks = Blocks(comparison, size, reach)
+    margins = ((0, 0), (reach, reach + size), (reach, reach + size))
+    floating, reference = (
+        np.pad(side.field, margins).astype(float) for side in (comparison.floating, comparison.reference)
+    )
+    for index in (0, len(blocks) // 2, len(blocks) - 1):
+        top, left = blocks.places[index] * size // 2
+        own = floating[:, top + reach :, left + reach :][:, :size, :size]
+        for dy, dx in np.ndindex(2 * reach + 1, 2 * reach + 1):
+            other = reference[:, top + dy :, left + dx :][:, :size, :size]
+            expected = (own * other).sum() / np.sqrt((own**2).sum() * (other**2).sum() + 1e-3)
+            assert blocks.correlations[index, dy, dx] == pytest.approx(expected, abs=1e-5)  # float32 sums
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 136), (56, 24), (264, 200)])
+def test_the_network_is_scipys_convolutions(shape):
+    with (resources.files("retinalign.images") / ink_network.WEIGHTS_FILE).open("rb") as stream:
+        weights = {name: values.astype(float) for name, values in np.load(stream).items()}
+
+    def stage(name, planes):
+        for index, layer in enumerate(ink_network.LAYERS[name]):
+            taps, gap = weights[f"{name}.{index}.taps"], layer.dilation
+            padded, (height, width) = np.pad(planes, ((0, 0), (gap, gap), (gap, gap))), planes.shape[1:]
+            moved = [padded[:, y * gap :, x * gap :][:, :height, :width] for y, x in np.ndindex(3, 3)]
+            planes = np.tensordot(taps, np.stack(moved, axis=1), 2) + weights[f"{name}.{index}.biases"][:, None, None]
+            planes = planes if name == "scores" else np.maximum(planes, 0)
+        return planes
+
+    def halved(planes):
+        return planes.reshape(len(planes), planes.shape[1] // 2, 2, -1, 2).max(axis=(2, 4))
+
+    colour = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    middle = stage("middle", halved(stage("fine", ink_network.network_input(colour))))
+    middle += stage("coarse", halved(middle)).repeat(2, axis=1).repeat(2, axis=2)
+    expected = stage("scores", stage("merged", middle))[4]
+    assert ink_network.ink_scores(colour)[1] == pytest.approx(expected, abs=1e-3)  # float32, through nine layers
+
+
+@given(seeds, st.floats(0.1, 30))
+def test_the_quick_bound_on_a_fields_stretch_is_safe(seed, roughness):
+    grid = SplineGrid((0, 0), (10, 25), 5, 4)
+    field = SplineField.of(grid, np.random.default_rng(seed).normal(0, roughness, (*grid.shape, 2)))
+    least = field.least_stretch()
+    assert field.keeps_stretch(least - 0.01)
+    assert not field.keeps_stretch(least + 0.01)
+
+
+@given(seeds)
+def test_the_grid_finds_a_slanted_bowls_floor_in_the_evaluations_that_it_announced(seed):
+    random, counts = np.random.default_rng(seed), []
+    floor, slant = random.uniform(-8, 8, 4) * (1, 1, 1, 0), np.eye(4) + random.uniform(-0.2, 0.2, (4, 4))
+
+    def costs(points):
+        counts.append(len(points))
+        return (((points - floor) @ slant) ** 2).sum(axis=1).tolist()
+
+    high = np.array([10.0, 10, 10, 0])
+    problem = Problem(costs, np.ones(4), 1, -high, high, 200, 0.05, (0,))
+    assert exhaustive(problem) == pytest.approx(floor, abs=0.15)  # the last steps are 0.1 long
+    assert sum(counts) == exhaustive_evaluations(problem)
+
+
+def test_work_of_low_priority_waits_for_the_foreground(monkeypatch):
+    monkeypatch.setattr(work, "_GIVE_WAY_SECONDS", 60)
+    passed = {priority: threading.Event() for priority in (False, True)}
+
+    def job(is_low):
+        with work.stoppable(threading.Event(), low_priority=is_low):
+            work.checkpoint()
+        passed[is_low].set()
+
+    work.foreground.wake()
+    try:
+        for is_low in (True, False):
+            threading.Thread(target=job, args=[is_low]).start()
+        assert passed[False].wait(30)
+        assert not passed[True].wait(0.05)
+    finally:
+        work.foreground.rest()
+    assert passed[True].wait(30)
