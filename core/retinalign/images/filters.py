@@ -85,7 +85,7 @@ def stretched(plane: Array, shape: tuple[int, ...], rows: slice = _ALL, columns:
     )
     # Picking columns is the slow step, so it is done once for each distinct row.
     distinct, repeated = np.unique(ys, return_inverse=True)
-    return plane.take(distinct, 0).take(xs, 1).take(repeated, 0)
+    return np.asarray(plane.take(distinct, 0).take(xs, 1).take(repeated, 0))
 
 
 def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Mapping
 from retinalign.images.prepared import PreparedImage
@@ -117,8 +119,8 @@ class _Locator:
         ]
         # An image with far fewer pixels than its partner is more likely a small view than a turned one.
         yield from later[::-1] if min(in_pixels, 1 / in_pixels) < _FEW_PIXELS_SHARE else later
-        turns = (0, 90, 180, 270)
-        wide = Sweep(_ratios(0.25, 4, 1.1), range(-42, 45, 6), turns, (False, True), span=48, keep=3)
+        angles, turns = np.arange(-41.25, 45, 7.5).tolist(), (0, 90, 180, 270)
+        wide = Sweep(_ratios(0.25, 4, 1.12), angles, turns, (False, True), span=40, keep=3)
         yield "Trying every rotation and a mirror", wide
 
     def search(self, sweeps: Iterable[tuple[str, Sweep]], *, weakly: bool = True) -> Located | None:
