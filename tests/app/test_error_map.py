@@ -65,6 +65,13 @@ def test_the_error_map_is_exported_from_the_menu(half_foggy, choose_file, tmp_pa
     assert tifffile.imread(tmp_path / "errors.tif")[y, x] == pytest.approx(space.result.error_at(CLEAR), rel=0.05)
 
 
+def test_the_joint_histogram_comes_back_with_its_panel(registered):
+    for _ in range(2):
+        keys(registered, "Ctrl+L")
+        settle(registered)
+    assert registered.register.live.joint.picture.joint.weights.sum() > 1000
+
+
 def test_replay_steps_through_the_local_stage(window, files, wobbly, tmp_path):
     iio.imwrite(tmp_path / "wobbly.png", wobbly.slo.pixels)
     drop(window, files[0], tmp_path / "wobbly.png")

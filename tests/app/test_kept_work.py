@@ -251,7 +251,7 @@ def test_the_first_export_shows_what_is_hidden_and_takes_corrections(window, fil
     press(dialog, "Restore")
     drag(view, view.to_view((1100, 550)), view.to_view((1250, 850)))
     assert colour_at(view, (1000, 700))[2] > plain[2] + 50
-    press(dialog, "Export…")
+    press(dialog, "Continue")
     settle(window)
     choose_file(tmp_path / "second.png")
     keys(window, "Ctrl+E")

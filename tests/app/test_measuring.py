@@ -176,7 +176,7 @@ def test_from_three_clicks_to_a_referral_a_table_an_animation_and_a_copy(
     choose_file(tmp_path / "letter.pdf")
     press(form, "The B-scan")
     press(form, "Save as PDF…")
-    press(hiding_dialog(window), "Export…")
+    press(hiding_dialog(window), "Continue")
     settle(window)
     (page,) = pypdf.PdfReader(tmp_path / "letter.pdf").pages
     assert (f"{rate} a year" in page.extract_text(), "Please see." in page.extract_text(), len(page.images)) == (

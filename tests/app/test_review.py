@@ -241,7 +241,7 @@ def test_an_exported_montage_is_the_view_and_hides_what_was_marked(window, revie
     dialog = hiding_dialog(window)
     for view, truth in zip(dialog.views, visits.truths, strict=True):
         drag(view, *(view.to_view(tuple(truth.inverse(np.add(LESION, (-150, -120)) + side))) for side in (-30, 30)))
-    press(dialog, "Export…")
+    press(dialog, "Continue")
     settle(window)
     picture = iio.imread(tmp_path / "view.png")
     view = Shot(pane.content.card, pane.scene_style).viewport(10_000, at_most=True)
@@ -262,7 +262,7 @@ def test_the_whole_eye_is_exported_without_its_labels_unless_asked(window, revie
     keys(window, "Ctrl+Shift+E")
     dialog = hiding_dialog(window)
     QTimer.singleShot(0, lambda: QTest.keyClick(QApplication.activeModalWidget(), Qt.Key.Key_Return))
-    press(dialog, "Export…")
+    press(dialog, "Continue")
     settle(window)
     assert (folder / "images" / "3 Autofluorescence.tif").exists()
     assert "1002" not in "".join(path.name for path in folder.rglob("*")) + (folder / "images.csv").read_text()

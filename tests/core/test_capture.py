@@ -14,6 +14,7 @@ from retinalign import additions
 from retinalign.comparing.bench import Bench
 from retinalign.comparing.capturing import capture_ranges, ranking
 from retinalign.display.capture_figures import attempt_map, maps_figure
+from retinalign.display.panels import convergence_panel
 from retinalign.errors import InputError, SettingsError
 from retinalign.geometry.accuracy import truth_from_transform
 from retinalign.optimizers.problem import Problem
@@ -89,6 +90,8 @@ def test_a_displaced_run_climbs_back_and_keeps_the_local_field(local_result):
     assert miss(settings.start, local_result.transform) > 50
     assert miss(again.transform, local_result.transform) < 0.5
     assert again.verdict == local_result.verdict != "failed"
+    marks = convergence_panel(again.run.trace.steps, again.objective.measure).rules
+    assert [mark.label for mark in marks] == ["¼ size", "½ size", "full size"]
 
 
 def test_a_figure_for_a_journal_has_its_width_its_letters_and_truetype_fonts(captures, result):

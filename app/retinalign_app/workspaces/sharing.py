@@ -58,7 +58,7 @@ class Sharing(QObject):
 
         page, rest = named[:MAX_PANES], named[MAX_PANES:]
         then, text = (
-            (partial(self._review, rest, export), "Next") if rest else (export, "Export…" if export else "Done")
+            (partial(self._review, rest, export), "Next") if rest else (export, "Continue" if export else "Done")
         )
         if page:
             self.finder.start(lambda _: spread(searched, page), lambda canvases: self._open(page, canvases, text, then))

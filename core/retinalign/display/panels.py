@@ -168,11 +168,12 @@ def convergence_panel(steps: Steps, measure: Measure, *, thinned: bool = False) 
         Series("Each evaluation", dots - first + 1, steps.scores[dots], "dots"),
         Series("Best so far", np.append(best, scored[-1:]) - first + 1, steps.scores[held], "steps"),
     )
-    local = [stage for stage in steps.stages if stage.kind == "local"][:1]
-    marked = [(_SHORT_SIZES[stage.level], stage) for stage in steps.stages if stage.level in _SHORT_SIZES]
-    rules = tuple(
-        VerticalLine(name, stage.first - first + 1) for name, stage in marked + [("local", each) for each in local]
-    )
+    # A stage is listed again whenever its local field changes, so the first of each name is marked.
+    starts: dict[str, int] = {}
+    for stage in steps.stages:
+        if name := "local" if stage.kind == "local" else _SHORT_SIZES.get(stage.level or 0):
+            starts.setdefault(name, stage.first)
+    rules = tuple(VerticalLine(name, start - first + 1) for name, start in starts.items())
     return Curves("", "Evaluations", measure.axis_label, series, rules)
 
 

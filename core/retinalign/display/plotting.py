@@ -272,7 +272,8 @@ def _boxes(axes: Any, panel: Boxes) -> None:
         look = {"color": lines["color"], "markersize": 3, "markeredgewidth": 0, "rasterized": len(values) > 500}
         axes.plot(values, line + spread, "o", alpha=0.4, **look)
     axes.invert_yaxis()
-    if panel.is_logarithmic:
+    # Under one decade, a logarithmic axis would have next to no ticks.
+    if panel.is_logarithmic and any(np.any(values > 10) for values in samples):
         axes.set_xscale("symlog", linthresh=1)
         axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlim(left=0)

@@ -95,7 +95,7 @@ class LivePanel(QFrame):
         self.map, self.relief = SurfaceMap(_PLACEHOLDER), ReliefView(_PLACEHOLDER, context.complain)
         self.cuts = (CurvePlot("Cut along the first axis", _PLACEHOLDER), CurvePlot("Cut along the second axis"))
         self.convergence = CurvePlot(
-            "Convergence", "The score of each evaluation appears here, for runs made in this project."
+            "Convergence", "The score of each evaluation appears here, after you press Register."
         )
         self.joint, self._scale = JointPlot(), ColourBar()
         self.axes = combo(
@@ -160,6 +160,7 @@ class LivePanel(QFrame):
 
     def clear(self) -> None:
         self.subject, self._steps, self._surface, self._finished = None, None, None, {}
+        self._binned = None
         self.surfacer.cancel()
         self._joint_worker.cancel()
         self.convergence.show_panel(None)
