@@ -1,3 +1,5 @@
+import contextlib
+import errno
 import os
 from pathlib import Path
 
@@ -62,6 +64,30 @@ def data():
     if not os.environ.get("RETINALIGN_DATA"):
         pytest.skip("RETINALIGN_DATA does not name the real images")
     return Path(os.environ["RETINALIGN_DATA"])
+
+
+@pytest.fixture
+def held_open(monkeypatch):
+    """Keeps a file open as a viewer does. Other systems are made to refuse what Windows then refuses."""
+
+    def refusing(call, held):
+        def refuse(*paths, **options):
+            if any(held.is_relative_to(path) for path in paths):
+                error = PermissionError(errno.EACCES, "Permission denied")
+                error.winerror = 32
+                raise error
+            return call(*paths, **options)
+
+        return refuse
+
+    @contextlib.contextmanager
+    def hold(path):
+        with path.open("rb"), monkeypatch.context() as patch:
+            for name in () if os.name == "nt" else ("rename", "replace", "unlink"):
+                patch.setattr(os, name, refusing(getattr(os, name), path))
+            yield
+
+    return hold
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,8 @@ import contextlib
 import gc
 import logging
 import logging.handlers
+import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -36,11 +38,21 @@ def launch(paths: list[Path], sample: bool) -> int:
     return code
 
 
+def log_handler() -> logging.Handler:
+    def rotate(log: str, backup: str) -> None:
+        # Windows cannot rename the log while a second window has it open, and every later line would be lost.
+        shutil.copyfile(log, backup)
+        os.truncate(log, 0)
+
+    handler = logging.handlers.RotatingFileHandler(log_path(), maxBytes=300_000, backupCount=1, encoding="utf-8")
+    handler.rotator = rotate
+    return handler
+
+
 def make_application() -> QApplication:
     with contextlib.suppress(OSError):  # a home that cannot be written to must not keep the window shut
         log_path().parent.mkdir(parents=True, exist_ok=True)
-        handler = logging.handlers.RotatingFileHandler(log_path(), maxBytes=300_000, backupCount=1, encoding="utf-8")
-        logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        logging.basicConfig(handlers=[log_handler()], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     for name in ("retinalign", "retinalign_app"):
         logging.getLogger(name).setLevel(logging.INFO)
     silence_decoders()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from retinalign.errors import InputError
+from retinalign.file_systems import cause_of, is_too_long
 
 PathLike = str | os.PathLike[str]
 
@@ -40,7 +41,7 @@ def file_size(path: Path) -> int:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise InputError(f"{path.name} was not found in {path.absolute().parent}.") from None
     except OSError as error:
-        raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
+        if isinstance(error, FileNotFoundError) and not is_too_long(path):
+            raise InputError(f"{path.name} was not found in {path.absolute().parent}.") from None
+        raise InputError(f"{path.name} cannot be read: {cause_of(error, path)}.") from None

@@ -1,3 +1,4 @@
+import logging
 import os
 import random
 import subprocess
@@ -5,6 +6,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -20,9 +22,12 @@ from retinalign.model.eye import Pair
 from retinalign.model.mark import Mark
 from retinalign.model.project import Project
 from retinalign.model.sample import sample_eye
+from retinalign.storage.project_file import write_autosave
 from retinalign_app import project_actions
+from retinalign_app.document.preferences import log_path
 from retinalign_app.jobs import autosave
 from retinalign_app.jobs.pair_images import SIDES
+from retinalign_app.launch import log_handler
 
 
 @pytest.fixture
@@ -130,6 +135,24 @@ def test_unsaved_work_is_recovered_but_never_taken_from_a_live_window(edited, ne
     assert later.projects.recover()
     assert (later.context.document.project, later.context.document.is_modified) == (project, True)
     assert "recovered" in later.context.notice.text
+
+
+def test_an_autosave_that_another_program_holds_waits_for_the_next_start(new_window, held_open):
+    window = new_window()
+    copy = window.projects.autosave.path.with_stem("abandoned")
+    write_autosave(copy, Project(), None)
+    with held_open(copy):
+        assert not window.projects.recover()
+    assert window.projects.recover()
+
+
+def test_the_log_rotates_while_a_second_window_has_it_open(held_open):
+    log_path().parent.mkdir()
+    log_path().write_bytes(b"old " * 80_000)
+    with held_open(log_path()), closing(log_handler()) as handler:
+        handler.handle(logging.makeLogRecord({"msg": "σ"}))
+    assert log_path().read_text("utf-8") == "σ\n"
+    assert log_path().with_suffix(".log.1").stat().st_size == 320_000
 
 
 def test_a_conflict_a_closed_folder_and_a_damaged_file_cost_nothing(edited, saved, choose_file, tmp_path):

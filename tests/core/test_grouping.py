@@ -10,11 +10,11 @@ import pytest
 import retinalign as ra
 from retinalign.eyes.cache import ImageCache
 from retinalign.eyes.grouping import added_to, group_files
+from retinalign.file_systems import file_names
 from retinalign.model.annotation import Annotation
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage, ImageLink
 from retinalign.model.project import Project
-from retinalign.storage.eye_exports import file_names
 from support import texture, write_dicom
 
 SEEDS = itertools.count()

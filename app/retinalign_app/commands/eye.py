@@ -7,9 +7,10 @@ from retinalign.errors import InputError
 from retinalign.eyes.cache import ImageCache
 from retinalign.eyes.grouping import group_files
 from retinalign.eyes.updating import align, in_one_frame
+from retinalign.file_systems import file_names
 from retinalign.model.project import Project
 from retinalign.registration.verdict import Verdict
-from retinalign.storage.eye_exports import export_eye, eye_paths, file_names
+from retinalign.storage.eye_exports import export_eye, eye_paths
 from retinalign.storage.project_file import PROJECT_SUFFIX, write_project
 from retinalign.storage.writing import require_free
 from retinalign_app.commands.options import NOT_RELIABLE, add_output, add_sharing, print_table

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from PySide6.QtCore import QLockFile, QObject, QTimer
 
-from retinalign.errors import RetinalignError
+from retinalign.errors import OutputError, RetinalignError
 from retinalign.model.project import Place, Project
 from retinalign.storage.project_file import PROJECT_SUFFIX, write_autosave
+from retinalign.storage.writing import remove_files, require_replaceable
 from retinalign_app.document.document import Document
 from retinalign_app.document.preferences import data_folder
 from retinalign_app.jobs.worker import Complaint, Post, Worker
@@ -43,6 +44,11 @@ class Autosave(QObject):
         for path in copies:
             lock = _lock_of(path)
             if path != self.path and lock.tryLock(0):
+                try:
+                    require_replaceable([path])
+                except OutputError:  # held by a backup or a virus scanner: it waits for the next start
+                    lock.unlock()
+                    continue
                 self._lock.unlock()
                 self.path, self._lock = path, lock
                 return path
@@ -71,7 +77,7 @@ class Autosave(QObject):
 
         def write(_: Post) -> None:
             if project is None:
-                path.unlink(missing_ok=True)
+                remove_files([path])
             else:
                 write_autosave(path, dataclasses.replace(project, left_at=place), origin)
 

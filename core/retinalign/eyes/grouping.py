@@ -11,6 +11,7 @@ from pathlib import Path
 from retinalign.errors import InputError
 from retinalign.eyes.aligned import MAX_IMAGES
 from retinalign.eyes.naming import Naming, read_naming, shared_name
+from retinalign.file_systems import cause_of
 from retinalign.images.headers import Header, read_header
 from retinalign.images.modality import modality_of
 from retinalign.images.prepared import PreparedImage
@@ -129,13 +130,15 @@ def _without_duplicates(files: dict[Path, tuple[str, ...]]) -> tuple[dict[Path, 
     skipped = []
     for path in files:
         try:
+            if path.is_dir():
+                raise OSError(0, "it is a link to a folder, so open that")
             if not path.is_file():
-                raise OSError(0, "it is a link to a folder, so open that" if path.is_dir() else "there is no such file")
+                raise FileNotFoundError(0, "there is no such file")
             with path.open("rb") as stream:
                 stream.seek((size := path.stat().st_size) // 2)
                 alike[size, stream.read(1024) or path].append(path)
         except OSError as error:
-            skipped.append(Skipped(path, f"{path.name} cannot be read: {error.strerror}."))
+            skipped.append(Skipped(path, f"{path.name} cannot be read: {cause_of(error, path)}."))
     for paths in (each for each in alike.values() if len(each) > 1):
         firsts: dict[str, Path] = {}
         for path in sorted(paths, key=lambda path: len(path.name)):

@@ -9,6 +9,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError, OutputError
+from retinalign.file_systems import cause_of
 from retinalign.images.image import Image, split_alpha
 from retinalign.images.loading import read_image
 from retinalign.reading import PathLike
@@ -49,12 +50,17 @@ def read_layer(
     if path.suffix.lower() != ".npy":
         return read_image(path, labels=labels, frame=frame)
     try:
-        mapped = np.load(path, mmap_mode="r")  # checks the size against the file before anything is allocated
+        # Mapping checks the size against the file before anything is allocated.
+        pixels = np.array(split_alpha(path.name, np.load(path, mmap_mode="r"))[0])
+    except InputError as error:  # its frames hold the map, and Windows lets nobody replace a mapped file
+        raise error.with_traceback(None) from None
     except OSError as error:
-        raise InputError(f"{path.name} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{path.name} cannot be read: {cause_of(error, path)}.") from None
+    except MemoryError:
+        raise
     except Exception:  # numpy reports a broken header with the errors of Python's parser
         raise InputError(f"{path.name} is damaged, or is not an array of numbers.") from None
-    return Image(np.array(split_alpha(path.name, mapped)[0]), path=path, name=path.name)
+    return Image(pixels, path=path, name=path.name)
 
 
 def picture_bytes(picture: Array, suffix: str) -> bytes:

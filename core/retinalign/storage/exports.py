@@ -28,7 +28,7 @@ from retinalign.storage.itk_files import itk_bytes, itk_suffix
 from retinalign.storage.point_files import find_points
 from retinalign.storage.result_file import result_bytes
 from retinalign.storage.tables import TABLE_SUFFIXES, read_text
-from retinalign.storage.writing import csv_bytes, require_free, write_files
+from retinalign.storage.writing import csv_bytes, remove_files, require_free, write_files
 from retinalign.work import spread
 
 _RESULT_FILES = (
@@ -291,9 +291,7 @@ def export_result(
     earlier = [path for path in affected if path.exists()]
     written = write_files(files, overwrite=overwrite, inputs=inputs)
     # An earlier result's transform or report would now pass for this one's.
-    for path in affected:
-        if path not in files and path.with_name("result.json") in earlier:
-            path.unlink(missing_ok=True)
+    remove_files(path for path in earlier if path not in files and folder / "result.json" in earlier)
     return written
 
 

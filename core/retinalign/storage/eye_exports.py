@@ -1,7 +1,6 @@
 """Writing an eye: its images in the common frame, a montage and a report."""
 
 import math
-import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
@@ -16,6 +15,7 @@ from retinalign.display.plotting import encoded, sheet
 from retinalign.display.report import A4, made_by
 from retinalign.errors import UncheckedError, Withheld
 from retinalign.eyes.aligned import AlignedEye
+from retinalign.file_systems import file_names
 from retinalign.geometry.resampling import resample
 from retinalign.model.eye import Eye
 from retinalign.model.image import SIDE_LABELS, EyeImage
@@ -23,23 +23,16 @@ from retinalign.reading import PathLike
 from retinalign.registration.verdict import Assessment, Verdict
 from retinalign.storage.arrays_on_disk import array_bytes, picture_bytes
 from retinalign.storage.exports import CHECK_ADVICE, blanked, mask_path, require_checked
-from retinalign.storage.writing import csv_bytes, require_free, write_files
+from retinalign.storage.writing import (
+    csv_bytes,
+    explained,
+    remove_files,
+    require_free,
+    require_replaceable,
+    write_files,
+)
 
-_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
-_MAX_NAME_LENGTH = 80
 _MARK = "Retinalign verdict in its eye:"
-
-
-def file_names(labels: Iterable[str]) -> list[str]:
-    """The user's labels, as far as every system allows them in a file's name, and all different."""
-    names: dict[str, str] = {}
-    for label in labels:
-        plain = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", label)[:_MAX_NAME_LENGTH].strip(" .") or "image"
-        plain += "_" * bool(_RESERVED.fullmatch(plain))
-        numbered = (f"{plain}-{number}" if number > 1 else plain for number in range(1, len(names) + 2))
-        name = next(each for each in numbered if each.casefold() not in names)
-        names[name.casefold()] = name
-    return list(names.values())
 
 
 def eye_paths(folder: Path, images: Sequence[EyeImage]) -> list[Path]:
@@ -64,6 +57,9 @@ def export_eye(
     table, montage, report, *affected = paths = eye_paths(Path(folder), images)
     inputs = [*inputs, *(image.link.file for image in images)]
     require_free(paths, overwrite=overwrite, inputs=inputs)
+    # What an earlier export left, in another frame, would pass for this one's.
+    ours = [path for path in Path(folder).glob("images/*.tif") if overwrite and path not in inputs and _is_ours(path)]
+    require_replaceable(earlier := [*ours, *map(mask_path, ours)])
     reasons = [problem or reason for problem, reason in zip(problems or [""] * eye.count, eye.reasons, strict=True)]
     rows = [
         (index + 1, image.label, image.modality, SIDE_LABELS[image.laterality], str(verdict), reason)
@@ -92,17 +88,14 @@ def export_eye(
         small = _montage(scene, Viewport.around(bounds_of(scene.images), 1200), assessment, eye.mm_per_pixel)
         files = {montage: picture_bytes(picture, ".png"), report: _report(eye, images, placed, small)}
         written += write_files(files, overwrite=True)
-    # What an earlier export left, in another frame, would pass for this one's.
-    earlier = [
-        path for path in Path(folder).glob("images/*.tif") if overwrite and path not in inputs and _is_ours(path)
-    ]
-    for path in {*paths, *earlier, *map(mask_path, earlier)} - set(written):
-        path.unlink(missing_ok=True)
+    # Where case does not count, an earlier name may be that of a file just written.
+    stale = filter(Path.exists, {*paths, *earlier} - set(written))
+    remove_files(path for path in stale if not any(map(path.samefile, written)))
     return written
 
 
 def _is_ours(path: Path) -> bool:
-    with path.open("rb") as stream:
+    with explained(path, "read"), path.open("rb") as stream:
         return _MARK.encode() in stream.read(4096)
 
 

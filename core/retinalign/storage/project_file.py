@@ -121,5 +121,5 @@ def _require_unchanged(path: Path, origin: Origin) -> None:
 def relative_path(image: Path, folder: Path) -> str:
     try:
         return Path(os.path.relpath(image.parent.resolve() / image.name, folder)).as_posix()
-    except ValueError:  # another drive, on Windows
-        return image.as_posix()
+    except (ValueError, OSError):  # on Windows, another drive or a share that no longer answers
+        return image.absolute().as_posix()

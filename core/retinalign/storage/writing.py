@@ -8,10 +8,11 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from retinalign.errors import OutputError, TakenError
+from retinalign.file_systems import cause_of, refused_name
 from retinalign.work import checkpoint
 
 Content = bytes | Iterable[bytes]
@@ -21,14 +22,41 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def require_free(paths: Iterable[Path], *, overwrite: bool = False, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse to replace an input at all, or any other file without `overwrite`."""
+    """Refuse to replace an input at all, or any other file without `overwrite`, or one that cannot be replaced."""
+    paths = list(paths)
+    for name in filter(None, map(refused_name, paths)):
+        raise OutputError(f"Windows does not allow the name {name}: choose another.")
     taken = [path for path in paths if os.path.exists(path)]  # noqa: PTH110 - Path.exists raises on a closed folder
-    sources = [source for source in inputs if source is not None and source.exists()] if taken else []
+    sources = [source for source in inputs if source and os.path.exists(source)] if taken else []  # noqa: PTH110
     for path in taken:
         if any(path.samefile(source) for source in sources):
             raise OutputError(f"{path.name} is one of the inputs, and is never replaced: choose another name.")
         if not overwrite:
             raise TakenError(f"{path} exists already: choose another place.")
+    require_replaceable(taken)
+
+
+def require_replaceable(paths: Iterable[Path]) -> None:
+    """Asked before the first of a set is touched, so that a file open in a viewer leaves no mix of old and new."""
+    for path in filter(os.path.isfile, paths):
+        with explained(path, "replaced"):
+            path.rename(path)  # changes nothing, but Windows refuses it for a file that is open
+        if not os.access(path, os.W_OK):
+            raise OutputError(f"{path.name} could not be replaced in {path.parent}: it is read-only.")
+
+
+@contextlib.contextmanager
+def explained(path: Path, verb: str = "written") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path.name} could not be {verb} in {path.parent}: {cause_of(error, path)}.") from None
+
+
+def remove_files(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with explained(path, "deleted"):
+            path.unlink(missing_ok=True)
 
 
 def write_files(
@@ -50,10 +78,11 @@ def write_files(
             if target.is_file():
                 shutil.copymode(target, drafts[target])
         checkpoint()
+        require_replaceable(drafts)
         for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
-        raise OutputError(f"{path.name} could not be written in {path.parent}: {error.strerror}.") from None
+        raise OutputError(f"{path.name} could not be written in {path.parent}: {cause_of(error, path)}.") from None
     finally:
         for draft in drafts.values():
             with contextlib.suppress(OSError):

@@ -15,7 +15,7 @@ from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.result import Run
 from retinalign.registration.settings import Settings
-from retinalign.storage.writing import Content, csv_bytes, require_free, write_files
+from retinalign.storage.writing import Content, csv_bytes, remove_files, require_free, write_files
 from retinalign.study.lanes import outcomes, width_for
 from retinalign.study.pairs import StudyPair, listed_pairs
 from retinalign.study.record import Record
@@ -163,9 +163,8 @@ def run_study(
                     record.add_row(run_row(pair_places[index], place, pair, key, run))
         store.commit()
         if save_images and not keep_every_pixel:  # they would pass for this run's, and may show a name
-            for path in (out / "images").glob(f"pair-*-setting-*{_WHOLE}*"):
-                if int(path.name.split("-")[1]) - 1 in pair_places:
-                    path.unlink()
+            whole = (out / "images").glob(f"pair-*-setting-*{_WHOLE}*")
+            remove_files(path for path in whole if int(path.name.split("-")[1]) - 1 in pair_places)
         started, stored = time.perf_counter(), len(rows)
         groups = (
             [((index, each), task(index, setting_places[each])) for each in due] for index, due in pending.items()

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from retinalign.errors import InputError, OutputError
+from retinalign.file_systems import cause_of, is_too_long
 from retinalign.geometry.accuracy import TransformErrors
 from retinalign.model.image import ImageLink
 from retinalign.registration.capture import Capture
@@ -16,10 +17,12 @@ from retinalign.registration.result import Run
 from retinalign.storage import schema
 from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
+from retinalign.storage.writing import require_free
 from retinalign.study.worker import Task
 from retinalign.version import ALGORITHM_VERSION
 
 STORE_NAME = "study.sqlite"
+_OUT_OF_REACH = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY)
 _TABLES = (
     "runs (key TEXT PRIMARY KEY, run BLOB, thumbnail BLOB)",
     "captures (key TEXT PRIMARY KEY, capture BLOB)",
@@ -146,8 +149,12 @@ def _parsed(data: bytes) -> Run | None:
 @contextmanager
 def open_store(folder: Path) -> Iterator[Store]:
     path = folder / STORE_NAME
+    require_free([folder], overwrite=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"{folder} cannot be used for the study: {cause_of(error, path)}.") from None
+    try:
         with closing(sqlite3.connect(path, timeout=30)) as connection:
             for table in _TABLES:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
@@ -158,6 +165,10 @@ def open_store(folder: Path) -> Iterator[Store]:
             finally:
                 store.commit()
     except sqlite3.Error as error:
-        raise OutputError(f"{path} cannot be used: {error}. If it is damaged, delete it to start afresh.") from None
+        advice = "If it is damaged, delete it to start afresh."
+        if getattr(error, "sqlite_errorcode", 0) in _OUT_OF_REACH:
+            other = "a shorter path" if is_too_long(path) else "another folder"
+            advice = f"Close any program that has it open, or choose {other}."
+        raise OutputError(f"{path} cannot be used: {error}. {advice}") from None
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise OutputError(f"{folder} cannot be used for the study: {error.strerror}.") from None

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from retinalign.reading import read_bytes
 from retinalign.storage.result_file import result_bytes
 from retinalign.storage.tables import read_text, split_lines
-from retinalign.storage.writing import unescaped, write_files
+from retinalign.storage.writing import explained, require_replaceable, unescaped, write_files
 from retinalign.study.store import Store
 
 _MAX_BYTES = 2**31
@@ -20,12 +21,16 @@ def written_table(path: Path) -> list[tuple[object, ...]]:
 
 
 def set_aside(folder: Path, outputs: Iterable[str]) -> None:
-    """Move the tables, the report and the images to the first free `earlier-N`."""
+    """Move the tables, the report and the images to the first free `earlier-N`: all of them, or none."""
     kept = next(path for number in itertools.count(1) if not (path := folder / f"earlier-{number}").exists())
-    kept.mkdir()
-    for name in outputs:
-        if (folder / name).exists():
-            (folder / name).rename(kept / name)
+    with explained(kept), ExitStack() as undo:
+        kept.mkdir()
+        undo.callback(kept.rmdir)
+        for path in filter(Path.exists, (folder / name for name in outputs)):
+            require_replaceable(path.glob("*"))  # of a folder, Windows would not say which file in it is open
+            with explained(path, "moved"):
+                undo.callback(path.rename(kept / path.name).rename, path)
+        undo.pop_all()
 
 
 def keep_version_1(folder: Path, store: Store, outputs: Iterable[str]) -> None:
