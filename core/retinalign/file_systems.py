@@ -10,7 +10,8 @@ _FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
 # A device's name stays one whatever suffix follows it.
 _DEVICE = re.compile(r"^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³])(?= *(\.|$))", re.IGNORECASE)
 _MAX_NAME_LENGTH = 80
-_SHARING_VIOLATION, _LOCK_VIOLATION = 32, 33
+# Windows' error codes: a sharing or a lock violation, and a name that overflows its buffer.
+_IN_USE, _OVERFLOW = (32, 33), (206, 234)
 # A folder must leave room for a name of 12 characters within the 260.
 _MAX_FOLDER_LENGTH = 247
 
@@ -39,8 +40,8 @@ def is_too_long(path: PurePath) -> bool:
 
 def cause_of(error: OSError, path: PurePath) -> str:
     """The end of a sentence about a file that could not be read or written."""
-    if getattr(error, "winerror", None) in (_SHARING_VIOLATION, _LOCK_VIOLATION):
+    if (code := getattr(error, "winerror", None)) in _IN_USE:
         return "it is open in another program, so close it there and try again"
-    if isinstance(error, FileNotFoundError) and is_too_long(path):
+    if (isinstance(error, FileNotFoundError) or code in _OVERFLOW) and is_too_long(path):
         return "its path may be too long for Windows (260 characters), so use a folder with a shorter one"
     return str(error.strerror)

@@ -27,6 +27,11 @@ def read_part(path: Path, offset: int, size: int) -> bytes:
         return part
 
 
+def resolved(path: Path) -> Path:
+    with _explained(path):
+        return path.resolve()
+
+
 def file_size(path: Path) -> int:
     """Never 0."""
     with _explained(path):

@@ -1,6 +1,7 @@
 """What Windows refuses and other systems forgive. On Windows the refusals are real; elsewhere they are imitated."""
 
 import errno
+import io
 import os
 import sqlite3
 import weakref
@@ -20,6 +21,7 @@ from retinalign.storage.writing import remove_files, write_files
 from retinalign.study.pairs import read_manifest
 from retinalign.study.store import STORE_NAME, open_store
 from retinalign.study.upgrading import set_aside
+from retinalign_app.cli import main
 from support import project_of
 
 IN_USE = "could not be .*: it is open in another program"
@@ -117,12 +119,13 @@ def test_a_name_that_windows_refuses_is_refused_in_words(name, as_on_windows, tm
     assert not contents(tmp_path)
 
 
-def test_a_path_that_is_too_long_is_named_as_the_cause(as_on_windows, tmp_path, monkeypatch):
-    def missing(*_):
+@pytest.mark.parametrize("call", ["mkdir", "resolve"])
+def test_a_path_that_is_too_long_is_named_as_the_cause(call, as_on_windows, tmp_path, monkeypatch):
+    def missing(*_, **__):
         raise FileNotFoundError(errno.ENOENT, "The system cannot find the path specified")
 
     path = tmp_path.joinpath(*["long" * 20] * 3, "a.retinalign")
-    monkeypatch.setattr(os, "mkdir", missing)
+    monkeypatch.setattr(Path, call, missing)
     for attempt in (
         lambda: ra.read_project(path),
         lambda: ra.write_project(path, project_of()),
@@ -151,6 +154,12 @@ def test_a_path_from_another_system_is_named_when_missing_and_survives_a_save(st
         project.pairs[0].reference.load()
     ra.write_project(path, project, origin)
     assert path.read_bytes() == before
+
+
+def test_a_console_that_lacks_a_letter_does_not_end_a_command(files, monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["eye", str(files[1].rename(files[1].with_stem("σ"))), "--list", "--out", "unused"]) == 0
+    assert b"\\u03c3.png" in console.buffer.getvalue()
 
 
 def test_a_manifest_may_give_whole_paths_with_backslashes(tmp_path):

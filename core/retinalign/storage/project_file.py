@@ -8,11 +8,11 @@ from typing import final
 
 from retinalign.errors import ConflictError, OutputError
 from retinalign.model.project import Project
-from retinalign.reading import PathLike, read_bytes
+from retinalign.reading import PathLike, read_bytes, resolved
 from retinalign.storage import schema
 from retinalign.storage.conversion import from_stored, to_stored
 from retinalign.storage.documents import read_document, to_json
-from retinalign.storage.writing import write_files
+from retinalign.storage.writing import explained, write_files
 
 PROJECT_SUFFIX = ".retinalign"
 _MAX_BYTES = 2**30
@@ -48,7 +48,7 @@ def read_project(path: PathLike) -> tuple[Project, Origin]:
     origin : Origin
         With it, `write_project` may replace that file.
     """
-    path = Path(path).resolve()
+    path = resolved(Path(path))
     data = read_bytes(path, _MAX_BYTES)
     return _parse(path, data)[0], Origin(str(path), hashlib.sha256(data).hexdigest())
 
@@ -71,7 +71,8 @@ def write_project(path: PathLike, project: Project, origin: Origin | None = None
     Origin
         For the next save.
     """
-    path = Path(path).resolve()
+    with explained(Path(path)):
+        path = Path(path).resolve()
     if origin is not None and Path(origin.path) == path and not overwrite:
         _require_unchanged(path, origin)
         overwrite = True

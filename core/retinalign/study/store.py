@@ -152,6 +152,7 @@ def open_store(folder: Path) -> Iterator[Store]:
     require_free([folder], overwrite=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        folder.resolve()  # its record will need to, and Windows can refuse
     except OSError as error:
         raise OutputError(f"{folder} cannot be used for the study: {cause_of(error, path)}.") from None
     try:
