@@ -5,6 +5,8 @@ from pathlib import Path
 
 # Set before Qt and numba are imported. Many desktops get numba's workqueue layer, which two threads can crash.
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if os.name == "nt":  # there, offscreen Qt finds no fonts by itself, and draws every letter as a wide box
+    os.environ["QT_QPA_FONTDIR"] = str(Path(os.environ["WINDIR"], "Fonts"))
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 

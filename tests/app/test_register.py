@@ -1,3 +1,4 @@
+import os
 import random
 import threading
 
@@ -72,10 +73,11 @@ def test_files_open_one_at_a_time_and_swap(window, files, choose_file):
 
 def test_a_bad_file_is_named_and_the_open_pair_stays(registered, tmp_path):
     before = registered.context.document.project
-    (tmp_path / "<b>bad.png").write_bytes(b"no")
-    drop(registered, tmp_path / "<b>bad.png")
+    name = "&lt;bad.png" if os.name == "nt" else "<b>bad.png"  # Qt takes either for markup, and Windows forbids "<"
+    (tmp_path / name).write_bytes(b"no")
+    drop(registered, tmp_path / name)
     settle(registered)
-    assert registered.context.notice.text.startswith("<b>bad.png is not an image")
+    assert registered.context.notice.text.startswith(f"{name} is not an image")
     assert registered.context.document.project is before
     assert registered.register.overlay.view.scene.pose is not None
 
@@ -136,7 +138,8 @@ def test_every_overlay_mode_draws_its_own_picture(registered):
     for name in set(MODES) - {"layer"}:
         press(registered, MODES[name].label)
         settle(registered)
-        pictures.add(bytes(registered.register.overlay.view.grab().toImage().constBits()))
+        picture = registered.register.overlay.view.grab().toImage()  # its bits do not keep it alive
+        pictures.add(bytes(picture.constBits()))
     assert len(pictures) == len(MODES) - 1
 
 

@@ -219,7 +219,6 @@ def test_bad_input_gets_one_sentence_with_its_name_and_cause(name, content, caus
         ra.load_image(tmp_path / name)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps the memory with setrlimit")
 def test_a_header_of_60000_px_is_refused_before_decoding(tmp_path):
     vol, bmp = bytearray(vol_bytes(texture(0))), bytearray(encoded(texture(0), "BMP"))
     struct.pack_into("<ii", vol, 48, 60_000, 60_000)
@@ -231,8 +230,9 @@ def test_a_header_of_60000_px_is_refused_before_decoding(tmp_path):
     with tifffile.TiffFile(tmp_path / "huge.tif", mode="r+") as file:
         for tag in ("ImageWidth", "ImageLength"):
             file.pages[0].tags[tag].overwrite(60_000)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))" if sys.platform == "linux" else ""
     script = (
-        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)); import retinalign as ra\n"
+        f"{cap}\nimport sys, retinalign as ra\n"
         "for path in sys.argv[1:]:\n try: ra.load_image(path)\n except ra.RetinalignError as error: print(error)"
     )
     lines = subprocess.check_output([sys.executable, "-c", script, *tmp_path.glob("huge.*")], text=True).splitlines()

@@ -168,8 +168,13 @@ def test_any_executor_gives_the_same_rows(unbroken, tmp_path):
     assert rows_of(tmp_path) == unbroken[:3]
 
 
-def test_a_dask_cluster_gives_the_same_rows(unbroken, tmp_path):
+def test_a_dask_cluster_gives_the_same_rows(unbroken, tmp_path, monkeypatch):
+    # On Windows, Dask waits for five equal readings of the clock, which Wine's finer one never gives.
+    monkeypatch.setattr("distributed.metrics._WindowsTime.resync", lambda clock: None)
+    monkeypatch.setattr("distributed.metrics._WindowsTime.delta", time.time() - time.perf_counter(), raising=False)
     with LocalCluster(
+        processes=sys.platform != "win32",  # another process would not have that patch
+        protocol="tcp",
         n_workers=1,
         threads_per_worker=2,
         host="127.0.0.1",
