@@ -171,7 +171,7 @@ def test_an_entry_point_adds_a_rule_and_a_broken_one_stops_nothing(tmp_path):
         [sys.executable, "-m", "retinalign_app", "methods"],
         os.environ | {"PYTHONPATH": str(tmp_path)},
     )
-    done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert ("Always five bins." in done.stdout, "lost of gone:rule cannot be loaded" in done.stderr) == (True, True)
 
 
