@@ -1,8 +1,12 @@
+import contextlib
+import errno
 import os
 from pathlib import Path
 
 # Set before Qt and numba are imported. Many desktops get numba's workqueue layer, which two threads can crash.
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if os.name == "nt":  # there, offscreen Qt finds no fonts by itself, and draws every letter as a wide box
+    os.environ["QT_QPA_FONTDIR"] = str(Path(os.environ["WINDIR"], "Fonts"))
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -62,6 +66,30 @@ def data():
     if not os.environ.get("RETINALIGN_DATA"):
         pytest.skip("RETINALIGN_DATA does not name the real images")
     return Path(os.environ["RETINALIGN_DATA"])
+
+
+@pytest.fixture
+def held_open(monkeypatch):
+    """Keeps a file open as a viewer does. Other systems are made to refuse what Windows then refuses."""
+
+    def refusing(call, held):
+        def refuse(*paths, **options):
+            if any(held.is_relative_to(path) for path in paths):
+                error = PermissionError(errno.EACCES, "Permission denied")
+                error.winerror = 32
+                raise error
+            return call(*paths, **options)
+
+        return refuse
+
+    @contextlib.contextmanager
+    def hold(path):
+        with path.open("rb"), monkeypatch.context() as patch:
+            for name in () if os.name == "nt" else ("rename", "replace", "unlink"):
+                patch.setattr(os, name, refusing(getattr(os, name), path))
+            yield
+
+    return hold
 
 
 @pytest.fixture(autouse=True)
