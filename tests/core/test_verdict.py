@@ -62,6 +62,16 @@ def test_a_part_without_vessels_is_adrift_only_beyond_a_seam(sample, result):
     assert verdicts == ["reliable", "check"]
 
 
+@pytest.mark.parametrize("rows", [slice(130, 142), slice(240, 258)])
+def test_a_thin_strip_that_jumped_is_found_between_the_blocks(rows, sample, result):
+    pixels = sample.slo.pixels.copy()
+    pixels[rows] = np.roll(pixels[rows], 16, axis=1)
+    found = ra.assess(result.reference, pixels, sample.truth)
+    inside, beside = found.error_at([[190, (rows.start + rows.stop) / 2], [190, rows.start - 60]])
+    assert found.verdict == "check"
+    assert beside < 5 < 16 * sample.truth.scale_at((190, 190)) < inside
+
+
 def test_a_seam_is_found_where_it_is_and_nowhere_else(sample):
     pixels = texture(0, (300, 400), 3)
     assert [len(each) for each in PreparedImage(Image(pixels)).seams] == [0, 0]

@@ -46,9 +46,9 @@ class Displacements:
         """Geman-McClure's, for a width of `tolerance` beside each displacement's own uncertainty."""
         return np.asarray(1 / (1 + self._squared_shares(predicted, tolerance)) ** 2)
 
-    def share_beyond(self, predicted: Array, tolerance: float) -> float:
-        """Of the displacements, those further from the predicted ones than `tolerance` and their own uncertainty."""
-        return float(np.mean(self._squared_shares(predicted, tolerance) > 1))
+    def beyond(self, predicted: Array, tolerance: float) -> Array:
+        """Which displacements are further from the predicted ones than `tolerance` and their own uncertainty."""
+        return self._squared_shares(predicted, tolerance) > 1
 
     def _squared_shares(self, predicted: Array, tolerance: float) -> Array:
         widths = 1 + tolerance**2 * (self.precisions[:, 0, 0] + self.precisions[:, 1, 1])

@@ -27,7 +27,8 @@ def orientation_field(plane: Array, sigma: float, knee: float = 1.0) -> tuple[Ar
 
 
 def without_trend(field: Array, mask: Array, sigma: float) -> Array:
-    """Remove from contiguous planes, in place, the broad flow of the vessels, which every eye shares."""
+    """Remove, in place, the broad flow of the vessels, which every eye shares."""
+    assert field.flags.c_contiguous
     for part in field:
         _subtract_within(part.ravel(), blur(part, sigma).ravel(), mask.ravel())
     return field

@@ -44,6 +44,7 @@ class Blocks:
 
     def __init__(self, comparison: Comparison, size: int, reach: int, min_cover: float = _MIN_COVER) -> None:
         self.comparison, self.size, self.reach = comparison, size, reach
+        assert size % 4 == 0, "The kernels take two rows of a half block at a time."
         self._cell = size // 2
         self._rows, self._columns = (max(2, -(-side // self._cell)) for side in comparison.shape)
         cover = self._block_sums(self._padded(comparison.both))

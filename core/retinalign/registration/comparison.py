@@ -217,6 +217,11 @@ class Comparison:
         power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size
         return math.sqrt((power + 1e-12) / energies)
 
+    def correlation(self, within: Array) -> float:
+        """Of the two fields, normalised, within a float32 mask."""
+        products, energies = self.products(within)
+        return float(products.sum()) / math.sqrt(energies + 1e-12)
+
     def products(self, within: Array) -> tuple[Array, float]:
         """Within a float32 mask: the plane of the two fields' products, and the product of their energies."""
         products = np.empty(self.shape, np.float32)

@@ -5,13 +5,18 @@ pixels, and a plane has one value for each corner of the close look's `grid`.
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.geometry.lattice import every_pixel
+from retinalign.geometry.mapping import compose
 from retinalign.geometry.smoothing import Displacements
+from retinalign.geometry.transform import IDENTITY
 from retinalign.images.features import continuation
+from retinalign.images.prepared import PreparedImage
 from retinalign.registration.blocks import Blocks, Peaks, find_peaks
 from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks
@@ -21,7 +26,7 @@ from retinalign.work import spread
 
 _BLOCK = 24
 _CLOSE_SIZE, _CLOSE_REACH = 450, 3
-_FAR_SIZES, _FAR_REACH = (128, 180), 0.13
+_FAR_SIZES, _FAR_REACH = (128, 190), 0.13
 # One block can match by chance. A place holds if the blocks around it reach this correlation on average.
 _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
@@ -33,6 +38,8 @@ _UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
 _FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
 # A part beyond a seam is adrift if it has this many blocks, and less than this share of them hold.
 _PART_BLOCKS, _ANCHORING_SHARE = 6, 0.25
+# A band beside a seam is judged from this many grid pixels on, and matches with this share of the whole's correlation.
+_MIN_BAND_PIXELS, _BAND_SHARE = 1000, 0.4
 
 
 class Inspection:
@@ -106,7 +113,27 @@ class Inspection:
                 adrift |= self._holds_nowhere(np.digitize(places[..., axis], seams), present & is_clear) & (
                     len(seams) > 0
                 )
+                for middle in self._loose_bands(image, axis, self.step * scale):
+                    adrift |= np.abs(places[..., axis] - middle) <= self.step * scale
         return adrift
+
+    def _loose_bands(self, image: PreparedImage, axis: int, width: float) -> Iterator[float]:
+        """The middles of the bands beside seams whose own pixels do not match.
+
+        Blocks reach across a thin strip that a seam cuts off, and hold by what lies beyond it.
+        """
+        comparison, seams = self._close.comparison, image.seams[axis]
+        if not len(seams):
+            return
+        to_image = compose(comparison.to_floating, IDENTITY if image is self.overlap.floating else self.overlap.pose)
+        places, usual = every_pixel(to_image, comparison.shape)[axis], comparison.correlation(comparison.both)
+        for seam in seams.tolist():
+            middles = (seam - width / 2, seam + width / 2)
+            bands = [comparison.both * (np.abs(places - middle) < width / 2) for middle in middles]
+            if min(map(np.count_nonzero, bands)) > _MIN_BAND_PIXELS:
+                scores = [comparison.correlation(band) for band in bands]
+                if min(scores) < _BAND_SHARE * usual:
+                    yield middles[np.argmin(scores)]
 
     def _holds_nowhere(self, parts: Array, counted: Array) -> Array:
         blocks, held = (np.bincount(parts[each], minlength=parts.max() + 1) for each in (counted, counted & self.holds))

@@ -66,6 +66,8 @@ _MAX_TOLERANCE, _TOLERANCE = 5.0, 0.8
 _SETTLED = 0.14
 # A pose is close all over if less than this share of the matches is further off than this many grid pixels.
 _FEW_FAR_MATCHES, _CLOSE = 0.03, 1.6
+# In blocks, which overlap by half: it takes in the diagonal neighbours.
+_NEIGHBOUR_GAP = 0.75
 # Coarser matches stay in the fit, for where the finer grid shows too little.
 _EARLIER_WEIGHT = 0.3
 
@@ -81,6 +83,7 @@ class LocalStage:
         self._affine = conform(overlap, MODELS["affine"])
         self._flat = overlap.pose if overlap.pose.is_affine else self._affine
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
+        # Among few matches, the outliers may be the telling ones, so no pass is cut short.
         self._is_clear = overlap.has_evidence(AMPLE_EVIDENCE)
         self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
@@ -120,9 +123,7 @@ class LocalStage:
                     break
                 data = found if earlier is None else found.joined(earlier)
                 before = self._displacements(pose, data.points)
-                is_close = known is None and self._lies_near(
-                    data, before, _CLOSE * comparison.pixel_size, _FEW_FAR_MATCHES
-                )
+                is_close = known is None and self._is_close(data, before, step, comparison.pixel_size)
                 if is_close:
                     known = data.weighted(data.robust_weights(before, _CLOSE * comparison.pixel_size))
                     break
@@ -135,9 +136,13 @@ class LocalStage:
                 moved(pose)
         return known
 
-    def _lies_near(self, data: Displacements, predicted: Array, tolerance: float, share: float) -> bool:
-        """Whether all but a share of the matches do. Among few matches, those that do not may be the telling ones."""
-        return self._is_clear and data.share_beyond(predicted, tolerance) < share
+    def _is_close(self, data: Displacements, predicted: Array, step: LocalPass, pixel_size: float) -> bool:
+        """Whether the matches that lie far off are few and scattered. Neighbours among them may be a bulge."""
+        far = data.points[data.beyond(predicted, _CLOSE * pixel_size)]
+        if not self._is_clear or len(far) >= _FEW_FAR_MATCHES * len(data):
+            return False
+        gaps = np.linalg.norm(far[:, None] - far, axis=2)
+        return bool(np.count_nonzero(gaps < _NEIGHBOUR_GAP * step.block * pixel_size) == len(far))
 
     def _displacements(self, pose: Mapping, points: Array) -> Array:
         """What a field must add to these points, before the affine part, to do as `pose` does."""
@@ -158,7 +163,7 @@ class LocalStage:
         fitter = FieldFitter(self._grid, data, self._overlap.width)
         first, last = min(0.7 * step.reach, _MAX_TOLERANCE), _TOLERANCE * (1 + step.by_consensus)
         for number, tolerance in enumerate(np.geomspace(first, last, _ROUNDS), 1):
-            is_near = self._lies_near(data, predicted, last * comparison.pixel_size, _FEW_OUTLIERS)
+            is_near = self._is_clear and data.beyond(predicted, last * comparison.pixel_size).mean() < _FEW_OUTLIERS
             if number < _ROUNDS and is_near and not step.by_consensus:
                 continue
             weights = data.robust_weights(predicted, tolerance * comparison.pixel_size)

@@ -63,5 +63,4 @@ def _strongest_edges(values: Array, within: Array) -> tuple[Array, float]:
 
 
 def _evidence(comparison: Comparison, weights: Array) -> float:
-    products, energies = comparison.products(weights)
-    return float(products.sum()) * math.sqrt(float(weights.sum()) / (energies + 1e-12))
+    return comparison.correlation(weights) * math.sqrt(float(weights.sum()))
