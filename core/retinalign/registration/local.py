@@ -98,8 +98,12 @@ class LocalStage:
         if known is None or len(known) < _MIN_BLOCKS:
             return before.under(self._flat)
         after = before.under(self._simplest(known))
-        is_doubtful = before.pose.is_affine and not before.has_evidence(_SOUND_EVIDENCE)
-        return before if is_doubtful and after.evidence < _NOISE_GAIN * before.evidence else after
+        if before.pose.is_affine and not before.has_evidence(_SOUND_EVIDENCE):
+            return before if after.evidence < _NOISE_GAIN * before.evidence else after
+        if self._is_clear or after.pose.is_affine:
+            return after
+        # Among few matches, a field that follows noise can pass the test on left-out tiles, but it gains no evidence.
+        return max(after, before.under(self._flat), key=lambda overlap: overlap.evidence)
 
     def _follow_vessels(self, moved: Callable[[Mapping], None]) -> Displacements | None:
         pose: Mapping = self._flat if self._overlap.pose.is_affine else conform(self._overlap, MODELS["quadratic"])
@@ -177,18 +181,19 @@ class LocalStage:
         fit = max(spread(lambda prior: fitter.fit(weights, prior), self._priors), key=lambda fit: fit.log_evidence)
         tiles = np.floor(self._grid.in_cells(data.points) * _TILES_PER_FIELD / _CELLS_PER_FIELD).sum(axis=1) % 2
 
-        # Bridging such tiles needs no fine grid.
-        coarse = FieldFitter(self._overlap.spline_grid(2 * _TILES_PER_FIELD, _MARGIN), data, self._overlap.width)
+        # Where the matches are many, a coarser grid tells a bent eye from a flat one as well.
+        cells = 2 * _TILES_PER_FIELD if self._is_clear else _CELLS_PER_FIELD
+        tester = FieldFitter(self._overlap.spline_grid(cells, _MARGIN), data, self._overlap.width)
 
         def left_out_loss(prior: Prior) -> float:
-            even, odd = (coarse.fit(1.0 * (tiles == half), prior).predicted for half in (0, 1))
+            even, odd = (tester.fit(1.0 * (tiles == half), prior).predicted for half in (0, 1))
             return float(np.log1p(data.misfits(np.where(tiles[:, None], even, odd))).mean())
 
         bent, flat = spread(left_out_loss, (fit.prior, _FLAT))
         # A flexible field bridges the left-out tiles badly, so a stiffer one may speak for it.
         if flat > _MIN_GAIN_OVER_FLAT * bent or flat > _MIN_GAIN_OVER_FLAT * left_out_loss(self._priors[-2]):
             return fitter.unfolded(weights, fit).field.then(self._affine)
-        straight = coarse.fit(weights, _FLAT)
+        straight = tester.fit(weights, _FLAT)
         # The global stage's own answer stands, unless the matches have moved away from it.
         misfit, least = (
             data.misfits(each).mean() for each in (self._displacements(self._flat, data.points), straight.predicted)
