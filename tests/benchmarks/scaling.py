@@ -19,6 +19,7 @@ from support import project_of
 COMMAND = [sys.executable, "-m", "retinalign_app"]
 SHOW_WINDOW = """
 import os, sys, time
+os.environ["RETINALIGN_HOME"] += f"/{os.getpid()}"  # or it would recover the work of the start before
 from retinalign_app import launch
 application = launch.make_application()
 window = launch.open_main_window([], len(sys.argv) > 1)
@@ -45,7 +46,7 @@ def run(*command, **environment):
 
 def start_up(folder):
     def median(*command):
-        return statistics.median(run(*command)[0] for _ in range(7))
+        return statistics.median(run(*command)[0] for _ in range(5))
 
     base = median(sys.executable, "-c", "import os, pyqtgraph, numba, scipy.fft; os._exit(0)")
     note("Importing pyqtgraph, numba and scipy.fft", base, "s")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import retinalign as ra
-from benchmarks.datasets import different_eyes, labelled, view_of_another_eye
+from benchmarks.datasets import different_eyes, hard_case, labelled, view_of_another_eye
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.model.eye import Pair
@@ -48,6 +48,11 @@ def test_different_eyes_fail():
 
 def test_a_few_thick_vessels_that_fit_another_eye_are_not_reliable():
     assert ra.register(*view_of_another_eye(1386)).verdict != "reliable"
+
+
+def test_a_field_that_follows_the_noise_of_a_dark_view_is_not_kept():
+    case = hard_case(1213)
+    assert case.errors(ra.register(case.reference, case.floating).transform).max() < 1.5 * case.tolerance
 
 
 def test_stray_light_beside_the_stop_is_not_retina(data):
