@@ -25,7 +25,8 @@ UNEXPECTED = "Something unexpected went wrong; your work is safe. Help ▸ Show 
 _FRAME_MS, _SLOWEST_FRAME_MS = 33, 500
 _DRAWING_SHARE = 0.05
 _MAX_NEWS = 1000
-_NICENESS = 10
+# More would starve a run on a machine that is busy with other programs.
+_NICENESS = 3
 _log = logging.getLogger(__name__)
 
 

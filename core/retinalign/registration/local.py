@@ -83,7 +83,7 @@ class LocalStage:
         self._affine = conform(overlap, MODELS["affine"])
         self._flat = overlap.pose if overlap.pose.is_affine else self._affine
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
-        # Among few matches, the outliers may be the telling ones, so no pass is cut short.
+        # Only a clear pair's passes are cut short: among few matches, the outliers may be the telling ones.
         self._is_clear = overlap.has_evidence(AMPLE_EVIDENCE)
         self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
