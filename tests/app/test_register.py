@@ -383,11 +383,9 @@ def test_a_mask_of_the_same_name_is_not_replaced_unasked(registered, choose_file
 def test_a_watched_run_replays_each_level_and_a_failed_one_opens_on_the_whole(registered, sample):
     space, live = registered.register, registered.register.live
     press(space, "Watch it climb")
-    settle(registered)
-    assert (space.replay.position.value() < space.replay.position.maximum(), space.run.assessment.verdict) == (
-        True,
-        "reliable",
-    )
+    # The replay starts by itself. Its plots keep drawing, so the window would not settle until its end.
+    wait_until(lambda: space.replay.position.value() < space.replay.position.maximum())
+    assert (space.run.settings.keep_shape, space.run.assessment.verdict) == (True, "reliable")
     space.replay.play.trigger()
     pixels = []
     for stage in (each for each in space.run.trace.stages if each.kind == "global"):
