@@ -1,4 +1,4 @@
-"""Dilating and eroding by a rectangle. For masks, these few shifted copies take a tenth of the time of scipy's."""
+"""Dilating and eroding by a rectangle. These few shifted copies are quicker than scipy's filters."""
 
 import numpy as np
 

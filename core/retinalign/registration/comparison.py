@@ -16,9 +16,9 @@ from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.prepared import PreparedImage
-from retinalign.work import spread
+from retinalign.work import side_by_side
 
-# With this much evidence, so many blocks match that the cautious passes of a registration change nothing.
+# With this much evidence, so many blocks match that a registration can leave out its cautious passes.
 AMPLE_EVIDENCE = 50.0
 _MIN_POINTS, _MIN_PIXELS = 12, 400
 _MIN_GRID = 128
@@ -154,9 +154,10 @@ class Comparison:
             self._plane = reference.close_up(self.pixel_size * overlap.scale, self.pose(outline))
             return self._reference_side()
 
-        jobs = (floating_side, reference_side)
-        threaded = width * height > _THREADED_PIXELS
-        self.floating, self.reference = spread(lambda job: job(), jobs) if threaded else (job() for job in jobs)
+        if width * height > _THREADED_PIXELS:
+            self.floating, self.reference = side_by_side(floating_side, reference_side)
+        else:
+            self.floating, self.reference = floating_side(), reference_side()
 
     def _reference_side(self) -> Side:
         return Side(
@@ -207,11 +208,8 @@ class Comparison:
         """The RMS of the evidence over all the wrong shifts, undiscounted. A few thick vessels raise it."""
         from scipy import fft
 
-        first, second, energies = (
-            self.floating.field * self.both,
-            self.reference.field * self.both,
-            self.products(self.both)[1],
-        )
+        first, second = self.floating.field * self.both, self.reference.field * self.both
+        _, energies = self.products(self.both)
         products = fft.irfft2((fft.rfft2(first) * fft.rfft2(second).conj()).sum(axis=0), self.shape)
         rows, columns = (np.abs(fft.fftfreq(side, 1 / side)) >= _NEAR_SHIFTS for side in products.shape)
         power = float(np.mean(products[rows[:, None] | columns].astype(float) ** 2)) * products.size

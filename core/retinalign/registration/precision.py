@@ -34,7 +34,7 @@ def measured_offsets(blocks: Blocks, peaks: Peaks, placed: Peaks | None = None) 
 
 
 def _principal(matrices: Array) -> tuple[Array, Array]:
-    """As `np.linalg.eigh` for N positive 2×2 matrices, in a tenth of its time."""
+    """As `np.linalg.eigh` for N positive 2×2 matrices, in closed form, which is quicker."""
     (xx, xy), (_, yy) = matrices.transpose(1, 2, 0)
     gap, angle = np.hypot(xx - yy, 2 * xy), np.arctan2(2 * xy, xx - yy) / 2
     cos, sin = np.cos(angle), np.sin(angle)
