@@ -45,11 +45,31 @@ def bulge(z, random):
     return z + shift * np.exp(-((np.abs(z - middle) / random.uniform(0.3, 0.5)) ** 2))
 
 
+def lump(z, random):
+    """A bulge so narrow and steep that a smooth field may not follow it."""
+    middle, shift = (size * np.exp(7j * random.random()) for size in random.uniform((0.3, 0.06), (0.85, 0.12)))
+    return z + shift * np.exp(-((np.abs(z - middle) / random.uniform(0.15, 0.28)) ** 2))
+
+
+def patch(z, random):
+    """A montage's loose tile, of 1 to 5% of the frame."""
+    middle, shift = (size * np.exp(7j * random.random()) for size in random.uniform((0.1, 0.05), (0.75, 0.12)))
+    return z + shift * (np.abs(z - middle) < random.uniform(0.13, 0.26))
+
+
+def flick(z, random):
+    """The eye jumps during the scan, and comes back a few lines later."""
+    shift = random.choice((-1, 1)) * random.uniform(0.04, 0.12)
+    return z + shift * (np.abs(z.imag - random.uniform(-0.8, 0.8)) < random.uniform(0.03, 0.1))
+
+
 def haze(z, random):
     return z
 
 
 DISTORTIONS = (jump, drift, lens, bulge, haze)
+# They move under a tenth of the overlap, so they are judged by its worst hundredth.
+SMALL_PARTS = (lump, patch, flick)
 
 
 # A graphic is a list of lines, each of complex points within the unit circle or so.
@@ -79,8 +99,9 @@ class Hazard:
         return np.nan_to_num(np.hypot(*(transform(self.points) - self.places).T), nan=np.inf)
 
     def error_share(self, transform):
-        """The 90th percentile over the overlap, as a share of the reference's longer side."""
-        return np.percentile(self.errors(transform), 90, method="higher") / max(self.reference.shape)
+        """The 90th percentile over the overlap, or the 99th, as a share of the reference's longer side."""
+        percentile = 99 if self.kind in {part.__name__ for part in SMALL_PARTS} else 90
+        return np.percentile(self.errors(transform), percentile, method="higher") / max(self.reference.shape)
 
 
 def with_graphic(pixels, lines, centre, radius, random):
@@ -155,6 +176,6 @@ def hazards(seed, graphics_per_pair=3):
     random, sets = np.random.default_rng(seed), clean_pairs()
     for own, others in zip(sets, sets[::-1], strict=True):
         for name, clean in own:
-            yield from (distorted(name, clean, distortion, random) for distortion in DISTORTIONS)
+            yield from (distorted(name, clean, distortion, random) for distortion in DISTORTIONS + SMALL_PARTS)
             for graphic in random.choice(list(GRAPHICS), graphics_per_pair, replace=False):
                 yield from under_graphic(name, clean, others[random.integers(len(others))][1], str(graphic), random)

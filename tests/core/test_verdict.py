@@ -72,6 +72,24 @@ def test_a_thin_strip_that_jumped_is_found_between_the_blocks(rows, sample, resu
     assert beside < 5 < 16 * sample.truth.scale_at((190, 190)) < inside
 
 
+@pytest.mark.parametrize(("x", "y", "shift"), [(50, 160, (9, -12)), (105, 270, (-5, 17)), (160, 50, (0, 18))])
+def test_a_small_patch_that_belongs_elsewhere_is_found_with_its_distance(x, y, shift, sample, result):
+    pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
+    patched = np.where(np.hypot(columns - x, rows - y) < 30, np.roll(pixels, shift, axis=(0, 1)), pixels)
+    found = ra.assess(result.reference, patched, sample.truth)
+    inside, beside = found.error_at([[x, y], [190, 190]]) / sample.truth.scale_at((x, y))
+    assert found.verdict == "check"
+    assert (inside, beside) == (pytest.approx(np.hypot(*shift), abs=2), pytest.approx(1, abs=1))
+
+
+def test_a_small_patch_whose_clear_vessels_match_nowhere_is_not_trusted(sample, result):
+    pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
+    patched = np.where(np.hypot(columns - 105, rows - 130) < 30, np.roll(pixels.T, (25, -25), axis=(0, 1)), pixels)
+    found, in_patch = ra.assess(result.reference, patched, sample.truth), np.hypot(*(POINTS - (105, 130)).T) < 30
+    assert found.verdict == "check"
+    assert found.error_at((250, 130)) < 3 < found.survey.errors.limit < found.error_at(POINTS[in_patch]).max()
+
+
 def test_a_seam_is_found_where_it_is_and_nowhere_else(sample):
     pixels = texture(0, (300, 400), 3)
     assert [len(each) for each in PreparedImage(Image(pixels)).seams] == [0, 0]

@@ -1,5 +1,6 @@
 """Scoring half-overlapping blocks of a comparison at each nearby offset, and finding each block's best offset."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,6 +39,12 @@ class Peaks:
     curvatures: Array
     is_inside: Array
 
+    def midway_to(self, other: "Peaks") -> "Peaks":
+        """Two scores of a block err differently, so the mean of their best offsets is truer than either."""
+        return Peaks(
+            (self.offsets + other.offsets) / 2, self.heights, self.curvatures, self.is_inside & other.is_inside
+        )
+
 
 class Blocks:
     """The blocks of `size` grid pixels that lie in both fields. Scores are (N, shifts, shifts), for y and then x."""
@@ -54,6 +61,14 @@ class Blocks:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def among(self, chosen: Array, reach: int) -> "Blocks":
+        """Some of these blocks, with another reach."""
+        some = copy.copy(self)
+        some.reach, some.places = reach, self.places[chosen]
+        some.areas, some.centres = self.areas[chosen], self.centres[chosen]
+        vars(some).pop("correlations", None)
+        return some
 
     def moved(self, offsets: Array) -> Array:
         """The floating points at these offsets from the centres."""
@@ -73,6 +88,10 @@ class Blocks:
         plane = np.zeros((self._rows + 1, self._columns + 1), np.result_type(values, float))
         plane[tuple(self.places.T + 1)] = values
         return plane
+
+    def at_blocks(self, plane: Array) -> Array:
+        """The reverse of `plane`."""
+        return np.asarray(plane[tuple(self.places.T + 1)])
 
     def sums(self, plane: Array) -> Array:
         """Of a plane on the grid, over each block."""

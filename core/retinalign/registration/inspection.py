@@ -22,6 +22,7 @@ from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks
 from retinalign.registration.matches import Matches
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
+from retinalign.registration.strays import stray_distances
 from retinalign.work import spread
 
 _BLOCK = 24
@@ -33,7 +34,11 @@ _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 _DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MAX_EXCESS = 0.03, 1.5, 0.05
 # A block shows no vessel up to the first clarity, and surely one from the second.
 _VESSEL_CLARITY = (0.08, 0.2)
+# Around a block of this mean clarity there is a trace of one.
+_FAINT_CLARITY = 0.025
 _UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
+# A small part counts as unmatched from this dissent on, which correctly aligned pairs hardly ever reach.
+_UNMATCHED_DISSENT = 0.4
 # A part belongs elsewhere if this many neighbouring blocks match this well there, and this much better than here.
 _FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
 # A part beyond a seam is adrift if it has this many blocks, and less than this share of them hold.
@@ -79,11 +84,15 @@ class Inspection:
         is_large = (np.bincount(parts.ravel()) >= _FAR_BLOCKS)[parts] & (parts > 0)
         distances = far.plane(np.hypot(*(far.moved(peaks.offsets) - far.centres).T)) * is_large
         places = far.lattice.in_cells(self.grid.samples(1)).T[::-1]
-        return np.asarray(ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds)
+        large = ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds
+        close = self._close
+        has_vessels = _blurred(close.plane(np.minimum(*self._clarities)), 1) > _FAINT_CLARITY
+        small = stray_distances(close, ~close.at_blocks(self.holds), close.at_blocks(has_vessels))
+        return np.asarray(np.maximum(large, close.plane(small)))
 
     @cached_property
     def unmatched(self) -> Array:
-        """The plane of parts in which each image shows many vessels, and none of them line up."""
+        """The plane of parts in which each image shows many vessels or clear ones, and none of them line up."""
         from scipy import ndimage
 
         apart = ~ndimage.binary_dilation(self.holds)
@@ -93,7 +102,8 @@ class Inspection:
         around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | ~ndimage.binary_dilation(~apart) & (
             self._present > 0
         )
-        return np.asarray(ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around))
+        large = ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around)
+        return np.asarray(large | (self.dissent > _UNMATCHED_DISSENT) & ~self.holds)
 
     @cached_property
     def adrift(self) -> Array:

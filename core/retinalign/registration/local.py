@@ -1,6 +1,6 @@
 """The local stage: a smooth field that follows what no global model can, from coarse to fine.
 
-The wide passes follow the vessels' orientation. The last maximises the MI of the chosen estimator, block by block.
+The wide passes follow the vessels' orientation. The last also maximises the MI of the chosen estimator, block by block.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,6 +54,8 @@ _MIN_EVIDENCE = 8.0
 _SOUND_EVIDENCE, _NOISE_GAIN = 28.0, 1.2
 # From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
 _PRIORS = (Prior(0.6, 0.09), Prior(0.2, 0.6), Prior(0.06, 1.0))
+# Where this share of the blocks match, a field has no gap in which to stray, and the most flexible one is the truest.
+_DENSE_SHARE = 2 / 3
 _FLAT = Prior(0.002, 1.0)
 # Left-out tiles are far larger than blocks, since blocks overlap and their errors are alike.
 _TILES_PER_FIELD = 4
@@ -85,6 +87,7 @@ class LocalStage:
         self._grid = overlap.spline_grid(_CELLS_PER_FIELD, _MARGIN)
         # Only a clear pair's passes are cut short: among few matches, the outliers may be the telling ones.
         self._is_clear = overlap.has_evidence(AMPLE_EVIDENCE)
+        self._matched_share = 0.0
         self._priors = [Prior(bending, persistence * overlap.stiffening) for bending, persistence in _PRIORS]
 
     @property
@@ -156,8 +159,10 @@ class LocalStage:
         blocks = Blocks(comparison, step.block, step.reach)
         peaks = consensus_peaks(blocks) if step.by_consensus else find_peaks(blocks.correlations, NEAREST_PEAK)
         peaks = without_islands(blocks, peaks)
-        placed = find_peaks(blocks.information(self._estimator)) if step.by_information and len(blocks) else peaks
-        offsets = measured_offsets(blocks, peaks, placed)
+        if step.by_information and len(blocks):
+            peaks = peaks.midway_to(find_peaks(blocks.information(self._estimator)))
+        offsets = measured_offsets(blocks, peaks)
+        self._matched_share = len(offsets) / max(len(blocks), 1)
         values = self._displacements(comparison.pose, offsets.points + offsets.values) + offsets.values
         return Displacements(offsets.points, values, offsets.precisions).weighted(1)
 
@@ -178,7 +183,8 @@ class LocalStage:
     def _simplest(self, data: Displacements) -> Mapping:
         """The field under the prior that makes the matches likeliest, unless no field is needed."""
         fitter, weights = FieldFitter(self._grid, data, self._overlap.width), np.ones(len(data))
-        fit = max(spread(lambda prior: fitter.fit(weights, prior), self._priors), key=lambda fit: fit.log_evidence)
+        priors = self._priors[:1] if self._matched_share >= _DENSE_SHARE else self._priors
+        fit = max(spread(lambda prior: fitter.fit(weights, prior), priors), key=lambda fit: fit.log_evidence)
         tiles = np.floor(self._grid.in_cells(data.points) * _TILES_PER_FIELD / _CELLS_PER_FIELD).sum(axis=1) % 2
 
         # Where the matches are many, a coarser grid tells a bent eye from a flat one as well.

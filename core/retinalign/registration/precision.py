@@ -18,9 +18,8 @@ _MIN_ERROR = 0.1
 _STANDARD_BLOCK, _SIGNIFICANT = 28, (0.18, 0.35)
 
 
-def measured_offsets(blocks: Blocks, peaks: Peaks, placed: Peaks | None = None) -> Displacements:
-    """The offsets of the significant peaks, in floating pixels. They are those of `placed`, if that is given."""
-    placed = placed or peaks
+def measured_offsets(blocks: Blocks, peaks: Peaks) -> Displacements:
+    """The offsets of the significant peaks, in floating pixels."""
     correlation = np.clip(peaks.heights, 0, 0.95)
     weights = np.interp(correlation * np.sqrt(blocks.areas) / _STANDARD_BLOCK, _SIGNIFICANT, (0, 1))
     curvatures, axes = _principal(peaks.curvatures)
@@ -29,8 +28,8 @@ def measured_offsets(blocks: Blocks, peaks: Peaks, placed: Peaks | None = None) 
     along_axes /= 1 + along_axes * _MIN_ERROR**2
     axes = axes / np.diag(blocks.comparison.to_floating)[:2, None]
     precisions = sum(along_axes[:, k, None, None] * axes[:, :, k, None] * axes[:, None, :, k] for k in (0, 1))
-    offsets = Displacements(blocks.centres, blocks.moved(placed.offsets) - blocks.centres, np.asarray(precisions))
-    return offsets.weighted(weights * peaks.is_inside * placed.is_inside)
+    offsets = Displacements(blocks.centres, blocks.moved(peaks.offsets) - blocks.centres, np.asarray(precisions))
+    return offsets.weighted(weights * peaks.is_inside)
 
 
 def _principal(matrices: Array) -> tuple[Array, Array]:

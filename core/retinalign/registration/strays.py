@@ -1,0 +1,58 @@
+"""Finding a small part of the overlap that belongs somewhere else, such as a lifted patch or a few lines of a scan.
+
+Its vessels are often too thin for one block to match. So the blocks that do not hold are matched in groups, and a
+group's best offset is weighed against its scores at all the other offsets, which show what chance gives.
+"""
+
+import numpy as np
+
+from retinalign.arrays import Array
+from retinalign.compiled import kernel
+from retinalign.registration.blocks import Blocks
+
+# In grid pixels: the farthest that a part is looked for, and the offset up to which it counts as in place.
+_REACH, _IN_PLACE = 31, 5.0
+# In steps between blocks. A round group is about a seventh of the width across.
+_GROUP_RADIUS = 3.2
+_MIN_BLOCKS = 6
+# In standard deviations of chance: just above what correctly aligned pairs reach, and the lead over the score in place.
+_SIGNIFICANT, _MIN_LEAD = 6.6, 1.0
+# A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
+_MAX_CHANCE = 0.22
+
+
+def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
+    """For each block, how far off its group matches, in floating pixels; 0 if nowhere. Only `loose` ones are tried."""
+    distances, tried = np.zeros(len(blocks)), blocks.among(loose, _REACH)
+    if not len(members := _groups(tried.places, has_vessels[loose])):
+        return distances
+    scores = np.zeros((len(members), (2 * _REACH + 1) ** 2), np.float32)
+    _sum_groups(members, tried.correlations.reshape(len(tried), -1), scores)
+    chance = np.sqrt(np.einsum("gs,gs->g", scores, scores) / scores.shape[1])
+    chance = np.minimum(chance, _MAX_CHANCE * np.sqrt(members.sum(axis=1)))
+    lengths = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]).ravel()
+    best, here = scores.max(axis=1), scores[:, lengths <= _IN_PLACE].max(axis=1)
+    is_stray = best > np.maximum(_SIGNIFICANT * chance, here + _MIN_LEAD * chance)
+    found = members[is_stray] * lengths[scores[is_stray].argmax(axis=1), None]
+    distances[loose] = found.max(axis=0, initial=0) * blocks.comparison.pixel_size
+    return distances
+
+
+def _groups(places: Array, has_vessels: Array) -> Array:
+    """Which blocks are in each group: a round one, or the vessels along a line, since a scan's lines move as one."""
+    # Neighbouring round groups are nearly the same, so every second one is enough.
+    middles = places[places.sum(axis=1) % 2 == 0]
+    discs = np.abs(middles[:, None] @ (1, 1j) - places @ (1, 1j)) <= _GROUP_RADIUS
+    lines = [(np.unique(each)[:, None] == each) & has_vessels for each in places.T]
+    members = np.concatenate([discs, *lines])
+    return np.asarray(members[members.sum(axis=1) >= _MIN_BLOCKS])
+
+
+@kernel
+def _sum_groups(members: Array, scores: Array, sums: Array) -> None:
+    for group in range(len(members)):
+        for block in range(len(scores)):
+            if members[group, block]:
+                total, own = sums[group], scores[block]
+                for shift in range(len(total)):
+                    total[shift] += own[shift]
