@@ -1,12 +1,12 @@
 """The library's public names are documented, and lead only to types that are public too."""
 
-import functools
 import inspect
 import runpy
 import typing
 from pathlib import Path
 
 import retinalign as ra
+from retinalign.lazy import cached_property
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_reference.py"))
 listed = SCRIPT["listed"]
@@ -33,7 +33,7 @@ def hints(annotated):
 
 def attribute_type(owner, name):
     member = inspect.getattr_static(owner, name, None)
-    if isinstance(member, property | functools.cached_property):
+    if isinstance(member, property | cached_property):
         return hints(member.fget if isinstance(member, property) else member.func)["return"]
     return owner if isinstance(member, owner) else hints(owner)[name]
 

@@ -1,12 +1,11 @@
 """Three small simulated visits of one eye, whose lesion grows, with the truth of where each lies."""
 
-from functools import cached_property
-
 import imageio.v3 as iio
 import numpy as np
 
 import retinalign as ra
 from retinalign.images.simulation import simulate_pair, view_transform
+from retinalign.lazy import cached_property
 from support import texture
 
 SIZE, LESION = 384, (790, 760)

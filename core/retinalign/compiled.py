@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from retinalign.arrays import Array
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -36,6 +38,13 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         return result
 
     return call
+
+
+def frozen(values: Array) -> Array:
+    """A read-only view, so that one compiled signature serves frozen and writable arrays."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def _make_dispatcher(function: Callable[..., Any]) -> Any:

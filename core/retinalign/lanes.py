@@ -1,7 +1,7 @@
 """Sixteen float32 values that a kernel keeps in registers, for the few inner loops that numba cannot arrange itself.
 
-Lanes can be added, and a number can multiply them. The functions here say what each other step means. Inside a
-kernel `lanes_compiled` replaces them by vector instructions, which check no bounds.
+Lanes can be added and subtracted, and a number can multiply them. The functions here say what each other step means.
+Inside a kernel `lanes_compiled` replaces them by vector instructions, which check no bounds.
 """
 
 import numpy as np

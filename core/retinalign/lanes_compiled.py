@@ -69,6 +69,7 @@ def _at_least(builder: Any, values: Any, floor: Any) -> Any:
 
 
 _register(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), _LANES, _Lanes, _Lanes)
+_register(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSED), _LANES, _Lanes, _Lanes)
 _register(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), _LANES, types.Float, _Lanes)
 _register(lanes.filled, lambda builder, values: values, _LANES, types.Float)
 _register(lanes.at_least, _at_least, _LANES, _Lanes, types.Float)

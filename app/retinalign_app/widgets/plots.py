@@ -1,7 +1,6 @@
 """The live 2-D plots. Each keeps its items and only changes their data, so a frame costs little."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import pyqtgraph as pg
@@ -12,6 +11,7 @@ from PySide6.QtWidgets import QStackedLayout, QWidget
 from retinalign.display.figures import RESULT_COLOUR, SERIES_COLOURS, TRAIL_COLOUR, TRUTH_COLOUR, Curves, HeatMap
 from retinalign.display.layers import heat_pixels
 from retinalign.display.panels import joint_panel, marginal_pictures
+from retinalign.lazy import cached_property
 from retinalign.scoring.objective import Joint
 from retinalign_app.jobs.pacing import Pacer
 from retinalign_app.theme import COLOURS, colour

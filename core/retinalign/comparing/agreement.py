@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from retinalign.geometry.landmarks import Landmark
 from retinalign.geometry.shapes import as_ring
 from retinalign.geometry.thin_plate import MAX_LANDMARKS
 from retinalign.inference import mean_interval
+from retinalign.lazy import cached_property
 from retinalign.model.annotation import Annotation, disagreement, now
 from retinalign.model.eye import Pair
 from retinalign.model.image import ImageLink

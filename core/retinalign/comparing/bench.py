@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +29,7 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import apply_matrix, centre_of
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import degraded
+from retinalign.lazy import cached_property
 from retinalign.registration.capture import Capture
 from retinalign.registration.capture_trial import CaptureTrial
 from retinalign.registration.locating import Located

@@ -1,18 +1,19 @@
 """The pictures of one image that the overlay modes draw from."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import final
 
 import numpy as np
 
 from retinalign.arrays import Array
+from retinalign.compiled import frozen, kernel
 from retinalign.display.picture import Picture, mix, unpack_rgba
 from retinalign.images.features import flatten
 from retinalign.images.filters import blur_inside, enlarge, shape_within, shrink, split_missing, stretched
 from retinalign.images.hiding import Hiding
 from retinalign.images.image import kernel_pixels
 from retinalign.images.prepared import CHANNEL_WEIGHTS, PreparedImage
+from retinalign.lazy import cached_property
 
 DISPLAY_CHANNELS = ("colour", *CHANNEL_WEIGHTS)
 OPAQUE = np.uint32(0xFF000000)
@@ -164,12 +165,10 @@ def hidden_tint(hiding: Hiding) -> Array:
 
 def rgba(pixels: Array, alpha: Array | int) -> Array:
     """Grey or RGB bytes with an alpha channel."""
-    colours = np.atleast_3d(pixels)
-    picture = np.empty((*colours.shape[:2], 4), np.uint8)
-    for channel in range(3):
-        picture[..., channel] = colours[..., channel % colours.shape[2]]
-    picture[..., 3] = alpha
-    return picture
+    colours, shape = np.ascontiguousarray(pixels, np.uint8), pixels.shape[:2]
+    alphas, picture = np.ascontiguousarray(np.broadcast_to(alpha, shape), np.uint8), np.empty(shape, np.uint32)
+    _pack(frozen(colours.ravel()), frozen(alphas.ravel()), picture.ravel())
+    return unpack_rgba(picture)
 
 
 def _bytes(values: Array) -> Array:
@@ -177,3 +176,15 @@ def _bytes(values: Array) -> Array:
     for top in range(0, len(values), 128):  # in bands, which stay in the cache and need no large copies
         rounded[top : top + 128] = np.fmin(np.fmax(values[top : top + 128] + np.float32(0.5), 0), 255)
     return rounded
+
+
+@kernel
+def _pack(colours: Array, alphas: Array, words: Array) -> None:
+    u32 = np.uint32
+    if len(colours) == len(words):
+        for i in range(len(words)):
+            words[i] = u32(colours[i]) * u32(0x010101) | u32(alphas[i]) << 24
+    else:
+        for i in range(len(words)):
+            red, green, blue = u32(colours[3 * i]), u32(colours[3 * i + 1]), u32(colours[3 * i + 2])
+            words[i] = red | green << 8 | blue << 16 | u32(alphas[i]) << 24

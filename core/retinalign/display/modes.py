@@ -83,8 +83,9 @@ class Drawing:
                 columns = range(max(math.floor(left), 0), min(math.ceil(right), view.width))
                 if columns and top < view.rows.stop and bottom > view.rows.start:
                     part = view.cropped(columns)
-                    plain = np.broadcast_to(pack_rgba(128, 128, 128), (len(view.rows), part.width))
-                    yield columns.start, image.shown(part), image.tone.sample(part) if image.tone else plain.copy()
+                    half = part.halved()  # tones are smooth
+                    plain = np.broadcast_to(pack_rgba(128, 128, 128), (half.height, half.width))
+                    yield columns.start, image.shown(part), image.tone.sample(half) if image.tone else plain.copy()
 
         return blend(parts(), (len(view.rows), view.width))
 

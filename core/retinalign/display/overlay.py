@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from retinalign.display.sketch import Sketch, moved, with_sketch
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.placement import Placement
+from retinalign.lazy import cached_property
 from retinalign.registration.result import Result, reference_spacing
 from retinalign.registration.verdict import Assessment, Survey, Verdict
 from retinalign.work import checkpoint, spread

@@ -70,6 +70,12 @@ class Viewport:
         shift = (columns.start + columns.stop - self.width) / 2 * self.step
         return dataclasses.replace(self, x=self.x + shift, width=len(columns))
 
+    def halved(self) -> "Viewport":
+        """One pixel for every two of its columns and of the rows that are drawn."""
+        width, height = (-(-side // 2) for side in (self.width, len(self.rows)))
+        x, y = self.to_image(np.array([width - 0.5, self.rows.start + height - 0.5])).tolist()
+        return Viewport(x, y, 2 * self.step, width, height)
+
     def to_image(self, pixels: Array) -> Array:
         """Carry points from the grid to the image.
 
@@ -194,7 +200,7 @@ def gain_bytes(log_gains: Array) -> Array:
 def blend(toned: Iterable[tuple[int, Array, Array]], shape: tuple[int, int]) -> Array:
     """The weighted mean of frames.
 
-    Each comes after its first column, and before a frame of `gain_bytes` whose alpha is its weight.
+    Each comes after its first column, and before a frame of half its size, of `gain_bytes` with the weight as alpha.
     """
     sums, mixed = np.zeros((*shape, 5), np.float32), np.empty(shape, np.uint32)
     for left, frame, tone in toned:
@@ -206,14 +212,15 @@ def blend(toned: Iterable[tuple[int, Array, Array]], shape: tuple[int, int]) -> 
 @kernel
 def _add_weighted(frames: Array, tones: Array, left: int, gains: Array, all_sums: Array) -> None:
     for y in range(len(frames)):
-        frame, tone, sums = frames[y], tones[y], all_sums[y, left:]
+        frame, tone, sums = frames[y], tones[y // 2], all_sums[y, left:]
         for i in range(len(frame)):
             alpha = np.float32(frame[i] >> 24)
             if alpha > 0:
-                weight = alpha * np.float32((tone[i] >> 24) + 0.1)
+                own = tone[np.uint64(i >> 1)]
+                weight = alpha * np.float32((own >> 24) + 0.1)
                 for channel in range(3):
                     value = np.float32(frame[i] >> 8 * channel & 255) + np.float32(DARK_LEVEL)
-                    sums[i, channel] += weight * value * gains[tone[i] >> 8 * channel & 255]
+                    sums[i, channel] += weight * value * gains[own >> 8 * channel & 255]
                 sums[i, 3] += weight
                 sums[i, 4] = max(sums[i, 4], alpha)
 
@@ -223,8 +230,9 @@ def _weighted_mean(sums: Array, mixed: Array) -> None:
     for i in range(len(mixed)):
         colour = int(sums[i, 4]) << 24
         if colour:
+            share, opacity = np.float32(1) / sums[i, 3], sums[i, 4] * np.float32(1 / 255)
             for channel in range(3):
-                value = (sums[i, channel] / sums[i, 3] - np.float32(DARK_LEVEL)) * sums[i, 4] / np.float32(255)
+                value = (sums[i, channel] * share - np.float32(DARK_LEVEL)) * opacity
                 colour |= int(min(max(value + np.float32(0.5), 0), 255)) << 8 * channel
         mixed[i] = colour
 

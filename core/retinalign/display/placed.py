@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from retinalign.display.picture import Picture, Viewport
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import centre_of
 from retinalign.images.hiding import Corrections
+from retinalign.lazy import cached_property
 
 # Left, top, right and bottom.
 Bounds = tuple[float, float, float, float]

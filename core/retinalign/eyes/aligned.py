@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Mapping as Lookup
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ from retinalign.images.image import ImageFacts
 from retinalign.images.loading import ImageSource, as_image
 from retinalign.images.modality import COLOUR, modality_of
 from retinalign.images.prepared import PreparedImage
+from retinalign.lazy import cached_property
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.result import Run
 from retinalign.registration.verdict import Assessment, Provenance, Verdict, judge
@@ -66,14 +67,19 @@ class AlignedEye:
     count: int
 
     def __init__(
-        self, count: int, canvas: Callable[[int], Canvas], runs: Lookup[Ends, Run], pair: Ends | None = None
+        self,
+        count: int,
+        canvas: Callable[[int], Canvas],
+        runs: Lookup[Ends, Run],
+        pair: Ends | None = None,
+        linkage: Linkage | None = None,
     ) -> None:
         """`canvas` gives an image by its index, and `runs` are by the indices of their two images.
 
         With `pair`, the frame is not solved: it is the pixels of that pair's reference, and its run is kept exactly.
         """
         self.count, self.canvas, self.runs, self._pair = count, canvas, dict(runs), pair
-        self.linkage = Linkage(count, runs)
+        self.linkage = linkage or Linkage(count, runs)
         self._judged: dict[Ends, Assessment] = {}
 
     def __repr__(self) -> str:
@@ -319,8 +325,9 @@ class AlignedEye:
             raise InputError(f"An eye needs 1 to {MAX_IMAGES} images, not {self.count + len(sources)}.")
         added = spread(lambda each: Canvas(PreparedImage(as_image(each[1], f"Image {each[0]}"))), sources)
         canvases = [*map(self.canvas, range(self.count)), *added]
-        runs = Matcher(len(canvases), lambda index: canvases[index].prepared, self.runs).run()
-        return AlignedEye(len(canvases), canvases.__getitem__, runs)
+        matcher = Matcher(len(canvases), lambda index: canvases[index].prepared, self.runs, self.linkage.links)
+        runs = matcher.run()
+        return AlignedEye(len(canvases), canvases.__getitem__, runs, linkage=matcher.linkage)
 
 
 def worst_of(assessments: Iterable[Assessment]) -> Assessment:

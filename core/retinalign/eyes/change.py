@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.filters import blur_inside
 from retinalign.images.prepared import PreparedImage
+from retinalign.lazy import cached_property
 from retinalign.registration.verdict import Assessment
 from retinalign.work import spread
 

@@ -16,6 +16,7 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.spline import SplineField, SplineGrid
 from retinalign.geometry.transform import Transform
 from retinalign.images.image import ImageFacts
+from retinalign.work import spread
 
 # As many as a pair's local field has.
 _CELLS = 16
@@ -23,6 +24,8 @@ _CELLS = 16
 _BENDING, _PERSISTENCE = 0.35, 0.25
 _RADIUS_IN_SIGMAS = 2.45
 _MIN_STRETCH, _STIFFENING = 0.2, 30.0
+# Of the links, for threads. It is fixed, so that the sums round alike on any number of cores.
+_PARTS = 2
 
 
 def solve_frame(linkage: Linkage) -> dict[int, Mapping]:
@@ -37,15 +40,19 @@ def solve_frame(linkage: Linkage) -> dict[int, Mapping]:
         return {anchor: to_square}
     grids = {index: _grid_over(linkage.facts[index]) for index in others}
     scales = {index: linkage.scale_of(index) for index in (anchor, *others)}
-    rows = [
-        _equations(link, grids, to_square, scales[link.reference]) for link in linkage.links if link.reference in scales
-    ]
-    design, targets = sparse.vstack([each for each, _ in rows]).tocsr(), np.vstack([each for _, each in rows])
+    links = [link for link in linkage.links if link.reference in scales]
+
+    def normal_equations(some: list[Link]) -> tuple[Any, Array]:
+        rows, targets = zip(*(_equations(link, grids, to_square, scales[link.reference]) for link in some), strict=True)
+        design = sparse.vstack(rows, "csr")
+        return design.T.tocsr() @ design, design.T @ np.vstack(targets)
+
+    parts = spread(normal_equations, (links[first::_PARTS] for first in range(min(_PARTS, len(links)))))
+    normal, right = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
     widths = [scales[index] * max(linkage.facts[index].shape) for index in others]
     prior = sparse.block_diag(
         [_bending(grids[index].shape) / width**2 for index, width in zip(others, widths, strict=True)]
     )
-    normal, right = design.T @ design, design.T @ targets
     for stiffness in _STIFFENING ** np.arange(6):
         mappings = _mappings(grids, _solved(normal + stiffness * prior, right))
         if all(field.keeps_stretch(_MIN_STRETCH) for field, _ in mappings.values()):
@@ -65,21 +72,19 @@ def _equations(link: Link, grids: dict[int, SplineGrid], anchor: Mapping, scale:
     points, places, radii = link.matches
     weights = _RADIUS_IN_SIGMAS / (scale * radii[:, None])
     ends = {link.floating: (points, weights), link.reference: (places, -weights)}
-    blocks = [
-        _basis(grid, *ends[index]) if index in ends else sparse.csr_array((len(points), math.prod(grid.shape)))
-        for index, grid in grids.items()
-    ]
+    starts = dict(zip(grids, np.cumsum([0, *(math.prod(grid.shape) for grid in grids.values())]), strict=False))
+    free = [_basis(grids[index], starts[index], *end) for index, end in ends.items() if index in grids]
+    values, columns = (np.hstack(each) for each in zip(*free, strict=True))
+    parts = values.ravel(), columns.ravel(), np.arange(len(points) + 1) * values.shape[1]
+    rows = sparse.csr_array(parts, (len(points), sum(math.prod(grid.shape) for grid in grids.values())))
     known = [-weight * anchor(at) for index, (at, weight) in ends.items() if index not in grids]
-    return sparse.hstack(blocks), known[0] if known else np.zeros_like(points)
+    return rows, known[0] if known else np.zeros_like(points)
 
 
-def _basis(grid: SplineGrid, points: Array, weights: Array) -> Any:
-    from scipy import sparse
-
+def _basis(grid: SplineGrid, start: int, points: Array, weights: Array) -> tuple[Array, Array]:
+    """For each point, the weights of sixteen coefficients and their columns. The grid's first column is `start`."""
     firsts, values = grid.basis(points)
-    columns = firsts[:, None] + (np.arange(4)[:, None] * grid.shape[1] + np.arange(4)).ravel()
-    parts = (values * weights).ravel(), columns.ravel(), np.arange(len(points) + 1) * 16
-    return sparse.csr_array(parts, (len(points), math.prod(grid.shape)))
+    return values * weights, start + firsts[:, None] + (np.arange(4)[:, None] * grid.shape[1] + np.arange(4)).ravel()
 
 
 @functools.lru_cache(maxsize=16)

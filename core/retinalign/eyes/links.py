@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from retinalign.geometry.matrices import centre_of
 from retinalign.geometry.spline import SplineGrid
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import ImageFacts
+from retinalign.lazy import cached_property
 from retinalign.registration.result import Run
 from retinalign.registration.verdict import HEADER_DOUBTS, Assessment, Verdict
 
@@ -93,14 +93,16 @@ class Link:
 class Linkage:
     """`groups` are the sets of images that match each other, the largest first: that one is the eye.
 
-    `poses` lead from each image to the anchor of its group, along the most trusted links alone.
+    `poses` lead from each image to the anchor of its group, along the most trusted links alone. Passing the links
+    of an `earlier` linkage saves sampling their runs again.
     """
 
-    def __init__(self, count: int, runs: Lookup[Ends, Run]) -> None:
+    def __init__(self, count: int, runs: Lookup[Ends, Run], earlier: Iterable[Link] = ()) -> None:
         self.facts: dict[int, ImageFacts] = {}
         for (reference, floating), run in runs.items():
             self.facts |= {reference: run.reference, floating: run.floating}
-        usable = (Link(*ends, run) for ends, run in runs.items() if not run.failed)
+        kept = {link.ends: link for link in earlier if link.run is runs.get(link.ends)}
+        usable = (kept.get(ends) or Link(*ends, run) for ends, run in runs.items() if not run.failed)
         self.links: list[Link] = []
         self.poses: list[Mapping] = [IDENTITY] * count
         self._contradicted: set[int] = set()

@@ -12,7 +12,7 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import Canvas
 from retinalign.display.placed import Placed
 from retinalign.eyes.change import Difference
-from retinalign.eyes.links import Ends, Linkage
+from retinalign.eyes.links import Ends, Link, Linkage
 from retinalign.images.image import Laterality, Patient
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.comparison import AMPLE_EVIDENCE, Overlap
@@ -54,9 +54,11 @@ def untried_parts(indices: Iterable[int], runs: Iterable[Ends]) -> list[set[int]
 
 
 class Matcher:
-    """`image` gives an image by its index, and may be asked for one many times."""
+    """`image` gives an image by its index, and may be asked for one many times. `links` are of `known` runs."""
 
-    def __init__(self, count: int, image: Callable[[int], PreparedImage], known: Lookup[Ends, Run]) -> None:
+    def __init__(
+        self, count: int, image: Callable[[int], PreparedImage], known: Lookup[Ends, Run], links: Iterable[Link] = ()
+    ) -> None:
         self._count, self._image, self.runs = count, image, dict(known)
         first, *others = untried_parts(range(count), known)
         self._new = set().union(*others, first if len(first) == 1 else ())
@@ -64,7 +66,7 @@ class Matcher:
         self._looped: set[frozenset[int]] = set()
         self._glances = dict.fromkeys(range(count), 0)
         self._summaries: dict[int, _Summary] = {}
-        self.linkage = Linkage(count, self.runs)
+        self.linkage = Linkage(count, self.runs, links)
 
     def run(self) -> dict[Ends, Run]:
         """All the runs, after each image that had none has been matched."""
@@ -94,7 +96,7 @@ class Matcher:
         if fresh := dict(filter(None, outcomes)):
             self.runs |= fresh
             self._tried |= {frozenset(ends) for ends in fresh}
-            self.linkage = Linkage(self._count, self.runs)
+            self.linkage = Linkage(self._count, self.runs, self.linkage.links)
 
     def _grow(self, seed: int) -> None:
         """Let each image that is alone glance at the seed's group, in rounds, until none is left to try."""

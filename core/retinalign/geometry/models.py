@@ -4,7 +4,6 @@ With z = x + iy, every model is a sum of terms c·z^p·conj(z)^q with complex c,
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from retinalign.errors import FitError
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.matrices import apply_matrix, similarity_matrix
 from retinalign.geometry.transform import Transform, monomials, substitution
+from retinalign.lazy import cached_property
 
 # Row k holds the x, y coefficients of the k-th of 1, z, z*, z², z z*, z*², z³, z² z*, z z*², z*³.
 _COMPLEX_TERMS = substitution(np.array([[1, 1j, 0], [1, -1j, 0]]))

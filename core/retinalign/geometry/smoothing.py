@@ -7,7 +7,6 @@ distances, changes of bending. Beyond the data a curve therefore straightens, an
 import functools
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.geometry.spline import SplineField, SplineGrid
+from retinalign.lazy import cached_property
 
 # The field's slope is expected to stay within about this, which settles what the data leave open.
 _USUAL_SLOPE = 0.3

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -11,6 +10,7 @@ from retinalign.arrays import Array
 from retinalign.compiled import helper, kernel
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping, Point
+from retinalign.lazy import cached_property
 
 _NEWTON_STEPS = 60
 _INVERSE_TOLERANCE = 1e-8

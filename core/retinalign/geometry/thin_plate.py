@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -12,6 +11,7 @@ from retinalign.compiled import kernel
 from retinalign.errors import FitError, InputError
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.models import fit_transform
+from retinalign.lazy import cached_property
 
 # Every landmark is a term for every pixel that is drawn.
 MAX_LANDMARKS = 300

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self, final
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping, Point, compose
+from retinalign.lazy import cached_property
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
 _POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))

@@ -9,6 +9,7 @@ from retinalign.compiled import kernel
 from retinalign.geometry.lattice import lattice
 from retinalign.geometry.mapping import Mapping, Point, compose
 from retinalign.geometry.transform import IDENTITY, Transform, substitution
+from retinalign.lazy import cached_property
 
 _SAME = np.eye(3)
 _NO_NODES = np.empty((2, 0, 0), np.float32)
@@ -48,7 +49,7 @@ class PlaneWarp:
         _warp(*self._source, coefficients, nodes, warped, *scratch)
         return warped
 
-    @functools.cached_property
+    @cached_property
     def _per_shift(self) -> Array:
         """How the coefficients change with each of a shift's x and y."""
         return np.asarray(np.einsum("ra,t->rta", np.vstack([self._linear, (0, 0)]), self._coefficients[2]))

@@ -6,11 +6,13 @@ import math
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.compiled import helper, kernel
+from retinalign.compiled import frozen, helper, kernel
 from retinalign.lanes import rounded_up
+from retinalign.work import spread
 
 _MAX_DIRECT_SIGMA = 3.5
 _ALL = slice(None)
+_THREADED_VALUES, _BAND_ROWS = 4_000_000, 128
 # Each pass over a row takes this many taps, or this many pixels of a shrunk one, since passes cost more than products.
 _TAPS_AT_ONCE, _PIXELS_AT_ONCE = 3, 4
 
@@ -60,11 +62,18 @@ def shrink(pixels: Array, shape: tuple[int, ...]) -> Array:
     height, width = pixels.shape[:2]
     if (height, width) == tuple(shape[:2]):
         return pixels.astype(np.float32, order="C")
-    rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
-    rows.flags.writeable = False  # one compiled signature serves frozen and writable arrays
+    rows = frozen(np.ascontiguousarray(pixels).reshape(height, -1))
     small = np.empty((*shape[:2], *pixels.shape[2:]), np.float32)
-    sums = np.empty(rows.shape[1], np.float32)
-    _shrink(rows, *_coverage(height, shape[0]), *_coverage(width, shape[1]), small.reshape(shape[0], -1), sums)
+    (row_at, row_share), columns = _coverage(height, shape[0]), _coverage(width, shape[1])
+    small_rows = small.reshape(shape[0], -1)
+
+    def fill(band: slice) -> None:
+        _shrink(rows, row_at[band], row_share[band], *columns, small_rows[band], np.empty(rows.shape[1], np.float32))
+
+    if rows.size > _THREADED_VALUES:
+        spread(fill, (slice(top, top + _BAND_ROWS) for top in range(0, shape[0], _BAND_ROWS)))
+    else:
+        fill(_ALL)
     return small
 
 

@@ -12,6 +12,7 @@ from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.images.image import Image, kernel_pixels
 from retinalign.images.ink import find_captions
 from retinalign.images.region import Region
+from retinalign.lazy import cached_property
 
 _EVERYWHERE = np.ones((1, 1), bool)
 _MAX_LABELS = 32
@@ -56,7 +57,7 @@ class Hiding:
         """The header says that there is text, none was found, and nobody has looked."""
         return self.image.has_text and not self.corrections.checked and not self.captions
 
-    @functools.cached_property
+    @cached_property
     def shown(self) -> Array:
         """Like `field`, and 0 wherever something is hidden."""
         shown, to_grid = self.field.copy(), resize_matrix(self.image.shape, self.field.shape)

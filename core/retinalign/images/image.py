@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.images.scans import Scan
+from retinalign.lazy import cached_property
 
 Laterality = Literal["R", "L"]
 

@@ -120,7 +120,10 @@ def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Arr
 
 def _hue(colour: Array) -> Array:
     """Red against green, as a grey image."""
-    return np.asarray(np.clip(128 + (colour[..., :1].astype(np.float32) - colour[..., 1:2]) / 2, 0, 255))
+    hue = np.subtract(colour[..., 0], colour[..., 1], dtype=np.float32)
+    hue *= 0.5
+    hue += 128
+    return np.asarray(hue.clip(0, 255, out=hue)[..., None])
 
 
 def _reductions(pixels: Array, factor: int) -> Iterator[Array]:

@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -21,6 +20,8 @@ from retinalign.images.ink import Box, broad_strokes, find_ink, painted_over
 from retinalign.images.morphology import dilated
 from retinalign.images.region import Region
 from retinalign.images.seams import seam_rows
+from retinalign.lazy import cached_property
+from retinalign.work import side_by_side
 
 Channel = Literal["auto", "luminance", "red", "green", "blue"]
 CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1)}
@@ -109,11 +110,13 @@ class PreparedImage:
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         outline = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
         self.field, self.hiding = without_rim(outline), Hiding(image, smooth_outline(outline, shape))
-        ink = find_ink(self.colour, self.field, _MISLEADING_INK)
-        strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]]
-        strokes |= _colour_on_grey(self.colour, self.field) | broad_strokes(
-            self.colour, self.field, _MISLEADING_BROAD_INK
+        ink, broad = side_by_side(
+            lambda: find_ink(self.colour, self.field, _MISLEADING_INK),
+            lambda: (
+                _colour_on_grey(self.colour, self.field) | broad_strokes(self.colour, self.field, _MISLEADING_BROAD_INK)
+            ),
         )
+        strokes = ink.strokes.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]] | broad
         self._strokes = _widened(strokes) if strokes.any() else None
         self._retina, self.field = self.field, _without_captions(self.field, ink.captions, len(self.field) / shape[0])
         self._field_colours = small[::4, ::4][self.field[::4, ::4]]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.geometry.mapping import Point
+from retinalign.lazy import cached_property
 
 # The boundaries between which each thickness is measured.
 THICKNESSES = {"Retinal thickness": ("ILM", "BM"), "Nerve fibre layer": ("ILM", "RNFL")}

@@ -3,13 +3,13 @@
 import dataclasses
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Literal
 
 from retinalign.errors import InputError
 from retinalign.geometry.accuracy import GroundTruth, truth_from_transform
 from retinalign.geometry.landmarks import LANDMARK_MODELS, Landmark, LandmarkFit, fit_landmarks
 from retinalign.geometry.mapping import Mapping, Point
+from retinalign.lazy import cached_property
 
 Side = Literal["reference", "floating"]
 

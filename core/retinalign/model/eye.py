@@ -7,10 +7,10 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import final
 
 from retinalign.images.image import Laterality
+from retinalign.lazy import cached_property
 from retinalign.model.annotation import Annotation
 from retinalign.model.image import SIDE_LABELS, EyeImage, ImageLink
 from retinalign.registration.capture import Capture

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from retinalign.errors import InputError
+from retinalign.lazy import cached_property
 from retinalign.model.eye import Eye, Pair
 from retinalign.model.image import EyeImage, ImageLink
 from retinalign.registration.capture import Capture

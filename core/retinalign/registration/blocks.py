@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.spline import SplineGrid
 from retinalign.images.features import flatten
 from retinalign.lanes import LANES, filled, load, rounded_up, store
+from retinalign.lazy import cached_property
 from retinalign.registration.comparison import Comparison, cell_sums
 from retinalign.work import CORES, spread
 

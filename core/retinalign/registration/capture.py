@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal, final
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping, Point
+from retinalign.lazy import cached_property
 from retinalign.registration.settings import Settings
 
 if TYPE_CHECKING:

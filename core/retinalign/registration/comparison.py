@@ -2,7 +2,6 @@
 
 import copy
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.prepared import PreparedImage
+from retinalign.lazy import cached_property
 from retinalign.work import side_by_side
 
 # With this much evidence, so many blocks match that a registration can leave out its cautious passes.

@@ -1,7 +1,6 @@
 """How wrong a registration may be, place by place."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import as_points
 from retinalign.geometry.spline import SplineGrid
+from retinalign.lazy import cached_property
 
 
 @dataclass(frozen=True)

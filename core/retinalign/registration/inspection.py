@@ -6,7 +6,6 @@ pixels, and a plane has one value for each corner of the close look's `grid`.
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from retinalign.geometry.smoothing import Displacements
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.features import continuation
 from retinalign.images.prepared import PreparedImage
+from retinalign.lazy import cached_property
 from retinalign.registration.blocks import Blocks, Peaks, find_peaks
 from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks

@@ -1,13 +1,13 @@
 """What each block of a finished registration found, as plain data."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.spline import SplineGrid
+from retinalign.lazy import cached_property
 
 _NUMBERS_PER_BLOCK = 4
 

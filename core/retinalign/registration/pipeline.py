@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from retinalign.density.table import find_estimator
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
 from retinalign.geometry.matrices import centre_of, similarity_matrix
@@ -26,7 +27,7 @@ from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Progress, Recorder, Stage
 from retinalign.registration.verdict import Provenance, judge
 from retinalign.scoring.objective import Objective
-from retinalign.work import limit_threads, spread
+from retinalign.work import limit_threads, side_by_side, spread
 
 Source = ImageSource | PreparedImage
 
@@ -116,8 +117,11 @@ def run_from(
 
 def short_run(overlap: Overlap, settings: Settings, started: float) -> Run:
     """For a pose that the vessels bear out amply: only the near passes of the local stage, and the usual verdict."""
-    maximum = Maximum(overlap.pose, make_objective(overlap.reference, overlap.floating, settings, overlap.pose), 0)
-    fitted = LocalStage(overlap, maximum.objective.estimator, SHORT_PASSES).run(lambda _: None)
+    fitted, objective = side_by_side(
+        lambda: LocalStage(overlap, find_estimator(settings.estimator), SHORT_PASSES).run(lambda _: None),
+        lambda: make_objective(overlap.reference, overlap.floating, settings, overlap.pose),
+    )
+    maximum = Maximum(overlap.pose, objective, 0)
     run = _conclude(fitted, settings, maximum, "affine" if fitted.pose.is_affine else LOCAL_MODEL, Provenance.SEARCH)
     return dataclasses.replace(run, seconds=time.perf_counter() - started)
 

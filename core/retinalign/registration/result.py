@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +15,7 @@ from retinalign.geometry.matrices import centre_of
 from retinalign.images.hiding import Corrections
 from retinalign.images.image import ImageFacts
 from retinalign.images.prepared import PreparedImage
+from retinalign.lazy import cached_property
 from retinalign.registration.objectives import make_objective
 from retinalign.registration.settings import Settings
 from retinalign.registration.trace import Stage, Trace

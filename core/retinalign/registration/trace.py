@@ -5,7 +5,6 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.transform import PACKED_NUMBERS, Transform, map_packed, packed, split_polynomial, unpacked
+from retinalign.lazy import cached_property
 from retinalign.scoring.objective import Objective
 from retinalign.work import checkpoint
 

@@ -11,6 +11,7 @@ from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.poses import conform
+from retinalign.work import side_by_side
 
 # Shares of a field's diameter: the most error of a reliable result, and the most of a verified place.
 _RELIABLE_ERROR, _VERIFIED_ERROR = 0.015, 0.006
@@ -78,10 +79,11 @@ def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
     dissent = np.minimum(inspection.dissent, 2) * (
         _DISSENT_SLOPE * steps * inspection.step + _DISSENT_SHEAR * (steps + 1) * shear
     )
-    elsewhere = np.maximum(
-        inspection.elsewhere, _EYE_MOVEMENT * overlap.width * (inspection.adrift | inspection.unmatched)
+    elsewhere, left_open = side_by_side(
+        lambda: inspection.elsewhere, lambda: _left_open(inspection, roughness / overlap.width)
     )
-    return _left_open(inspection, roughness / overlap.width), gap, dissent, elsewhere
+    is_loose = inspection.adrift | inspection.unmatched
+    return left_open, gap, dissent, np.maximum(elsewhere, _EYE_MOVEMENT * overlap.width * is_loose)
 
 
 def _left_open(inspection: Inspection, roughness: float) -> Array:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from retinalign.display.capture_figures import success_curves
 from retinalign.display.figures import Boxes, Figure
 from retinalign.errors import SettingsError
 from retinalign.inference import mean_interval
+from retinalign.lazy import cached_property
 from retinalign.model.image import ImageLink
 from retinalign.reading import PathLike
 from retinalign.registration.capture import Capture

@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from retinalign.arrays import Array, Table
 from retinalign.display.figures import Boxes, Curves, Figure, Series
+from retinalign.lazy import cached_property
 from retinalign.registration.settings import Settings
 from retinalign.study.comparisons import differences_table, distinct, eye_numbers, group_labels, group_of, seed_groups
 from retinalign.study.html import table_html
