@@ -163,6 +163,18 @@ def _convolve(plane: Array, taps: Array, blurred: Array, padded: Array) -> None:
                 )
 
 
+@helper
+def _shrink_row(line: Array, column_at: Array, column_share: Array, channels: np.uint64, out: Array) -> None:
+    for k in range(0, column_at.shape[1], _PIXELS_AT_ONCE):
+        for x in range(len(column_at)):
+            at, shares, place = column_at[x, k:], column_share[x, k:], np.uint64(x) * channels
+            a, b, c, d = at[0] * channels, at[1] * channels, at[2] * channels, at[3] * channels
+            p, q, r, s = shares[0], shares[1], shares[2], shares[3]
+            for channel in range(channels):
+                total = p * line[a + channel] + q * line[b + channel] + r * line[c + channel] + s * line[d + channel]
+                out[place + channel] = (out[place + channel] if k else np.float32(0)) + total
+
+
 @kernel
 def _shrink(
     rows: Array, row_at: Array, row_share: Array, column_at: Array, column_share: Array, small: Array, sums: Array
@@ -174,14 +186,13 @@ def _shrink(
             p, q, r, s = row_share[y, k], row_share[y, k + 1], row_share[y, k + 2], row_share[y, k + 3]
             for x in range(len(sums)):
                 sums[x] = (sums[x] if k else f32(0)) + p * f32(a[x]) + q * f32(b[x]) + r * f32(c[x]) + s * f32(d[x])
-        for channel in range(channels):
-            line, out = sums[channel:], small[y, channel:]
-            for k in range(0, column_at.shape[1], _PIXELS_AT_ONCE):
-                for x in range(len(column_at)):
-                    at, shares, place = column_at[x, k:], column_share[x, k:], np.uint64(x) * channels
-                    first = shares[0] * line[at[0] * channels] + shares[1] * line[at[1] * channels]
-                    second = shares[2] * line[at[2] * channels] + shares[3] * line[at[3] * channels]
-                    out[place] = (out[place] if k else f32(0)) + first + second
+        # A constant count lets the compiler unroll the channels.
+        if channels == 1:
+            _shrink_row(sums, column_at, column_share, np.uint64(1), small[y])
+        elif channels == 3:
+            _shrink_row(sums, column_at, column_share, np.uint64(3), small[y])
+        else:
+            _shrink_row(sums, column_at, column_share, channels, small[y])
 
 
 @kernel

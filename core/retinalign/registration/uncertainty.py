@@ -1,6 +1,7 @@
 """From an inspection to the error map. Four causes of error are estimated at each place, and added in quadrature."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.poses import conform
-from retinalign.work import side_by_side
+from retinalign.work import spread
 
 # Shares of a field's diameter: the most error of a reliable result, and the most of a verified place.
 _RELIABLE_ERROR, _VERIFIED_ERROR = 0.015, 0.006
@@ -79,11 +80,13 @@ def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
     dissent = np.minimum(inspection.dissent, 2) * (
         _DISSENT_SLOPE * steps * inspection.step + _DISSENT_SHEAR * (steps + 1) * shear
     )
-    elsewhere, left_open = side_by_side(
-        lambda: inspection.elsewhere, lambda: _left_open(inspection, roughness / overlap.width)
+    jobs: tuple[Callable[[], Array], ...] = (
+        lambda: inspection.elsewhere,
+        lambda: _left_open(inspection, roughness / overlap.width),
+        lambda: _EYE_MOVEMENT * overlap.width * (inspection.adrift | inspection.unmatched),
     )
-    is_loose = inspection.adrift | inspection.unmatched
-    return left_open, gap, dissent, np.maximum(elsewhere, _EYE_MOVEMENT * overlap.width * is_loose)
+    elsewhere, left_open, loose = spread(lambda job: job(), jobs)
+    return left_open, gap, dissent, np.maximum(elsewhere, loose)
 
 
 def _left_open(inspection: Inspection, roughness: float) -> Array:
