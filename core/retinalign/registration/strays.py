@@ -16,7 +16,7 @@ _REACH, _IN_PLACE = 31, 5.0
 _GROUP_RADIUS = 3.2
 _MIN_BLOCKS = 6
 # In standard deviations of chance: just above what correctly aligned pairs reach, and the lead over the score in place.
-_SIGNIFICANT, _MIN_LEAD = 6.6, 1.0
+_SIGNIFICANT, _MIN_LEAD = 6.8, 1.0
 # A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
 _MAX_CHANCE = 0.22
 
@@ -27,9 +27,12 @@ def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
     if not len(members := _groups(tried.places, has_vessels[loose])):
         return distances
     scores = np.zeros((len(members), (2 * _REACH + 1) ** 2), np.float32)
-    _sum_groups(members, tried.correlations.reshape(len(tried), -1), scores)
-    chance = np.sqrt(np.einsum("gs,gs->g", scores, scores) / scores.shape[1])
-    chance = np.minimum(chance, _MAX_CHANCE * np.sqrt(members.sum(axis=1)))
+    own, counts = tried.correlations.reshape(len(tried), -1), members.sum(axis=1)
+    _sum_groups(members, own, scores)
+    # Offsets that take a block out of the field score nothing, and say nothing of chance.
+    scored = members @ np.count_nonzero(own, axis=1) / counts
+    chance = np.sqrt(np.einsum("gs,gs->g", scores, scores) / np.maximum(scored, 1))
+    chance = np.minimum(chance, _MAX_CHANCE * np.sqrt(counts))
     lengths = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]).ravel()
     best, here = scores.max(axis=1), scores[:, lengths <= _IN_PLACE].max(axis=1)
     is_stray = best > np.maximum(_SIGNIFICANT * chance, here + _MIN_LEAD * chance)
