@@ -1,6 +1,7 @@
 """The `retinalign` command. Each subcommand imports what it needs only when it runs, so --help is quick."""
 
 import argparse
+import glob
 import io
 import os
 import sys
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks σ or a name's letter must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if sys.platform == "win32":
+        words = with_wildcards_expanded(words)
     try:
         return _command(words[0], words[1:]) if words and words[0] in _COMMANDS else _window(words)
     except RetinalignError as error:
@@ -41,6 +44,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("retinalign: stopped.", file=sys.stderr)
         return INTERRUPTED
+
+
+def with_wildcards_expanded(words: Sequence[str]) -> list[str]:
+    """Windows' shells leave `*` and `?` to the program. No file's name has them there, but it may have brackets."""
+    matches = (sorted(glob.glob(word.replace("[", "[[]"))) if {*word} & {*"*?"} else [] for word in words)  # noqa: PTH207
+    return [each for word, found in zip(words, matches, strict=True) for each in found or [word]]
 
 
 def _command(name: str, words: list[str]) -> int:

@@ -9,7 +9,7 @@ import pytest
 
 import retinalign as ra
 from retinalign.registration.choices import all_choices
-from retinalign_app.cli import main
+from retinalign_app.cli import main, with_wildcards_expanded
 from retinalign_app.commands import register, window
 from support import texture
 
@@ -31,6 +31,14 @@ def test_register_writes_what_the_library_finds_and_warp_uses_it(files, result, 
     assert (header[3], float(error)) == ("error_px", pytest.approx(result.error_at((10.5, 20)), abs=0.005))
     assert run("warp", out / "result.json", files[1], "--out", tmp_path / "moved.png") == 0
     assert np.array_equal(iio.imread(tmp_path / "moved.png"), iio.imread(out / "registered.tif"))
+
+
+def test_wildcards_are_expanded_as_a_shell_would(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("b [1].png", "a.png", "a.txt"):
+        (tmp_path / name).touch()
+    words = ["eye", "*.png", "b [1].p?g", "*.jpg", "--list"]
+    assert with_wildcards_expanded(words) == ["eye", "a.png", "b [1].png", "b [1].png", "*.jpg", "--list"]
 
 
 def test_exit_codes_tell_doubt_from_bad_input(files, tmp_path, capsys):

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Qt, Signal
 
@@ -21,7 +22,15 @@ from retinalign.work import spread
 from retinalign_app.document.document import Document
 from retinalign_app.jobs.worker import Complaint, Worker
 
-_Loaded = tuple[EyeImage, Canvas]
+
+class _Loaded(NamedTuple):
+    image: EyeImage
+    canvas: Canvas
+
+
+class _SeveralFrames(NamedTuple):
+    path: Path
+    frames: int
 
 
 class Opener(QObject):
@@ -76,25 +85,21 @@ class Opener(QObject):
             self._queued.append(partial(self.open_pair, paths, side, frames))
             return
 
-        def load(path: Path) -> _Loaded | tuple[Path, int]:
+        def load(path: Path) -> _Loaded | _SeveralFrames:
             try:
                 image = load_image(path, frame=chosen.get(path))
             except SeveralFramesError as error:
-                return path, error.count
+                return _SeveralFrames(path, error.count)
             link = ImageLink(str(path.absolute()), image.facts.sha256, chosen.get(path))
             canvas = self._cache.peek(link) or self._cache.add(link, Canvas(PreparedImage(image)))
-            return describe(link, canvas.prepared), canvas
+            return _Loaded(describe(link, canvas.prepared), canvas)
 
-        def opened(outcomes: list[_Loaded | tuple[Path, int]]) -> None:
-            loaded = []
-            for first, second in outcomes:
-                if isinstance(first, EyeImage) and isinstance(second, Canvas):
-                    loaded.append((first, second))
-                elif isinstance(first, Path) and isinstance(second, int):
-                    if (frame := self._choose_frame(first, second)) is not None:
-                        self.open_pair(paths, side, chosen | {first: frame})
-                    return
-            self._place(loaded, side)
+        def opened(outcomes: list[_Loaded | _SeveralFrames]) -> None:
+            unclear = next((each for each in outcomes if isinstance(each, _SeveralFrames)), None)
+            if unclear is None:
+                self._place([each for each in outcomes if isinstance(each, _Loaded)], side)
+            elif (frame := self._choose_frame(unclear.path, unclear.frames)) is not None:
+                self.open_pair(paths, side, chosen | {unclear.path: frame})
 
         self.worker.start(lambda _: spread(load, paths), opened)
 
@@ -111,10 +116,10 @@ class Opener(QObject):
         self.worker.cancel()
 
     def _place(self, loaded: list[_Loaded], side: Side | None) -> None:
-        pair, images = self._document.pair or Pair(), [image for image, _ in loaded]
-        link, canvas, is_whole = images[0].link, loaded[0][1], len(pair.links) == 2
+        pair, images = self._document.pair or Pair(), [each.image for each in loaded]
+        link, canvas, is_whole = images[0].link, loaded[0].canvas, len(pair.links) == 2
         if len(loaded) == 2:
-            links = [link, images[1].link][:: -1 if looks_swapped(canvas.prepared, loaded[1][1].prepared) else 1]
+            links = [link, images[1].link][:: -1 if looks_swapped(canvas.prepared, loaded[1].canvas.prepared) else 1]
             self._show_pair("open images", [*links], None if is_whole else pair, images)
         elif side is None and canvas.prepared.has_natural_colour and is_whole:
             self._show_pair("open image", [link, None], None, images)  # another photograph is most likely another eye

@@ -38,6 +38,15 @@ class Maximum:
     evaluations: int
 
 
+def _pyramid_levels(settings: Settings, floating_shape: tuple[int, int]) -> tuple[int, ...]:
+    """How many times smaller each level is, from the coarsest."""
+    if settings.pyramid is False or (settings.pyramid is None and settings.starts_near):
+        return (1,)
+    # A grid over the whole box has points several pixels apart, for which a smaller copy is sharp enough.
+    is_coarse = OPTIMIZERS[settings.optimizer].is_grid and not settings.protocol.sweeps_angles
+    return (8, 4, 2, 1) if is_coarse and min(floating_shape) >= 8 * _MIN_GRID_LEVEL_SIDE else (4, 2, 1)
+
+
 class Maximiser:
     """`until` is the share of the whole run that is done when this stage is."""
 
@@ -54,13 +63,7 @@ class Maximiser:
         self._reference, self._floating, self._settings, self._recorder = reference, floating, settings, recorder
         self._optimizer = OPTIMIZERS[settings.optimizer]
         self._near = settings.starts_near
-        self._levels: tuple[int, ...] = (
-            (4, 2, 1) if settings.pyramid or (settings.pyramid is None and not self._near) else (1,)
-        )
-        # A grid over the whole box has points several pixels apart, for which a smaller copy is sharp enough.
-        is_large = min(floating.image.shape) >= 8 * _MIN_GRID_LEVEL_SIDE
-        if self._optimizer.is_grid and len(self._levels) > 1 and is_large and not settings.protocol.sweeps_angles:
-            self._levels = (8, *self._levels)
+        self._levels = _pyramid_levels(settings, floating.image.shape)
         self._sweeps = settings.protocol.sweeps_angles and model.name == "rigid"
         # The local stage refits a curved pose, and a grid cannot afford curvature: both keep the start's curve.
         self._is_rough = model.degree > 1 and settings.has_local_stage

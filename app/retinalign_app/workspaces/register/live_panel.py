@@ -35,6 +35,9 @@ from retinalign_app.widgets.plots import CurvePlot, JointPicture, JointPlot, Sur
 from retinalign_app.widgets.relief_view import ReliefView
 from retinalign_app.workspaces.context import Context
 
+# Of the reference and of the floating image.
+Shapes = tuple[tuple[int, int], tuple[int, int]]
+
 _AXIS_NAMES = {"dx": "x", "dy": "y", "angle": "angle", "scale": "scale"}
 _AXIS_PAIRS = (("dx", "dy"), ("dx", "angle"), ("dy", "angle"), ("dx", "scale"), ("dy", "scale"), ("angle", "scale"))
 _VIEWS = {
@@ -63,7 +66,7 @@ class Subject:
 
     objective: Objective
     origin: Mapping
-    shapes: tuple[tuple[int, int], tuple[int, int]]
+    shapes: Shapes
     finished: bool
     reach: float = 0
     automatic: Mapping | None = None

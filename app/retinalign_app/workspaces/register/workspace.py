@@ -1,4 +1,4 @@
-"""The Register workspace: it starts runs, and decides which pose the overlay shows."""
+"""The Register workspace: it starts a pair's runs, and chooses the one to show."""
 
 import dataclasses
 
@@ -11,13 +11,12 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.placement import Placement
 from retinalign.model.eye import Pair
 from retinalign.model.project import Project
-from retinalign.registration.pipeline import prepare_pair, register
+from retinalign.registration.pipeline import register
 from retinalign.registration.poses import displaced_start
 from retinalign.registration.result import Result, Run, best_run
 from retinalign.registration.settings import Settings
-from retinalign.registration.trace import Progress, Steps
+from retinalign.registration.trace import Progress
 from retinalign.registration.verdict import Verdict
-from retinalign.scoring.measures import find_measure
 from retinalign_app.jobs.worker import Post, Worker
 from retinalign_app.widgets.controls import (
     action,
@@ -38,12 +37,12 @@ from retinalign_app.widgets.replay import Replay
 from retinalign_app.workspaces.context import Context, MenuEntries, Workspace
 from retinalign_app.workspaces.register.exporting import Exports
 from retinalign_app.workspaces.register.footer import VerdictLine, staleness
-from retinalign_app.workspaces.register.levels import RunSubjects
-from retinalign_app.workspaces.register.live_panel import LivePanel, Subject
+from retinalign_app.workspaces.register.live_panel import LivePanel
 from retinalign_app.workspaces.register.measuring import PairMeasuring
 from retinalign_app.workspaces.register.regions import RegionTool
 from retinalign_app.workspaces.register.run_list import RunList
 from retinalign_app.workspaces.register.settings_form import SettingsForm
+from retinalign_app.workspaces.register.shown_run import ShownRun
 from retinalign_app.workspaces.register.slots import PairSlots, Welcome
 
 
@@ -52,22 +51,15 @@ class RegisterWorkspace(Workspace):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.run: Run | None = None
-        self.result: Result | None = None
         self._known_runs: tuple[Run, ...] = ()
         self._begun: set[tuple[object, ...]] = set()
         self._showing: object = None
         self._last_shown: dict[str, Run] = {}
-        self._moment: Mapping | None = None
-        self._subjects: RunSubjects | None = None
-        self._watched: Settings | None = None
-        self.runner, self._result_loader = (
-            Worker(self, self._run_failed, throttled=True),
-            Worker(self, context.complain),
-        )
+        self.runner = Worker(self, self._run_failed, throttled=True)
         self.welcome, self.slots, self.form = Welcome(context), PairSlots(context), SettingsForm()
         self.overlay, self.live = OverlayView(self.document, context.complain), LivePanel(context)
         self.runs, self.verdict, self.replay = RunList(), VerdictLine(), Replay()
+        self._shown = ShownRun(context, self.overlay, self.live, self.replay)
         self.regions = RegionTool(self.overlay.view, self.form)
         self.overlay.view.tools.append(self.regions)
         self.measuring = PairMeasuring(context, self.overlay)
@@ -100,8 +92,7 @@ class RegisterWorkspace(Workspace):
         self.runner.busy_changed.connect(self._follow_runner)
         self.form.changed.connect(self._refresh)
         self.runs.picked.connect(self._pick)
-        self.replay.moved.connect(self._show_moment)
-        self.live.previewed.connect(self._preview)
+        self._shown.changed.connect(self._refresh)
         self.live.chosen.connect(self._start_from_click)
         self._follow_images()
 
@@ -139,6 +130,14 @@ class RegisterWorkspace(Workspace):
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(splitter("register", (left, 292, 0), (middle, 744, 3), (self.live, 330, 1)))
         self.setLayout(column(self._pages))
+
+    @property
+    def run(self) -> Run | None:
+        return self._shown.run
+
+    @property
+    def result(self) -> Result | None:
+        return self._shown.result
 
     @property
     def view_entries(self) -> MenuEntries:
@@ -180,8 +179,7 @@ class RegisterWorkspace(Workspace):
         self.runner.start(
             run, lambda result: self._finish(pair, result), lambda events: self._follow_run(events, settings)
         )
-        self._result_loader.cancel()
-        self.live.clear()
+        self._shown.clear_plots()
         self.verdict.show_progress("Starting", 0)
 
     def refine(self, pose: Mapping) -> None:
@@ -199,8 +197,8 @@ class RegisterWorkspace(Workspace):
     def _start_displaced(self) -> None:
         settings, pose, floating = self.form.settings, self._good_pose, self.pair_images.floating
         if settings and pose and floating:
-            self._watched = displaced_start(settings, pose, floating.shape, len(self._known_runs))
-            self.start(self._watched)
+            self._shown.watched = displaced_start(settings, pose, floating.shape, len(self._known_runs))
+            self.start(self._shown.watched)
 
     def cancel(self) -> None:
         self.runner.cancel()
@@ -235,24 +233,16 @@ class RegisterWorkspace(Workspace):
         self.verdict.show_progress(event.stage, event.fraction)
         shapes = canvases[0].shape, canvases[1].shape
         self.regions.candidates = [Placement(pose, shapes[1]).corners for pose in event.candidates]
-        if event.current.kind == "check":  # the result follows at once
-            return
-        steps = event.steps()
-        if self.live.isVisible() and event.objective is not None:
-            if self.live.subject is None or self.live.subject.objective is not event.objective:
-                self.live.show_subject(Subject(event.objective, event.objective.anchor, shapes, finished=False))
-            self.live.show_steps(steps)
-        self._moment = steps.best(find_measure(settings.measure).maximised)
-        self._preview(None)
+        if event.current.kind != "check":  # there the result follows at once
+            self._shown.show_progress(event, settings, shapes)
 
     def _finish(self, pair: Pair, result: Result) -> None:
-        self.result = result
+        self._shown.result = result
         self.document.add_run(pair, result.run)
 
     def _follow_runner(self, busy: bool) -> None:
-        self.overlay.view.draft, self._moment, self.regions.candidates = busy, None, ()
-        self.replay.show_steps(None)
-        self._refresh()
+        self.regions.candidates = ()
+        self._shown.set_running(busy)
 
     def _follow_images(self) -> None:
         pair = self.document.pair
@@ -291,74 +281,9 @@ class RegisterWorkspace(Workspace):
         self._select(run)
 
     def _select(self, run: Run | None) -> None:
-        known, canvases = (
-            self.result if self.result is not None and self.result.run is run else None,
-            self.pair_images.canvases,
-        )
-        self.run, self.result, self._moment, self._subjects = run, known, None, None
         if run is not None and self.document.pair is not None:
             self._last_shown[self.document.pair.id] = run
-        self._result_loader.cancel()
-        if known is None or canvases is None:
-            self.live.clear()
-        if run is not None and canvases is not None and not self._images_differ():
-            automatic = self._automatic_pose
-
-            def load_result(post: Post) -> RunSubjects:
-                result = known or Result(run, *prepare_pair(canvases[0].prepared, canvases[1].prepared, run.settings))
-                return RunSubjects(result, automatic)
-
-            self._result_loader.start(load_result, self._show_result)
-        self.replay.show_steps(None)
-        self._refresh()
-        self._preview(None)
-
-    def _show_result(self, subjects: RunSubjects) -> None:
-        self._subjects, self.result, run = subjects, subjects.result, subjects.result.run
-        self.replay.show_steps(run.trace.steps)
-        self.live.open_on_whole(run.failed)
-        self._show_moment(None)
-        self._refresh()
-        if run.settings == self._watched:
-            self._watched = None
-            self.replay.play.trigger()
-
-    def _show_moment(self, steps: Steps | None) -> None:
-        if self.run is not None:
-            self._moment = None if steps is None else steps.best(find_measure(self.run.settings.measure).maximised)
-            if self._subjects and self._show_live.isChecked():
-                self.live.show_subject(self._subjects.at(steps))
-            self.live.show_steps(self.run.trace.steps if steps is None else steps, with_trials=steps is not None)
-            self._preview(None)
-
-    def _preview(self, pointed: Mapping | None) -> None:
-        settled = self.run.transform if self.run is not None and not self.runner.busy else None
-        pose, view = pointed or self._moment or settled, self.overlay.view
-        preview = f"Preview: {self.live.readout}. Click to run from here"
-        view.caption = preview if pointed else self.replay.moment if self._moment else ""
-        trusted = settled if self.run is not None and not self.run.failed else None
-        survey = (
-            self.run.assessment.survey
-            if self.run is not None and pose is trusted and not self._images_differ()
-            else None
-        )
-        self.overlay.show_pair(self.pair_images.reference, self.pair_images.floating, pose, survey)
-        if not self.runner.busy:
-            self.overlay.settle_on(trusted)
-        view.update()
-        if pose is not None:
-            self.live.show_pose(pose)
-            if self.isVisible() and self.runner.busy:
-                self.context.note_result_seen()
-
-    def _images_differ(self) -> bool:
-        canvases, run = self.pair_images.canvases, self.run
-        if canvases is None or run is None:
-            return False
-        return [canvas.prepared.image.facts.sha256 for canvas in canvases] != [
-            run.reference.sha256,
-            run.floating.sha256,
-        ]
+        self._shown.select(run, self._automatic_pose)
 
     def _refresh(self) -> None:
         busy, run, truth = self.runner.busy, self.run, self.pair_images.truth
@@ -371,7 +296,7 @@ class RegisterWorkspace(Workspace):
         self._hand_button.setVisible(run is not None and run.assessment.verdict != Verdict.RELIABLE and not busy)
         self.live.show_truth(truth and truth.transform)
         if self.isVisible():
-            self.measuring.follow(None if busy or self._images_differ() else run)
+            self.measuring.follow(None if busy or self._shown.is_of_other_images else run)
         if busy:
             return
         if self.isVisible() and run is not None and not run.manual:
@@ -380,7 +305,7 @@ class RegisterWorkspace(Workspace):
         if run is None:
             self.verdict.show_message("Press Register to align the two images.")
             return
-        stale = staleness(run, self.form.settings, self._images_differ())
+        stale = staleness(run, self.form.settings, self._shown.is_of_other_images)
         is_the_truth = truth is not None and truth.transform == run.transform
         errors = truth.errors(run.transform, run.floating.shape) if truth and not is_the_truth else None
         self.verdict.show_run(run, errors, self.pair_images.truth_credit, stale)
@@ -395,9 +320,4 @@ class RegisterWorkspace(Workspace):
         self._left.setVisible(self._show_settings.isChecked())
 
     def _toggle_live(self) -> None:
-        shown = self._show_live.isChecked()
-        self.live.setVisible(shown)
-        if shown and self._subjects and not self.runner.busy:
-            self._show_result(self._subjects)
-        else:
-            self.live.clear()
+        self._shown.show_plots(self._show_live.isChecked())
