@@ -6,6 +6,7 @@ from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from driving import drop, settle
+from retinalign.display import panels
 from retinalign.registration.pipeline import register
 from retinalign.registration.result import Result
 from retinalign_app.jobs.worker import THREAD_NAME
@@ -16,6 +17,14 @@ from retinalign_app.window import MainWindow
 @pytest.fixture(scope="session")
 def themed(qapp):
     apply_theme(qapp)
+
+
+@pytest.fixture(autouse=True)
+def coarse_surfaces(request, monkeypatch):
+    """A whole live surface costs more than the rest of most tests. Those that look at it are marked."""
+    if not request.node.get_closest_marker("whole_surfaces"):
+        monkeypatch.setattr(panels, "_NEAR_CELLS", 9)
+        monkeypatch.setattr(panels, "_WHOLE_CELLS", 9)
 
 
 @pytest.fixture

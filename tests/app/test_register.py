@@ -156,6 +156,7 @@ def test_the_plotted_surface_is_the_results_own(registered):
     assert np.nanmax(live.panel.values) == pytest.approx(result.run.score, abs=1e-6)
 
 
+@pytest.mark.whole_surfaces
 def test_the_peak_is_drawn_at_the_planted_shift_and_leads_there(registered, sample):
     space, document = registered.register, registered.context.document
     off = ra.assess(space.result.reference, space.result.floating, sample.truth.displaced((0, 0), -9, 4))
@@ -180,6 +181,7 @@ def test_the_peak_is_drawn_at_the_planted_shift_and_leads_there(registered, samp
     assert miss(space.run.transform, sample.truth) < 0.7
 
 
+@pytest.mark.whole_surfaces
 def test_the_relief_turns_and_the_cuts_pass_through_the_result(registered):
     live = registered.register.live
     press(registered, "3-D")
@@ -320,6 +322,7 @@ def test_every_control_has_a_name_and_every_workspace_help_and_fits(registered):
         assert (registered.width(), registered.height()) == (1366, 740)
 
 
+@pytest.mark.whole_surfaces
 def test_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tmp_path):
     paths = [tmp_path / f"{name}.png" for name in ("fundus", "one", "two")]
     iio.imwrite(paths[0], ra.sample_pair().fundus.pixels[300:1000, :700])
