@@ -322,7 +322,6 @@ def test_every_control_has_a_name_and_every_workspace_help_and_fits(registered):
         assert (registered.width(), registered.height()) == (1366, 740)
 
 
-@pytest.mark.whole_surfaces
 def test_random_interruptions_leave_no_crash_stale_plot_or_thread(new_window, tmp_path):
     paths = [tmp_path / f"{name}.png" for name in ("fundus", "one", "two")]
     iio.imwrite(paths[0], ra.sample_pair().fundus.pixels[300:1000, :700])
@@ -362,7 +361,8 @@ def assert_plots_match_the_run(window):
     else:
         assert any(run is space.run for run in pair.runs)
         assert (space.run.floating.sha256, space.overlay.view.scene.pose) == (pair.floating.sha256, space.run.transform)
-        assert space.live.panel.values[16, 16] == pytest.approx(space.run.score, abs=1e-6)
+        middle = len(space.live.panel.values) // 2
+        assert space.live.panel.values[middle, middle] == pytest.approx(space.run.score, abs=1e-6)
 
 
 def test_two_quick_drops_make_one_pair(window, files):
