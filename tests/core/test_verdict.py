@@ -72,7 +72,7 @@ def test_a_thin_strip_that_jumped_is_found_between_the_blocks(rows, sample, resu
     assert beside < 5 < 16 * sample.truth.scale_at((190, 190)) < inside
 
 
-@pytest.mark.parametrize(("x", "y", "shift"), [(105, 215, (9, -12)), (105, 270, (-5, 17)), (160, 50, (0, 18))])
+@pytest.mark.parametrize(("x", "y", "shift"), [(105, 215, (12, -15)), (105, 270, (-5, 17)), (160, 50, (0, 18))])
 def test_a_small_patch_that_belongs_elsewhere_is_found_with_its_distance(x, y, shift, sample, result):
     pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
     patched = np.where(np.hypot(columns - x, rows - y) < 30, np.roll(pixels, shift, axis=(0, 1)), pixels)

@@ -34,8 +34,8 @@ _HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
 _DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MAX_EXCESS = 0.03, 1.5, 0.05
 # A block shows no vessel up to the first clarity, and surely one from the second.
 _VESSEL_CLARITY = (0.08, 0.2)
-# Around a block of the first mean clarity both images show a trace of vessels, and of the second a faint one.
-_TRACE_CLARITY, _FAINT_CLARITY = 0.008, 0.025
+# Around a block of this mean clarity there is a trace of one.
+_FAINT_CLARITY = 0.025
 _UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
 # A small part counts as unmatched from this dissent on, which correctly aligned pairs hardly ever reach.
 _UNMATCHED_DISSENT = 0.4
@@ -85,9 +85,9 @@ class Inspection:
         distances = far.plane(np.hypot(*(far.moved(peaks.offsets) - far.centres).T)) * is_large
         places = far.lattice.in_cells(self.grid.samples(1)).T[::-1]
         large = ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds
-        close, clarity = self._close, self._close.plane(np.minimum(*self._clarities))
-        is_tried = ~self.holds & (_blurred(clarity, 1.5) > _TRACE_CLARITY)
-        small = stray_distances(close, *map(close.at_blocks, (is_tried, _blurred(clarity, 1) > _FAINT_CLARITY)))
+        close = self._close
+        has_vessels = _blurred(close.plane(np.minimum(*self._clarities)), 1) > _FAINT_CLARITY
+        small = stray_distances(close, ~close.at_blocks(self.holds), close.at_blocks(has_vessels))
         return np.asarray(np.maximum(large, close.plane(small)))
 
     @cached_property

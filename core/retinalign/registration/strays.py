@@ -16,7 +16,7 @@ _REACH, _IN_PLACE = 31, 5.0
 _GROUP_RADIUS = 3.2
 _MIN_BLOCKS = 6
 # In standard deviations of chance: just above what correctly aligned pairs reach, and the lead over the score in place.
-_SIGNIFICANT, _MIN_LEAD = 6.6, 1.0
+_SIGNIFICANT, _MIN_LEAD = 6.8, 1.0
 # A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
 _MAX_CHANCE = 0.22
 
