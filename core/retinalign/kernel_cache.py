@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import platformdirs
 from numba.core import caching
+from numba.core.runtime.nrt import rtsys
 
 # Importing the second registers its instructions with numba.
 from retinalign import lanes, lanes_compiled
@@ -64,7 +65,9 @@ class _KernelCache(_FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba would first import its whole compiler, for a third of a second. A stored kernel needs none of it.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
