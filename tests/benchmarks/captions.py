@@ -13,6 +13,7 @@ import numpy as np
 from datasets import data_folder
 from PIL import ImageFont
 from reporting import check, describe_machine, finish, note
+from scipy import ndimage
 
 import retinalign as ra
 from lettering import Caption, is_legible, lettered
@@ -101,6 +102,18 @@ def measure_captions(count, fonts, seed):
     check(f"Of {count} captions, legible in any exported picture", after, "≤", count / 100)
 
 
+def measure_blurred(count, fonts, seed):
+    """As in a photograph of a screen. Letters under 13 px do not survive the blur."""
+    random, outcomes = np.random.default_rng(seed), []
+    for _, sharp, captions in captioned_images(count, fonts, seed):
+        pixels = ndimage.gaussian_filter(sharp, random.uniform(0.8, 1.5), axes=(0, 1))
+        shown = blanked(PreparedImage(ra.Image(pixels)).hiding)
+        picture = shown.pixels * shown.opaque[..., None]
+        readable = (each for each in captions if each.font.size >= 13 and is_legible(each, pixels, pixels))
+        outcomes += [is_legible(each, pixels, picture) for each in readable]
+    check(f"Of {len(outcomes)} blurred captions, legible after hiding", sum(outcomes), "≤", len(outcomes) / 100)
+
+
 def measure_clean_images():
     shares = {}
     for path in {path.read_bytes(): path for group in real_images() for path in group}.values():
@@ -120,4 +133,5 @@ if __name__ == "__main__":
     describe_machine()
     measure_clean_images()
     measure_captions(options.count, options.fonts, options.seed)
+    measure_blurred(options.count // 2, options.fonts, options.seed)
     finish()

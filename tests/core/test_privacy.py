@@ -11,12 +11,14 @@ import PIL.Image
 import PIL.ImageDraw
 import pytest
 from PIL import ImageFont
+from scipy import ndimage
 
 import retinalign as ra
 from lettering import Caption, is_legible, lettered
 from retinalign.display.modes import MODES
 from retinalign.display.overlay import Scene, Style
 from retinalign.images.prepared import PreparedImage
+from retinalign.storage.exports import blanked
 from retinalign_app.cli import main
 from support import write_dicom
 
@@ -55,6 +57,18 @@ def test_the_judge_reads_what_is_not_hidden(captioned):
 @pytest.mark.parametrize("mode", MODES)
 def test_no_overlay_mode_shows_a_caption(mode, captioned):
     assert legible(captioned, Scene.of(captioned).export(captioned.run.assessment, Style(mode))) == []
+
+
+@pytest.mark.parametrize("sigma", [1.2, 1.6])
+def test_blurred_captions_are_hidden_as_in_a_photograph_of_a_screen(sigma, sample):
+    captions = [
+        caption("BROWN Ann 4471", (150, 100), 16, (255, 255, 0)),
+        caption("Ivy Okafor", (200, 400), 20, (0, 0, 0)),
+    ]
+    pixels = ndimage.gaussian_filter(lettered(sample.fundus.pixels[400:900, 600:1100], captions), (sigma, sigma, 0))
+    shown = blanked(PreparedImage(ra.Image(pixels)).hiding)
+    assert [is_legible(each, pixels, pixels) for each in captions] == [True, True]
+    assert [is_legible(each, pixels, shown.pixels * shown.opaque[..., None]) for each in captions] == [False, False]
 
 
 def test_the_registered_image_is_blank_under_text_and_its_mask_says_so(captioned, tmp_path):

@@ -22,7 +22,9 @@ Box = tuple[int, int, int, int]
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
 _BAND_PIXELS = 150_000
-_MAX_TILE_SIDE, _MIN_SIDE = 1024, 200
+_MAX_TILE_SIDE = 1024
+# The smallest copies of an image that are searched.
+_MIN_STROKE_SIDE, _MIN_TEXT_SIDE = 200, 100
 # Starting the network costs as much as running it on this many pixels.
 _TILE_OVERHEAD = 12_000
 # In log-odds: a stroke or a caption must be sure somewhere, and then reaches as far as it is likely.
@@ -54,7 +56,9 @@ _FOR_MATCHING = TextRule(min_pixels=4, weights_file=WEIGHTS_FILE)
 # Before a picture is shared, text that is only probable counts too if it is surely ink, or more of a caption.
 _FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, min_pixels=10)
 _FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, min_pixels=10)
-# Smaller copies are searched for very large letters alone, about which the network has no doubt.
+# At half the size, letters that were blurred or enlarged are sharp again. So are vessels, so it takes a surer score.
+_FOR_SOFT_LETTERS = TextRule(sure=4.0, beside=0.0, min_height=2, min_pixels=20)
+# Still smaller copies are searched for very large letters alone.
 _FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, min_height=5, min_pixels=20)
 
 
@@ -111,9 +115,11 @@ def find_captions(pixels: Array, within: Array, to_levels: Callable[[Array], Arr
     boxes = list(find_ink(pixels, within, _MIN_TEXT_CONTRAST, to_levels, _FOR_SHARING).captions)
     if pixels.shape[2] == 3:  # the network goes mostly by brightness, and green letters can be as bright as retina
         boxes += find_ink(pixels, within, _MIN_HUE_CONTRAST, lambda part: _hue(to_levels(part)), _FOR_HUE).captions
-    for smaller in _reductions(pixels, 3):
+    half = shrink(pixels, (-(-len(pixels) // 2), -(-pixels.shape[1] // 2)))
+    copies = [(half, _FOR_SOFT_LETTERS), *((each, _FOR_LARGE_LETTERS) for each in _reductions(half, 3, _MIN_TEXT_SIDE))]
+    for smaller, rule in copies:
         down, across = (side / own for side, own in zip(pixels.shape[:2], smaller.shape[:2], strict=True))
-        found = find_ink(smaller, within, _MIN_TEXT_CONTRAST, to_levels, _FOR_LARGE_LETTERS).captions
+        found = find_ink(smaller, within, _MIN_TEXT_CONTRAST, to_levels, rule).captions
         boxes += [(int(t * down), int(b * down), int(l * across), int(r * across)) for t, b, l, r in found]  # noqa: E741
     return boxes
 
@@ -126,8 +132,8 @@ def _hue(colour: Array) -> Array:
     return np.asarray(hue.clip(0, 255, out=hue)[..., None])
 
 
-def _reductions(pixels: Array, factor: int) -> Iterator[Array]:
-    while min(pixels.shape[:2]) >= factor * _MIN_SIDE:
+def _reductions(pixels: Array, factor: int, min_side: int) -> Iterator[Array]:
+    while min(pixels.shape[:2]) >= factor * min_side:
         pixels = shrink(pixels, (len(pixels) // factor, pixels.shape[1] // factor))
         yield pixels
 
@@ -135,7 +141,7 @@ def _reductions(pixels: Array, factor: int) -> Iterator[Array]:
 def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
     """A mask of the pixels under strokes that are too thick or too soft to be found at full size."""
     around = np.zeros(pixels.shape[:2], bool)
-    for smaller in _reductions(pixels, 2):
+    for smaller in _reductions(pixels, 2, _MIN_STROKE_SIDE):
         if (found := find_ink(smaller, within, sharpness).strokes).any():
             around |= stretched(found, around.shape)
     if not around.any():
