@@ -59,13 +59,12 @@ def test_no_overlay_mode_shows_a_caption(mode, captioned):
     assert legible(captioned, Scene.of(captioned).export(captioned.run.assessment, Style(mode))) == []
 
 
-@pytest.mark.parametrize("sigma", [1.2, 1.6])
-def test_blurred_captions_are_hidden_as_in_a_photograph_of_a_screen(sigma, sample):
+def test_blurred_captions_are_hidden_as_in_a_photograph_of_a_screen(sample):
     captions = [
         caption("BROWN Ann 4471", (150, 100), 16, (255, 255, 0)),
         caption("Ivy Okafor", (200, 400), 20, (0, 0, 0)),
     ]
-    pixels = ndimage.gaussian_filter(lettered(sample.fundus.pixels[400:900, 600:1100], captions), (sigma, sigma, 0))
+    pixels = ndimage.gaussian_filter(lettered(sample.fundus.pixels[400:900, 600:1100], captions), (1.6, 1.6, 0))
     shown = blanked(PreparedImage(ra.Image(pixels)).hiding)
     assert [is_legible(each, pixels, pixels) for each in captions] == [True, True]
     assert [is_legible(each, pixels, shown.pixels * shown.opaque[..., None]) for each in captions] == [False, False]

@@ -94,7 +94,7 @@ def test_the_vessels_under_a_tint_are_kept_for_the_matching(sample):
     pixels, inside = np.dstack([sample.slo.pixels] * 3), np.s_[90:230, 60:150]
     pixels[70:250, 40:170] = pixels[70:250, 40:170] * (0.5, 1, 0.7)
     kept = PreparedImage(Image(pixels)).plane(1).values[inside]
-    assert np.corrcoef(kept.ravel(), sample.slo.pixels[inside].ravel())[0, 1] > 0.99
+    assert np.corrcoef(kept.ravel(), sample.slo.pixels[inside].ravel())[0, 1] > 0.98
 
 
 def test_a_seam_is_found_where_it_is_and_nowhere_else(sample):

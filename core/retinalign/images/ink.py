@@ -57,7 +57,7 @@ _FOR_MATCHING = TextRule(min_pixels=4, weights_file=WEIGHTS_FILE)
 _FOR_SHARING = TextRule(sure_on_ink=0.0, beside=-0.5, min_pixels=10)
 _FOR_HUE = TextRule(sure=4.0, sure_on_ink=2.0, min_pixels=10)
 # At half the size, letters that were blurred or enlarged are sharp again. So are vessels, so it takes a surer score.
-_FOR_SOFT_LETTERS = TextRule(sure=4.0, beside=0.0, min_height=2, min_pixels=20)
+_FOR_SOFT_LETTERS = TextRule(sure=3.5, beside=0.0, min_height=2, min_pixels=20)
 # Still smaller copies are searched for very large letters alone.
 _FOR_LARGE_LETTERS = TextRule(sure=5.0, beside=0.0, min_height=5, min_pixels=20)
 

@@ -17,7 +17,7 @@ from retinalign.images.filters import enlarge, resized, shape_within, shrink
 from retinalign.images.hiding import Corrections, Hiding
 from retinalign.images.image import Image, kernel_pixels
 from retinalign.images.ink import Box, broad_strokes, find_ink, painted_over
-from retinalign.images.morphology import dilated, eroded
+from retinalign.images.morphology import dilated, eroded, opened
 from retinalign.images.region import Region
 from retinalign.images.seams import seam_rows
 from retinalign.lazy import cached_property
@@ -30,7 +30,7 @@ WORKING_SIZE = 1024
 # In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
 _MISLEADING_INK, _MISLEADING_BROAD_INK = 20.0, 35.0
 _GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
-_MAX_STROKE_WIDTH = 11
+_MAX_STROKE_WIDTH, _TINT_GAP = 11, 41
 _MIN_BESIDE_CAPTIONS = 0.15
 _TILE, _CLOSE_UPS_KEPT = 256, 2
 _FALSE_COLOUR_SCATTER = 0.045
@@ -293,13 +293,17 @@ def _is_grey(colours: Array) -> bool:
 
 
 def _colour_on_grey(colour: Array, field: Array) -> Array | bool:
-    """On a grey image, whatever has a colour was drawn. Of a tinted area only the edge counts, as vessels show in it."""
+    """On a grey image, whatever has a colour was drawn. Vessels show under a tint, so only its edge counts."""
     some = colour[tuple(np.argwhere(field)[::23].T * len(colour) // len(field) % np.array(colour.shape[:2])[:, None])]
     if colour.shape[2] == 1 or not len(some) or not _is_grey(some):
         return False
     red, green, blue = np.moveaxis(colour, 2, 0)
     coloured = np.maximum(np.abs(red - green), np.abs(blue - green)) > _COLOURED_SPREAD
-    return np.asarray(coloured & ~eroded(coloured, _MAX_STROKE_WIDTH)) if coloured.any() else False
+    if not coloured.any():
+        return False
+    # Dark vessels take no tint, so the gaps that they leave are closed.
+    tinted = dilated(opened(coloured, _MAX_STROKE_WIDTH), _TINT_GAP)
+    return np.asarray(coloured & ~eroded(tinted, _TINT_GAP + _MAX_STROKE_WIDTH - 1))
 
 
 def _widened(strokes: Array) -> Array:
