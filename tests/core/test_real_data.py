@@ -1,5 +1,7 @@
+import imageio.v3 as iio
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import retinalign as ra
 from benchmarks.datasets import different_eyes, hard_case, labelled, view_of_another_eye
@@ -120,3 +122,12 @@ def test_four_modalities_of_one_eye_are_reliable_in_one_frame(data):
         marks = ra.read_landmarks(pair.landmarks)
         found = eye.map([mark.floating for mark in marks], index, 3)
         assert np.hypot(*(found - [mark.reference for mark in marks]).T).mean() < 1.2
+
+
+def test_a_turned_inset_with_thin_vessels_is_not_reliable(data):
+    reference, floating = (
+        iio.imread(data / "fundus-angiogram" / f"58_{side}.png") for side in ("reference", "floating")
+    )
+    inset, middle = floating.copy(), np.s_[115:225, 150:290]
+    inset[middle] = ndimage.rotate(floating, 10, reshape=False, order=1)[middle]
+    assert [ra.register(reference, each).verdict for each in (floating, inset)] == ["reliable", "check"]

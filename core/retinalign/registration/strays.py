@@ -19,6 +19,9 @@ _MIN_BLOCKS = 6
 _SIGNIFICANT, _MIN_LEAD = 6.8, 1.0
 # A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
 _MAX_CHANCE = 0.22
+_TURNS, _TURNED_GROUPS = np.radians((-10, -5, 5, 10)).tolist(), 24
+# In standard deviations: more tries give chance more scope.
+_TURN_HANDICAP = 0.2
 
 
 def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
@@ -26,16 +29,20 @@ def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
     distances, tried = np.zeros(len(blocks)), blocks.among(loose, _REACH)
     if not len(members := _groups(tried.places, has_vessels[loose])):
         return distances
-    scores = np.zeros((len(members), (2 * _REACH + 1) ** 2), np.float32)
     own, counts = tried.correlations.reshape(len(tried), -1), members.sum(axis=1)
-    _sum_groups(members, own, scores)
+    scores = _group_scores(tried, members, 0.0)
     # Offsets that take a block out of the field score nothing, and say nothing of chance.
     scored = members @ np.count_nonzero(own, axis=1) / counts
     chance = np.sqrt(np.einsum("gs,gs->g", scores, scores) / np.maximum(scored, 1))
     chance = np.minimum(chance, _MAX_CHANCE * np.sqrt(counts))
     lengths = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]).ravel()
-    best, here = scores.max(axis=1), scores[:, lengths <= _IN_PLACE].max(axis=1)
-    is_stray = best > np.maximum(_SIGNIFICANT * chance, here + _MIN_LEAD * chance)
+    needed = np.maximum(_SIGNIFICANT * chance, scores[:, lengths <= _IN_PLACE].max(axis=1) + _MIN_LEAD * chance)
+    # A turned part matches only dimly as it is, so the groups that come nearest are tried turned.
+    nearest = np.argsort(needed / scores.max(axis=1).clip(1e-6))[:_TURNED_GROUPS]
+    for turn in _TURNS:
+        turned = _group_scores(tried, members[nearest], turn)
+        scores[nearest] = np.maximum(scores[nearest], turned - _TURN_HANDICAP * chance[nearest, None])
+    is_stray = scores.max(axis=1) > needed
     found = members[is_stray] * lengths[scores[is_stray].argmax(axis=1), None]
     distances[loose] = found.max(axis=0, initial=0) * blocks.comparison.pixel_size
     return distances
@@ -51,11 +58,22 @@ def _groups(places: Array, has_vessels: Array) -> Array:
     return np.asarray(members[members.sum(axis=1) >= _MIN_BLOCKS])
 
 
+def _group_scores(blocks: Blocks, members: Array, turn: float) -> Array:
+    """At each offset of a group's middle, as (groups, shifts²), when it is turned about that middle."""
+    shifts, places = 2 * blocks.reach + 1, blocks.places * blocks.size / 2
+    middles = members @ places / members.sum(axis=1, keepdims=True)
+    own, shared = (np.rint(turn * each).astype(int) @ (-1, shifts) for each in (places, middles))
+    sums = np.zeros((len(members), shifts**2), np.float32)
+    _sum_groups(members, own - shared[:, None], blocks.correlations.reshape(len(blocks), -1), sums)
+    return sums
+
+
 @kernel
-def _sum_groups(members: Array, scores: Array, sums: Array) -> None:
+def _sum_groups(members: Array, moves: Array, scores: Array, sums: Array) -> None:
     for group in range(len(members)):
         for block in range(len(scores)):
             if members[group, block]:
-                total, own = sums[group], scores[block]
-                for shift in range(len(total)):
+                move = moves[group, block]
+                total, own = sums[group, max(-move, 0) :], scores[block, max(move, 0) :]
+                for shift in range(min(len(total), len(own))):
                     total[shift] += own[shift]
