@@ -12,15 +12,14 @@ import sys
 from pathlib import Path
 from types import TracebackType
 
-from PySide6.QtCore import QAbstractEventDispatcher
 from PySide6.QtWidgets import QApplication
 
 from retinalign.images.loading import silence_decoders
 from retinalign.storage.project_file import PROJECT_SUFFIX
 from retinalign.version import __version__
 from retinalign.warming import warm_up
-from retinalign.work import foreground
 from retinalign_app.document.preferences import log_path
+from retinalign_app.jobs.attention import Attention
 from retinalign_app.jobs.memory import use_one_heap
 from retinalign_app.jobs.worker import UNEXPECTED, Worker
 from retinalign_app.theme import apply_theme
@@ -65,15 +64,13 @@ def make_application() -> QApplication:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Retinalign")
     application.setDesktopFileName("retinalign")
-    dispatcher = QAbstractEventDispatcher.instance()
-    dispatcher.awake.connect(foreground.wake)
-    dispatcher.aboutToBlock.connect(foreground.rest)
     apply_theme(application)
     return application
 
 
 def open_main_window(paths: list[Path], sample: bool) -> MainWindow:
     window = MainWindow()
+    Attention(window)
 
     def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         _log.error("An unexpected error", exc_info=(kind, error, traceback))

@@ -17,7 +17,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 POOL_NAME = "retinalign-pool"
 
 # Work gives way to each spell of drawing for at most this long, so that a busy window cannot starve it.
-_GIVE_WAY_SECONDS = 0.05
+_GIVE_WAY_SECONDS = 0.12
 
 _pool = ThreadPoolExecutor(CORES, POOL_NAME)
 _threads = contextvars.ContextVar("threads", default=CORES)
@@ -36,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Foreground:
-    """A window's thread, whose drawing takes twice as long if it must share the interpreter."""
+    """A window's thread, whose drawing takes three times as long if it must share the interpreter and the cores."""
 
     def __init__(self) -> None:
         self._busy_since, self._idle = -math.inf, threading.Event()

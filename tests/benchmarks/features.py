@@ -60,9 +60,9 @@ def in_the_window(window, paths):
     window.context.document.reset(Project())
     yield "an eye, from the drop", timed(window, lambda: drop(window, *paths))
     timed(window, lambda: press(window, "Follow-up"))
-    yield "its change map", timed(window, lambda: press(window, "Change"))
+    yield "its change map", timed(window, lambda: press(window, "Changes"))
     yield "its montage", timed(window, lambda: press(window, "Montage"))
-    press(window, "Side by side")
+    press(window, "Panes")
 
 
 def main(folder):

@@ -137,8 +137,9 @@ def measure(window, name, paths, folder):
         result = space.result
         export = lambda: ra.export_result(result, folder / name, report=True)  # noqa: E731
         note(f"{name}: exporting everything", timed(window, lambda: window.context.write_in_background(export)), "s")
-        open_tab(window.tabs, "Estimators")
-        press(window, "Rules")
+        # A person's clicks come in separate turns of the event loop.
+        timed(window, lambda: open_tab(window.tabs, "Estimators"))
+        timed(window, lambda: press(window, "Rules"))
         check(f"{name}: capture maps of all the binning rules", timed(window, window.estimators.start), "≤", 3, "s")
         assert len(window.estimators.capture_page.captures) == 8
         if name != "Sample":  # which comes second, under the same peak

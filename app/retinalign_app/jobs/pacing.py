@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, QTimer
 
+from retinalign_app.jobs.attention import Attention
+
 # Long enough for the paint that follows a drawing to have a turn of its own.
 _GAP_MS = 6
 
@@ -27,5 +29,6 @@ class Pacer(QTimer):
         if time.perf_counter() - Pacer._last_ended < _GAP_MS / 1000:
             self.start()
         else:
+            Attention.hold()
             self._draw()
             Pacer._last_ended = time.perf_counter()

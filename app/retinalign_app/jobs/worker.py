@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from retinalign.errors import NO_MEMORY, RetinalignError
-from retinalign.work import Cancelled, checkpoint, stoppable
+from retinalign.work import Cancelled, checkpoint, foreground, stoppable
+from retinalign_app.jobs.attention import Attention
 
 T = TypeVar("T")
 Post = Callable[[Any], None]
@@ -120,7 +121,8 @@ class Worker(QObject):
                 os.nice(_NICENESS)
         try:
             with stoppable(job.stop, low_priority=not self.finish_each):
-                checkpoint()  # lets the window finish what it is drawing
+                foreground.give_way()  # lets the window finish what it is drawing
+                checkpoint()
                 job.value = job.work(job.posted.append)
         except Cancelled:
             job.stop.set()
@@ -147,6 +149,7 @@ class Worker(QObject):
                 self._frames.setInterval(min(max(round(1000 * spent / _DRAWING_SHARE), _FRAME_MS), _SLOWEST_FRAME_MS))
 
     def _finish(self) -> None:
+        Attention.hold()
         self._frames.stop()
         job = self._running
         if job is None or self._thread is None:
