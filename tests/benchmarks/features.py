@@ -61,6 +61,7 @@ def in_the_window(window, paths):
     yield "an eye, from the drop", timed(window, lambda: drop(window, *paths))
     timed(window, lambda: press(window, "Follow-up"))
     yield "its change map", timed(window, lambda: press(window, "Changes"))
+    press(window, "Changes")
     yield "its montage", timed(window, lambda: press(window, "Montage"))
     press(window, "Panes")
 

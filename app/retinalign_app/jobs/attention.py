@@ -3,6 +3,7 @@
 Qt's own signals for that cannot serve: under GLib's event loop, events are handled between `aboutToBlock` and `awake`.
 """
 
+import time
 from typing import ClassVar
 
 from PySide6.QtCore import QEvent, QObject, QTimer
@@ -20,7 +21,8 @@ class Attention(QTimer):
 
     def __init__(self, window: QObject) -> None:
         super().__init__(window, singleShot=True, interval=_QUIET_MS)
-        self.timeout.connect(foreground.rest)
+        self._held_at = 0.0
+        self.timeout.connect(self._rest_if_quiet)
         window.installEventFilter(self)
         window.destroyed.connect(Attention._end)
         Attention._present = self
@@ -34,7 +36,15 @@ class Attention(QTimer):
     def hold(cls) -> None:
         if cls._present is not None:
             foreground.wake()
+            cls._present._held_at = time.perf_counter()
             cls._present.start()
+
+    def _rest_if_quiet(self) -> None:
+        """A late timer means that the thread was at work, and the paint that follows from that is still to come."""
+        if time.perf_counter() - self._held_at > 3 * _QUIET_MS / 1000:
+            self.hold()
+        else:
+            foreground.rest()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.UpdateRequest:

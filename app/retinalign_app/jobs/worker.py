@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import sys
 import threading
@@ -25,6 +26,8 @@ THREAD_NAME = "retinalign-job"
 UNEXPECTED = "Something unexpected went wrong; your work is safe. Help ▸ Show log has the details."
 _FRAME_MS, _SLOWEST_FRAME_MS = 33, 500
 _DRAWING_SHARE = 0.05
+# A job that is asked for within this many seconds of the last is one of a series.
+_SERIES_GAP = 0.1
 _MAX_NEWS = 1000
 # More would starve a run on a machine that is busy with other programs.
 _NICENESS = 3
@@ -36,6 +39,7 @@ class _Job:
     work: Callable[[Post], Any]
     done: Callable[[Any], object]
     news: Callable[[list[Any]], object] | None
+    follows_closely: bool
     stop: threading.Event = field(default_factory=threading.Event)
     posted: deque[Any] = field(default_factory=deque)
     value: Any = None
@@ -62,6 +66,7 @@ class Worker(QObject):
         self._waiting: _Job | None = None
         self._thread: threading.Thread | None = None
         self._closed, self._throttled, self._drawing_clock = False, throttled, 0.0
+        self._ended_at = -math.inf
         self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(self._deliver_news)
         self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
@@ -79,7 +84,9 @@ class Worker(QObject):
         """Whatever `work` posts reaches `news` in batches, at the window's own frame rate."""
         if self._closed:
             return
-        self._waiting = _Job(work, done, news)
+        self._waiting = _Job(
+            work, done, news, self._running is not None or time.perf_counter() < self._ended_at + _SERIES_GAP
+        )
         if self._running is None:
             self._launch()
         elif not self.finish_each:
@@ -121,7 +128,8 @@ class Worker(QObject):
                 os.nice(_NICENESS)
         try:
             with stoppable(job.stop, low_priority=not self.finish_each):
-                foreground.give_way()  # lets the window finish what it is drawing
+                if not (self.finish_each and job.follows_closely):  # the frames of a drag must not wait for each other
+                    foreground.give_way()
                 checkpoint()
                 job.value = job.work(job.posted.append)
         except Cancelled:
@@ -150,6 +158,7 @@ class Worker(QObject):
 
     def _finish(self) -> None:
         Attention.hold()
+        self._ended_at = time.perf_counter()
         self._frames.stop()
         job = self._running
         if job is None or self._thread is None:
