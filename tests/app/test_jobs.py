@@ -3,13 +3,12 @@ import threading
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
-from driving import wait_until
 from retinalign import work
 from retinalign_app.jobs.attention import Attention
 from retinalign_app.jobs.worker import Worker
 
 
-def test_a_job_that_anothers_result_starts_waits_until_the_window_is_quiet(qapp, monkeypatch):
+def test_a_job_that_anothers_result_starts_waits_until_the_window_is_quiet(qtbot, monkeypatch):
     monkeypatch.setattr(work, "_GIVE_WAY_SECONDS", 60)
     window, began, began_at_once = QObject(), threading.Event(), []
     Attention(window)
@@ -19,8 +18,8 @@ def test_a_job_that_anothers_result_starts_waits_until_the_window_is_quiet(qapp,
         second.start(lambda _: began.set())
         began_at_once.append(began.wait(0.05))
 
-    first.start(lambda _: None, follow)
-    wait_until(lambda: began.is_set() and not second.busy)
+    with qtbot.waitSignal(second.busy_changed, check_params_cb=lambda busy: not busy, timeout=30_000):
+        first.start(lambda _: None, follow)
     window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert began_at_once == [False]
