@@ -1,6 +1,7 @@
 """The hand-arranged inner loops, against scipy and plain numpy. They check no bounds, so odd and tiny shapes count."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 
 import numpy as np
@@ -10,9 +11,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from retinalign import work
+from retinalign.display.picture import Viewport
 from retinalign.geometry.spline import SplineField, SplineGrid
 from retinalign.images import ink_network
 from retinalign.images.morphology import dilated, eroded, opened
+from retinalign.lazy import cached_property
 from retinalign.optimizers.exhaustive import exhaustive, exhaustive_evaluations
 from retinalign.optimizers.problem import Problem
 from retinalign.registration.blocks import Blocks
@@ -112,3 +115,28 @@ def test_work_of_low_priority_waits_for_the_foreground(monkeypatch):
     finally:
         work.foreground.rest()
     assert passed[True].wait(30)
+
+
+def test_a_cached_property_is_found_once_for_each_object_and_for_two_objects_at_once():
+    both_inside, calls = threading.Barrier(2, timeout=30), []
+
+    class Slow:
+        @cached_property
+        def value(self):
+            calls.append(self)
+            both_inside.wait()
+            return id(self)
+
+    objects = [Slow(), Slow()] * 2
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda each: each.value, objects)) == list(map(id, objects))
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("band", [None, range(3, 8)])
+def test_a_halved_views_pixels_lie_amid_each_four(band):
+    view = Viewport(10.2, -4, 0.7, 9, 12, band)
+    half, top = view.halved(), view.rows.start
+    pixels = np.argwhere(np.ones((half.width, half.height)))
+    assert (half.width, half.height) == (5, 3 if band else 6)
+    assert half.to_image(pixels) == pytest.approx(view.to_image(2 * pixels + (0.5, top + 0.5)))
