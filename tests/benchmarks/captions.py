@@ -18,6 +18,7 @@ from scipy import ndimage
 import retinalign as ra
 from lettering import Caption, is_legible, lettered
 from retinalign.display.overlay import Scene, Style
+from retinalign.images.filters import stretched
 from retinalign.images.prepared import PreparedImage
 from retinalign.storage.exports import blanked
 
@@ -108,7 +109,7 @@ def measure_blurred(count, fonts, seed):
     for _, sharp, captions in captioned_images(count, fonts, seed):
         pixels = ndimage.gaussian_filter(sharp, random.uniform(0.8, 1.5), axes=(0, 1))
         shown = blanked(PreparedImage(ra.Image(pixels)).hiding)
-        picture = shown.pixels * shown.opaque[..., None]
+        picture = shown.pixels * stretched(shown.opaque, pixels.shape)[..., None]
         readable = (each for each in captions if each.font.size >= 13 and is_legible(each, pixels, pixels))
         outcomes += [is_legible(each, pixels, picture) for each in readable]
     check(f"Of {len(outcomes)} blurred captions, legible after hiding", sum(outcomes), "≤", len(outcomes) / 100)
