@@ -28,7 +28,10 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def sample():
-    return ra.sample_pair()
+    yield (pair := ra.sample_pair())
+    fresh = ra.sample_pair()
+    for used, new in ((pair.fundus, fresh.fundus), (pair.slo, fresh.slo)):
+        assert (used.pixels == new.pixels).all(), "A test drew on the sample that all tests share"
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,9 @@ import time
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication
+from PySide6.QtWidgets import QAbstractButton, QApplication, QComboBox
 
+from retinalign.display.modes import MODES
 from retinalign_app.jobs.pacing import Pacer
 from retinalign_app.jobs.worker import Worker
 from retinalign_app.widgets.hiding_dialog import HidingDialog
@@ -73,6 +74,15 @@ def pick(box, value):
     while (distance := box.findData(value) - box.currentIndex()) != 0:
         assert box.findData(value) >= 0
         QTest.keyClick(box, Qt.Key.Key_Down if distance > 0 else Qt.Key.Key_Up)
+
+
+def choose_mode(overlay, name):
+    """By its button, or from the list that stands in for the buttons where a wide font leaves them no room."""
+    lists = [each for each in overlay.findChildren(QComboBox) if each.isVisible() and each.findData(name) >= 0]
+    if lists:
+        pick(lists[0], name)
+    else:
+        press(overlay, MODES[name].label)
 
 
 def mouse(widget, kind, position, modifiers=NO_KEY, held=True):

@@ -5,7 +5,7 @@ import tifffile
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from driving import check_details, drop, hover, keys, menu_entry, press, settle
+from driving import check_details, choose_mode, drop, hover, keys, menu_entry, settle
 from support import distances, fogged, lattice, vol_bytes
 
 CLEAR, FOGGY = (90, 150), (360, 150)
@@ -36,7 +36,7 @@ def test_only_what_is_not_verified_is_hatched(half_foggy):
 
 
 def test_the_error_view_is_dark_where_the_vessels_match_and_yellow_in_the_fog(half_foggy):
-    press(half_foggy, "Error")
+    choose_mode(half_foggy.register.overlay, "error")
     QTest.keyClick(half_foggy.register.overlay.modes.amount, Qt.Key.Key_End)
     clear, foggy = (np.median(patch(half_foggy, point), axis=(0, 1)) for point in (CLEAR, FOGGY))
     assert clear[2] > clear[1]

@@ -25,6 +25,15 @@ def compare(window):
     return window.estimators
 
 
+def test_compare_pressed_right_after_a_change_runs_once(compare, window, qtbot):
+    compare.setup.starts.setValue(9)
+    with mock.patch.object(compare.capturer, "start", wraps=compare.capturer.start) as start:
+        press(compare, "Compare")
+        qtbot.wait(400)
+        settle(window)
+    assert (start.call_count, len(compare.capture_page.captures)) == (1, 2)
+
+
 def test_capture_maps_mark_each_start_replay_one_and_are_kept(compare, window, new_window, choose_file, tmp_path):
     press(compare, "Compare")
     settle(window)

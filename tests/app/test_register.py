@@ -23,6 +23,7 @@ from driving import (
     LEFT,
     add_layer,
     check_details,
+    choose_mode,
     click,
     drag,
     drop,
@@ -136,7 +137,7 @@ def test_a_run_is_shown_live_and_cancel_restores_the_last_result(registered):
 def test_every_overlay_mode_draws_its_own_picture(registered):
     pictures = set()
     for name in set(MODES) - {"layer"}:
-        press(registered, MODES[name].label)
+        choose_mode(registered.register.overlay, name)
         settle(registered)
         picture = registered.register.overlay.view.grab().toImage()  # its bits do not keep it alive
         pictures.add(bytes(picture.constBits()))

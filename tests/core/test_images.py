@@ -260,7 +260,7 @@ def test_the_photograph_is_told_from_a_false_colour_slo(sample, result):
 
 @pytest.mark.parametrize(("ink", "size"), [(255, 12), (255, 20), (0, 14)])
 def test_a_caption_over_the_retina_is_outside_the_field(ink, size, sample):
-    picture = PIL.Image.fromarray(sample.slo.pixels)
+    picture = PIL.Image.fromarray(sample.slo.pixels.copy())
     PIL.ImageDraw.Draw(picture).text((70, 40), "DOE, Jane 12.03.1950", fill=ink, font_size=size)
     lettering = np.argwhere(np.abs(np.asarray(picture) - sample.slo.pixels.astype(int)) > 20)[:, ::-1]
     field = PreparedImage(ra.Image(np.asarray(picture))).plane(1)

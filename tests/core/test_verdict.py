@@ -183,7 +183,7 @@ def test_ink_is_painted_over_and_the_vessels_stay(sample):
 
 
 def test_the_retina_under_a_caption_is_judged_though_it_is_hidden(sample):
-    picture = PIL.Image.fromarray(sample.slo.pixels)
+    picture = PIL.Image.fromarray(sample.slo.pixels.copy())
     PIL.ImageDraw.Draw(picture).text((120, 180), "SMITH, John 1950", 255, font_size=18)
     prepared, under = PreparedImage(Image(np.asarray(picture))), np.array([[190.0, 190]])
     assert (prepared.plane(1).covers(under)[0], prepared.covers(under)[0]) == (False, True)

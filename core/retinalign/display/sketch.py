@@ -120,7 +120,7 @@ def with_sketch(picture: Array, sketch: Sketch, magnification: float) -> Array:
         _draw(axes, moved(sketch, lambda points: (points + 0.5) / magnification), size)
         canvas.draw()
         ink = PIL.Image.fromarray(np.asarray(canvas.buffer_rgba()))
-    drawn = PIL.Image.fromarray(picture)
+    drawn = PIL.Image.fromarray(picture).copy()  # Pillow may share the caller's pixels
     drawn.paste(ink, (0, 0), ink)
     return np.asarray(drawn)
 

@@ -189,7 +189,7 @@ class EstimatorsWorkspace(Workspace):
         self._refresh()
 
     def _rerun(self) -> None:
-        if self.capture_page.maps:
+        if self.capture_page.maps and not (self.capturer.busy or self._finished):  # else Compare was pressed meanwhile
             self.start()
         self.figures_page.redraw()
 
