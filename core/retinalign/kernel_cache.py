@@ -67,7 +67,9 @@ class _KernelCache(_FunctionCache):  # type: ignore[misc]
         try:
             # numba would first import its whole compiler, for a third of a second. A stored kernel needs none of it.
             rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
+            stored = self._load_overload(sig, target_context)
+            # Two processes that compile a kernel for different types at once can give both the same file.
+            return stored if stored is not None and stored.signature.args == tuple(sig) else None
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()

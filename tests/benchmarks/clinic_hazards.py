@@ -57,6 +57,12 @@ def patch(z, random):
     return z + shift * (np.abs(z - middle) < random.uniform(0.13, 0.26))
 
 
+def twist(z, random):
+    """A tile in the macula that has turned about its own middle, by 7 to 13°."""
+    middle, turn = random.uniform(0, 0.3) * np.exp(7j * random.random()), random.choice((-1, 1)) * random.uniform(0.12, 0.22)
+    return np.where(np.abs(z - middle) < random.uniform(0.3, 0.42), middle + (z - middle) * np.exp(1j * turn), z)
+
+
 def flick(z, random):
     """The eye jumps during the scan, and comes back a few lines later."""
     shift = random.choice((-1, 1)) * random.uniform(0.04, 0.12)
@@ -68,8 +74,8 @@ def haze(z, random):
 
 
 DISTORTIONS = (jump, drift, lens, bulge, haze)
-# They move under a tenth of the overlap, so they are judged by its worst hundredth.
-SMALL_PARTS = (lump, patch, flick)
+# They move up to about a tenth of the overlap, so they are judged by its worst hundredth.
+SMALL_PARTS = (lump, patch, twist, flick)
 
 
 # A graphic is a list of lines, each of complex points within the unit circle or so.

@@ -84,6 +84,18 @@ def test_kernels_run_whatever_has_become_of_their_cache(tmp_path):
     assert in_another_process(script, NUMBA_CACHE_DIR=str(stored[0])) == "2.0\n"
 
 
+def test_a_kernel_that_was_stored_for_other_types_is_not_run(tmp_path):
+    script = """
+import numpy as np
+from retinalign.images.filters import blur
+print([round(float(blur(np.ones((9, 9), kind), 1).sum())) for kind in (np.float32, np.float64)])
+"""
+    assert in_another_process(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[81, 81]\n"
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    first.write_bytes(second.read_bytes())
+    assert in_another_process(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[81, 81]\n"
+
+
 class LostCluster(Executor):
     def __init__(self, cancels):
         self.cancels = cancels

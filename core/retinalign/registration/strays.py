@@ -12,22 +12,23 @@ from retinalign.registration.blocks import Blocks
 
 # In grid pixels: the farthest that a part is looked for, and the offset up to which it counts as in place.
 _REACH, _IN_PLACE = 31, 5.0
-# In steps between blocks. A round group is about a seventh of the width across.
-_GROUP_RADIUS = 3.2
-_MIN_BLOCKS = 6
-# In standard deviations of chance: just above what correctly aligned pairs reach, and the lead over the score in place.
-_SIGNIFICANT, _MIN_LEAD = 6.8, 1.0
+# In steps between blocks. A small round group is about a seventh of the width across. A turn shows best in a large one.
+_SMALL_RADIUS, _LARGE_RADIUS = 3.2, 5.0
+_MIN_BLOCKS, _MIN_LARGE_BLOCKS = 6, 25
+# In standard deviations of chance: just above what correctly aligned pairs reach, as they are and when turned.
+_SIGNIFICANT, _SIGNIFICANT_TURNED = 6.8, 5.9
+_MIN_LEAD = 1.0
 # A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
 _MAX_CHANCE = 0.22
-_TURNS, _TURNED_GROUPS = np.radians((-10, -5, 5, 10)).tolist(), 24
-# In standard deviations: more tries give chance more scope.
-_TURN_HANDICAP = 0.2
+_TURNS, _TURNED_SMALL_GROUPS = np.radians((-12, -7.5, 7.5, 12)).tolist(), 24
+_OFFSETS = (np.arange(-_REACH, _REACH + 1) + 1j * np.arange(-_REACH, _REACH + 1)[:, None]).ravel()
 
 
 def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
     """For each block, how far off its group matches, in floating pixels; 0 if nowhere. Only `loose` ones are tried."""
     distances, tried = np.zeros(len(blocks)), blocks.among(loose, _REACH)
-    if not len(members := _groups(tried.places, has_vessels[loose])):
+    small, large = _groups(tried.places, has_vessels[loose])
+    if not len(members := np.concatenate([small, large])):
         return distances
     own, counts = tried.correlations.reshape(len(tried), -1), members.sum(axis=1)
     scores = _group_scores(tried, members, 0.0)
@@ -35,37 +36,56 @@ def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
     scored = members @ np.count_nonzero(own, axis=1) / counts
     chance = np.sqrt(np.einsum("gs,gs->g", scores, scores) / np.maximum(scored, 1))
     chance = np.minimum(chance, _MAX_CHANCE * np.sqrt(counts))
-    lengths = np.hypot(*np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]).ravel()
-    needed = np.maximum(_SIGNIFICANT * chance, scores[:, lengths <= _IN_PLACE].max(axis=1) + _MIN_LEAD * chance)
-    # A turned part matches only dimly as it is, so the groups that come nearest are tried turned.
-    nearest = np.argsort(needed / scores.max(axis=1).clip(1e-6))[:_TURNED_GROUPS]
+    in_place = scores[:, np.abs(_OFFSETS) <= _IN_PLACE].max(axis=1)
+    needed, needed_turned = (
+        np.maximum(level * chance, in_place + _MIN_LEAD * chance) for level in (_SIGNIFICANT, _SIGNIFICANT_TURNED)
+    )
+    found = [_distances(tried, members, 0.0, scores, needed)]
+    # A turned part matches only dimly as it is, so the small groups that come nearest are tried turned. One that turned
+    # about its own middle does not match at all, so the large groups that are not surely in place are tried too.
+    nearest = np.argsort((needed / scores.max(axis=1).clip(1e-6))[: len(small)])[:_TURNED_SMALL_GROUPS]
+    chosen = np.append(nearest, len(small) + np.flatnonzero((in_place < _SIGNIFICANT * chance)[len(small) :]))
     for turn in _TURNS:
-        turned = _group_scores(tried, members[nearest], turn)
-        scores[nearest] = np.maximum(scores[nearest], turned - _TURN_HANDICAP * chance[nearest, None])
-    is_stray = scores.max(axis=1) > needed
-    found = members[is_stray] * lengths[scores[is_stray].argmax(axis=1), None]
-    distances[loose] = found.max(axis=0, initial=0) * blocks.comparison.pixel_size
+        turned = _group_scores(tried, members[chosen], turn)
+        found.append(_distances(tried, members[chosen], turn, turned, needed_turned[chosen]))
+    distances[loose] = np.max(found, axis=0) * blocks.comparison.pixel_size
     return distances
 
 
-def _groups(places: Array, has_vessels: Array) -> Array:
-    """Which blocks are in each group: a round one, or the vessels along a line, since a scan's lines move as one."""
-    # Neighbouring round groups are nearly the same, so every second one is enough.
-    middles = places[places.sum(axis=1) % 2 == 0]
-    discs = np.abs(middles[:, None] @ (1, 1j) - places @ (1, 1j)) <= _GROUP_RADIUS
-    lines = [(np.unique(each)[:, None] == each) & has_vessels for each in places.T]
-    members = np.concatenate([discs, *lines])
-    return np.asarray(members[members.sum(axis=1) >= _MIN_BLOCKS])
+def _groups(places: Array, has_vessels: Array) -> tuple[Array, Array]:
+    """Which blocks are in each small group and in each large one.
+
+    A small group is round, or has the vessels along a line, since a scan's lines move as one.
+    """
+    # Neighbouring round groups are nearly the same, so only some are needed.
+    discs, large = (
+        np.abs(places[is_middle][:, None] @ (1, 1j) - places @ (1, 1j)) <= radius
+        for is_middle, radius in ((places.sum(axis=1) % 2 == 0, _SMALL_RADIUS), (~(places % 2).any(axis=1), _LARGE_RADIUS))
+    )
+    small = np.concatenate([discs, *((np.unique(each)[:, None] == each) & has_vessels for each in places.T)])
+    return small[small.sum(axis=1) >= _MIN_BLOCKS], large[large.sum(axis=1) >= _MIN_LARGE_BLOCKS]
+
+
+def _turning(blocks: Blocks, members: Array, turn: float) -> Array:
+    """How a turn about each group's middle moves each block, as (groups, blocks) of x + iy in whole grid pixels."""
+    places = blocks.places @ (1j, 1) * blocks.size / 2
+    middles = members @ places / members.sum(axis=1)
+    return np.asarray(np.round(1j * turn * places) - np.round(1j * turn * middles)[:, None])
 
 
 def _group_scores(blocks: Blocks, members: Array, turn: float) -> Array:
-    """At each offset of a group's middle, as (groups, shifts²), when it is turned about that middle."""
-    shifts, places = 2 * blocks.reach + 1, blocks.places * blocks.size / 2
-    middles = members @ places / members.sum(axis=1, keepdims=True)
-    own, shared = (np.rint(turn * each).astype(int) @ (-1, shifts) for each in (places, middles))
-    sums = np.zeros((len(members), shifts**2), np.float32)
-    _sum_groups(members, own - shared[:, None], blocks.correlations.reshape(len(blocks), -1), sums)
+    """At each offset of a group's middle, as (groups, shifts²)."""
+    moves, sums = _turning(blocks, members, turn), np.zeros((len(members), len(_OFFSETS)), np.float32)
+    in_rows = (moves.real + (2 * _REACH + 1) * moves.imag).astype(int)
+    _sum_groups(members, in_rows, blocks.correlations.reshape(len(blocks), -1), sums)
     return sums
+
+
+def _distances(blocks: Blocks, members: Array, turn: float, scores: Array, needed: Array) -> Array:
+    """For each block, the farthest that it moves with any group whose best score is above what is needed."""
+    is_stray = scores.max(axis=1) > needed
+    moves = _OFFSETS[scores[is_stray].argmax(axis=1), None] + _turning(blocks, members[is_stray], turn)
+    return np.asarray((members[is_stray] * np.abs(moves)).max(axis=0, initial=0))
 
 
 @kernel
