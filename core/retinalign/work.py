@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from retinalign.blas import serial_blas
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -73,8 +75,8 @@ def _setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
 
 @contextmanager
 def limit_threads(threads: int | None) -> Iterator[None]:
-    """Use at most this many threads inside the block; None keeps the present limit."""
-    with _setting(_threads, threads or _threads.get()):
+    """Use at most this many threads inside the block; None keeps the present limit. BLAS gets one."""
+    with _setting(_threads, threads or _threads.get()), serial_blas():
         yield
 
 

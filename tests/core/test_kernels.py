@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from importlib import resources
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import retinalign as ra
 from retinalign import work
 from retinalign.display.picture import Viewport
 from retinalign.geometry.spline import SplineField, SplineGrid
@@ -115,6 +118,23 @@ def test_work_of_low_priority_waits_for_the_foreground(monkeypatch):
     finally:
         work.foreground.rest()
     assert passed[True].wait(30)
+
+
+def test_blas_keeps_to_one_thread_until_the_last_run_ends_and_then_gets_its_own_back(sample):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    seen = set()
+    with work.limit_threads(None):  # loads scipy's
+        pass
+    with threadpool_limits(2):
+        with ExitStack() as first, ExitStack() as second:
+            first.enter_context(work.limit_threads(None))
+            second.enter_context(work.limit_threads(None))
+            first.close()
+            assert threads() == {1}
+        ra.register(sample.slo, sample.slo, local=False, progress=lambda step: step.fraction or seen.update(threads()))
+        assert (seen, threads()) == ({1}, {2})
 
 
 def test_a_cached_property_is_found_once_for_each_object_and_for_two_objects_at_once():

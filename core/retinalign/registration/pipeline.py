@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from retinalign.blas import serial_blas
 from retinalign.density.table import find_estimator
 from retinalign.errors import SettingsError
 from retinalign.geometry.mapping import Mapping, as_mapping
@@ -148,7 +149,8 @@ def assess(fundus: Source, slo: Source, transform: Mapping | ArrayLike, *, model
     >>> ra.assess("fundus.png", "slo.png", [[1.2, 0, 60], [0, 1.2, 410], [0, 0, 1]]).verdict
     """
     settings = Settings(start=(pose := as_mapping(transform)))
-    return judged(*prepare_pair(fundus, slo, settings), pose, settings, Provenance.HAND, model)
+    with serial_blas():
+        return judged(*prepare_pair(fundus, slo, settings), pose, settings, Provenance.HAND, model)
 
 
 def judged(

@@ -58,10 +58,9 @@ def _groups(places: Array, has_vessels: Array) -> tuple[Array, Array]:
     A small group is round, or has the vessels along a line, since a scan's lines move as one.
     """
     # Neighbouring round groups are nearly the same, so only some are needed.
-    discs, large = (
-        np.abs(places[is_middle][:, None] @ (1, 1j) - places @ (1, 1j)) <= radius
-        for is_middle, radius in ((places.sum(axis=1) % 2 == 0, _SMALL_RADIUS), (~(places % 2).any(axis=1), _LARGE_RADIUS))
-    )
+    points, is_odd = places @ (1j, 1), places % 2 == 1
+    discs = np.abs(points[is_odd[:, 0] == is_odd[:, 1], None] - points) <= _SMALL_RADIUS
+    large = np.abs(points[~is_odd.any(axis=1), None] - points) <= _LARGE_RADIUS
     small = np.concatenate([discs, *((np.unique(each)[:, None] == each) & has_vessels for each in places.T)])
     return small[small.sum(axis=1) >= _MIN_BLOCKS], large[large.sum(axis=1) >= _MIN_LARGE_BLOCKS]
 
