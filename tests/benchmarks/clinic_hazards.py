@@ -59,10 +59,8 @@ def patch(z, random):
 
 def twist(z, random):
     """A tile in the macula that has turned about its own middle, by 7 to 13°."""
-    middle, turn = (
-        random.uniform(0, 0.3) * np.exp(7j * random.random()),
-        random.choice((-1, 1)) * random.uniform(0.12, 0.22),
-    )
+    middle = random.uniform(0, 0.3) * np.exp(7j * random.random())
+    turn = random.choice((-1, 1)) * random.uniform(0.12, 0.22)
     return np.where(np.abs(z - middle) < random.uniform(0.3, 0.42), middle + (z - middle) * np.exp(1j * turn), z)
 
 

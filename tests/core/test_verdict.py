@@ -82,6 +82,16 @@ def test_a_small_patch_that_belongs_elsewhere_is_found_with_its_distance(x, y, s
     assert (inside, beside) == (pytest.approx(np.hypot(*shift), abs=2), pytest.approx(1, abs=1))
 
 
+def test_a_part_that_turned_about_its_own_middle_is_found(sample, result):
+    arms = np.dstack(np.indices(sample.slo.shape)) @ (1j, 1) - (280 + 110j)
+    sources = 280 + 110j + arms * np.exp(1j * np.radians(11) * (np.abs(arms) < 65))
+    turned = ndimage.map_coordinates(sample.slo.pixels, [sources.imag, sources.real], order=1)
+    found = ra.assess(result.reference, turned, sample.truth)
+    errors = found.error_at([[230, 110], [330, 110], [280, 160], [100, 300]]) / sample.truth.scale_at((280, 110))
+    assert found.verdict == "check"
+    assert errors == pytest.approx([*[50 * np.radians(11)] * 3, 1], abs=4)
+
+
 def test_a_small_patch_whose_clear_vessels_match_nowhere_is_not_trusted(sample, result):
     pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
     patched = np.where(np.hypot(columns - 105, rows - 130) < 30, np.roll(pixels.T, (25, -25), axis=(0, 1)), pixels)
