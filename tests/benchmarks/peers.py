@@ -168,10 +168,16 @@ def accuracy(_):
             note(f"{name}, {tool.__name__}: aligned {aligned} of {len(cases)}, AUC", auc)
 
 
+def rested_time(tool, case):
+    """A tool's idle threads spin for a while after it has finished, and would slow the next one."""
+    time.sleep(0.3)
+    return attempt(tool, case, False)[1]
+
+
 def speed(count):
     for name, target in SPEED_TARGETS.items():
         cases, tools = list(labelled(name))[:count], (retinalign, retinalysis)
-        times = [[attempt(tool, case, False)[1] for tool in tools] for case in cases[:1] + cases]
+        times = [[rested_time(tool, case) for tool in tools] for case in cases[:1] + cases]
         ours, theirs = np.median(times[1:], axis=0)
         check(
             f"{name}: {ours:.2f} s against retinalysis-registration's {theirs:.2f} s", theirs / ours, "≥", target, "×"

@@ -8,6 +8,7 @@ from retinalign.arrays import Array
 from retinalign.display.canvas import rgba
 from retinalign.display.layers import ColourScale, colour_table
 from retinalign.display.picture import Picture
+from retinalign.geometry.lattice import every_pixel
 from retinalign.geometry.mapping import Mapping, Point
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.images.filters import shape_within
@@ -34,12 +35,15 @@ def error_pictures(
     reference: PreparedImage, floating: PreparedImage, pose: Mapping, survey: Survey, mm_per_pixel: float | None
 ) -> ErrorPictures:
     shape = shape_within(floating.image.shape, _MAP_SIZE)
-    points = apply_matrix(resize_matrix(shape, floating.image.shape), np.argwhere(np.ones(shape))[:, ::-1])
-    shared = floating.covers(points)
-    shared[shared] = reference.covers(pose(points[shared]))
-    radii = np.full(len(points), np.nan)
-    radii[shared] = survey.errors(points[shared])
-    radii, table, full = radii.reshape(shape), colour_table(_COLOUR_MAP), floating.image.shape
+    table, full = colour_table(_COLOUR_MAP), floating.image.shape
+
+    def at_pixels(pixels: Array) -> Array:
+        points = apply_matrix(resize_matrix(shape, full), pixels)
+        return np.dstack([points, pose(points), survey.errors(points)])
+
+    planes = every_pixel(at_pixels, shape)
+    points, places = np.split(planes[:4].reshape(4, -1).T, 2, axis=1)
+    radii = np.where((floating.covers(points) & reference.covers(places)).reshape(shape), planes[4], np.nan)
     factor, unit = (1000 * mm_per_pixel, "µm") if mm_per_pixel else (1, "px")
     most = float(f"{factor * survey.errors.limit:.2g}")
     scale = ColourScale(table, (0, most), f"{unit} or more")

@@ -79,10 +79,9 @@ class Plane:
 
     def covers(self, points: Array) -> Array:
         """Which image points fall on a value."""
-        at = np.rint(apply_matrix(self.from_image, points))
-        inside: Array = np.all((at >= 0) & (at < self.values.shape[::-1]), axis=1)
-        columns, rows = at[inside].astype(int).T
-        inside[inside] = np.isfinite(self.values[rows, columns])
+        columns, rows = np.rint(apply_matrix(self.from_image, points)).T
+        inside: Array = (columns >= 0) & (columns < self.values.shape[1]) & (rows >= 0) & (rows < len(self.values))
+        inside[inside] = np.isfinite(self.values[rows[inside].astype(int), columns[inside].astype(int)])
         return inside
 
 

@@ -65,14 +65,14 @@ def read_layer(
 
 def picture_bytes(picture: Array, suffix: str) -> bytes:
     """RGB bytes that are only to be looked at."""
-    import imageio.v3 as iio
-
     if suffix.lower() == ".png":
         return _png_bytes(picture)
     if (options := _PICTURE_OPTIONS.get(suffix.lower())) is None:
         raise OutputError(
             f"A picture cannot be saved as {suffix or 'a file without a suffix'}: use .png, .tif or .jpg."
         )
+    import imageio.v3 as iio
+
     return bytes(iio.imwrite("<bytes>", picture, plugin="pillow", extension=suffix.lower(), **options))
 
 

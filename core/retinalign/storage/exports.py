@@ -46,6 +46,8 @@ _KEEP_ADVICE = "To write all of it, add --keep-every-pixel, or in Python keep_ev
 _ASPECT_TOLERANCE = 0.02
 # The error varies slowly, so more pixels would only take time.
 _ERROR_MAP_SIZE, _ERROR_PICTURE_SIZE = 2048, 1000
+# In the map's pixels. The radii are known only at a far coarser grid.
+_ERROR_MAP_STEP = 8
 
 
 def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
@@ -202,12 +204,14 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
         return picture_bytes(picture, suffix)
     reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
     to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
-    xs, ys = every_pixel(lambda points: to_floating(points).astype(np.float32), reduced)
-    radii = np.full(reduced, np.inf)
-    if not result.run.failed:
-        radii = every_pixel(lambda points: result.error_at(to_floating(points))[..., None].astype("f4"), reduced)[0]
+
+    def at_pixels(pixels: Array) -> Array:
+        points = to_floating(pixels)
+        return np.dstack([points, result.error_at(points)]).astype(np.float32)
+
+    xs, ys, radii = every_pixel(at_pixels, reduced, step=_ERROR_MAP_STEP)
     inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
-    return array_bytes(np.where(inside, radii, np.nan).astype(np.float32), suffix)
+    return array_bytes(np.where(inside, np.float32(np.inf) if result.run.failed else radii, np.float32(np.nan)), suffix)
 
 
 def result_paths(folder: Path, report: bool) -> list[Path]:
