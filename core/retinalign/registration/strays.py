@@ -9,6 +9,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.registration.blocks import Blocks
+from retinalign.work import spread
 
 # In grid pixels: the farthest that a part is looked for, and the offset up to which it counts as in place.
 _REACH, _IN_PLACE = 31, 5.0
@@ -45,9 +46,8 @@ def stray_distances(blocks: Blocks, loose: Array, has_vessels: Array) -> Array:
     # about its own middle does not match at all, so the large groups that are not surely in place are tried too.
     nearest = np.argsort((needed / scores.max(axis=1).clip(1e-6))[: len(small)])[:_TURNED_SMALL_GROUPS]
     chosen = np.append(nearest, len(small) + np.flatnonzero((in_place < _SIGNIFICANT * chance)[len(small) :]))
-    for turn in _TURNS:
-        turned = _group_scores(tried, members[chosen], turn)
-        found.append(_distances(tried, members[chosen], turn, turned, needed_turned[chosen]))
+    some, enough = members[chosen], needed_turned[chosen]
+    found += spread(lambda turn: _distances(tried, some, turn, _group_scores(tried, some, turn), enough), _TURNS)
     distances[loose] = np.max(found, axis=0) * blocks.comparison.pixel_size
     return distances
 
