@@ -6,8 +6,12 @@ import statistics
 import sys
 import time
 from importlib import metadata
+from pathlib import Path
 
 from retinalign.work import CORES
+
+# Every benchmark imports this module first, and so finds the helpers of the tests too.
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le}
 _missed = []

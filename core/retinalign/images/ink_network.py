@@ -24,7 +24,7 @@ _BACKGROUND_SIGMA = 2.0
 _CONTRAST_KNEE = 8.0
 
 
-class Layer(NamedTuple):
+class LayerShape(NamedTuple):
     """A 3×3 convolution whose taps are `dilation` pixels apart."""
 
     inputs: int
@@ -33,12 +33,12 @@ class Layer(NamedTuple):
 
 
 LAYERS = {
-    "fine": (Layer(8, 16), Layer(16, 16)),
-    "middle": (Layer(16, 24), Layer(24, 24)),
-    "coarse": (Layer(24, 32), Layer(32, 32, 2), Layer(32, 32, 4), Layer(32, 24)),
-    "merged": (Layer(24, 24),),
+    "fine": (LayerShape(8, 16), LayerShape(16, 16)),
+    "middle": (LayerShape(16, 24), LayerShape(24, 24)),
+    "coarse": (LayerShape(24, 32), LayerShape(32, 32, 2), LayerShape(32, 32, 4), LayerShape(32, 24)),
+    "merged": (LayerShape(24, 24),),
     # Four scores for ink, one for each half-size pixel; one for text; and one spare, as outputs come in twos.
-    "scores": (Layer(24, 6),),
+    "scores": (LayerShape(24, 6),),
 }
 
 

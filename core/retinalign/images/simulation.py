@@ -17,11 +17,25 @@ from retinalign.images.loading import load_image
 
 # Of scikit-image's photograph (Mikael Häggström, CC0), in its pixels.
 _DISC = (225.0, 640.0)
-_DISC_RADIUS = 95.0
+_DISC_RADIUS, _DISC_EDGE = 95.0, 9
+# The disc lies too near the rim to be the very middle of a view.
+_BESIDE_DISC = (65, 0)
+# A seeded view's offset lies between these, which keeps most of it within the field.
+_VIEW_OFFSETS = (0, -160), (260, 160)
+_LESION, _LESION_EDGE = (800.0, 760.0), 5
 _PIXELS_PER_DEGREE = 31.0
-_SLO_DEGREES = 15.0
-_LESION = (800.0, 760.0)
+_SLO_DEGREES, _MAX_TURN_DEGREES = 15.0, 3
 _MM_PER_DEGREE = 0.29
+
+# The look of an SLO image, chosen by eye. Shares of the light: lost at the disc, at a width's distance, and in atrophy.
+_DISC_LOSS, _VIGNETTING, _ATROPHY_LOSS = 0.72, 0.6, 0.7
+# In grey levels of the photograph: the brightest of its surround, and what keeps a contrast finite there.
+_SURROUND_LEVEL, _DARK_LEVEL = 12, 4
+# Blurs: of the lighting, as a share of the width; and in pixels, of the optics and of the speckle.
+_LIGHTING_SHARE, _OPTICS_SIGMA, _SPECKLE_SIGMA = 1 / 12, 0.9, 0.7
+_TONE_GAIN = 0.9
+# The lesion's outline is a circle with waves on it: their number, their share of its radius, and their phase.
+_LOBES = ((3, 0.14, 1), (5, 0.07, 0))
 
 VISIT_DATES = (datetime.date(2024, 3, 4), datetime.date(2025, 1, 13), datetime.date(2026, 2, 9))
 # Each visit's offset from the disc, its turn, its exposure, and its lesion's radius.
@@ -76,9 +90,10 @@ def sample_visit(index: int) -> Image:
     size, degrees = 640, 28
     truth = view_transform(offset, angle, degrees, size)
     arms = (truth(np.stack(np.meshgrid(np.arange(size), np.arange(size)), axis=-1)) - _LESION) @ (1, 1j)
-    outline = radius * (1 + 0.14 * np.cos(3 * np.angle(arms) + 1) + 0.07 * np.cos(5 * np.angle(arms)))
-    atrophy = np.clip((outline - np.abs(arms)) / 5, 0, 1)
-    pixels = simulate_pair(truth, size=size, seed=100 + index, speckle=0.07).slo.pixels * exposure * (1 - 0.7 * atrophy)
+    outline = radius * (1 + sum(share * np.cos(count * np.angle(arms) + phase) for count, share, phase in _LOBES))
+    atrophy = np.clip((outline - np.abs(arms)) / _LESION_EDGE, 0, 1)
+    healthy = simulate_pair(truth, size=size, seed=100 + index, speckle=0.07).slo.pixels
+    pixels = healthy * exposure * (1 - _ATROPHY_LOSS * atrophy)
     mm = degrees * _MM_PER_DEGREE / size
     return Image(np.clip(pixels, 0, 255).astype(np.uint8), (mm, mm), name=f"Simulated visit {index + 1}")
 
@@ -88,7 +103,7 @@ def simulated_truth(seed: int | None = None) -> Transform:
     if seed is None:
         return view_transform(angle=2.0)
     random = np.random.default_rng(seed)
-    return view_transform(random.uniform((0, -160), (260, 160)), random.uniform(-3, 3))
+    return view_transform(random.uniform(*_VIEW_OFFSETS), random.uniform(-_MAX_TURN_DEGREES, _MAX_TURN_DEGREES))
 
 
 def degraded(values: Array, variance: float, sigma: float, seed: int = 0) -> Array:
@@ -106,7 +121,7 @@ def view_transform(
     offset: tuple[float, float] | Array = (0, 0), angle: float = 0, degrees: float = _SLO_DEGREES, size: int = 384
 ) -> Transform:
     """The truth of a square view of the sample photograph that is `degrees` wide, beside the disc by `offset`."""
-    middle = np.add(_DISC, offset) + np.array([65, 0])  # the disc lies too near the rim to be the very middle
+    middle = np.add(_DISC, offset) + _BESIDE_DISC
     scale = degrees * _PIXELS_PER_DEGREE / size
     return Transform.from_matrix(similarity_matrix(scale, angle, centre_of((size, size)), middle))
 
@@ -116,17 +131,19 @@ def simulate_pair(truth: Transform, *, size: int = 384, seed: int = 0, speckle: 
 
     It resamples with scipy, so that the tests do not check the product's own warp against itself.
     """
-    from scipy import ndimage
+    from scipy import ndimage, special
 
     fundus, random = sample_photograph(), np.random.default_rng(seed)
     grid = np.stack(np.meshgrid(np.arange(size), np.arange(size)), axis=-1)
     places = truth(grid)
     green = ndimage.map_coordinates(fundus.pixels[..., 1], places.T[::-1], np.float64, order=1).T
-    inside = green > 12
-    contrast = green / (ndimage.gaussian_filter(green, size / 12) + 4)
-    disc = 1 / (1 + np.exp(np.minimum((np.linalg.norm(places - _DISC, axis=-1) - _DISC_RADIUS) / 9, 50)))
-    vignette = 1 - 0.6 * (np.linalg.norm(grid - random.uniform(0.4, 0.6, 2) * size, axis=-1) / size) ** 2
-    reflectance = ndimage.gaussian_filter(np.tanh(0.9 * contrast**2) * (1 - 0.72 * disc) * vignette, 0.9)
-    grain = 1 + speckle * ndimage.gaussian_filter(random.standard_normal((size, size)), 0.7)
+    inside = green > _SURROUND_LEVEL
+    contrast = green / (ndimage.gaussian_filter(green, _LIGHTING_SHARE * size) + _DARK_LEVEL)
+    disc = special.expit((_DISC_RADIUS - np.linalg.norm(places - _DISC, axis=-1)) / _DISC_EDGE)
+    brightest = random.uniform(0.4, 0.6, 2) * size
+    vignette = 1 - _VIGNETTING * (np.linalg.norm(grid - brightest, axis=-1) / size) ** 2
+    sharp = np.tanh(_TONE_GAIN * contrast**2) * (1 - _DISC_LOSS * disc) * vignette
+    reflectance = ndimage.gaussian_filter(sharp, _OPTICS_SIGMA)
+    grain = 1 + speckle * ndimage.gaussian_filter(random.standard_normal((size, size)), _SPECKLE_SIGMA)
     pixels = np.clip(255 * reflectance * grain * inside, 0, 255).round().astype(np.uint8)
     return SimulatedPair(fundus, Image(pixels, name="Simulated SLO"), truth)
