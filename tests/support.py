@@ -48,6 +48,24 @@ def drawn_on(pixels, centre, radius, ink="lime", width=2):
     return np.asarray(picture)
 
 
+def striped(pixels, seed):
+    """Each row and each column has a gain of its own, as on a poor sensor."""
+    random = np.random.default_rng(seed)
+    down, across = (ndimage.gaussian_filter1d(random.normal(0, 0.25, side), 1.2) for side in pixels.shape[:2])
+    return (pixels.T * (1 + down + across[:, None])).T.clip(0, 255).astype(np.uint8)
+
+
+def hairy(pixels, seed):
+    """Soft, dark curves from the top and the bottom, as of hairs on the optics. They are no steeper than vessels."""
+    random, (height, width), along = np.random.default_rng(seed), pixels.shape[:2], np.linspace(0, 0.6, 20)
+    hairs = PIL.Image.new("L", (width, height))
+    for number in range(40):
+        xs, ys = np.polyval(random.normal((0, 0, 0.5), (0.6, 0.3, 0.3)), along), abs(number % 2 - along)
+        PIL.ImageDraw.Draw(hairs).line([*zip(width * xs, height * ys, strict=True)], 255, max(2, width // 200))
+    shade = ndimage.gaussian_filter(np.asarray(hairs) / 255, width / 300)
+    return (pixels.T * (1 - 0.4 * shade.T)).T.astype(np.uint8)
+
+
 def fogged(pixels, columns):
     foggy = pixels.copy()
     noise = np.random.default_rng(0).normal(0, 3, pixels.shape)

@@ -8,11 +8,13 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
+import reporting  # noqa: F401 - it puts the helpers of the tests on the path
 from datasets import labelled
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import retinalign as ra
+from support import hairy, striped
 
 SETS = ("fundus-slo", "fundus-angiogram")
 INKS = ("white", "lime", "yellow", "red", "cyan", "black", "#4080ff")
@@ -179,6 +181,13 @@ def under_graphic(name, clean, stranger, graphic, random):
     yield Hazard("graphics, other eye", f"{name}, {graphic}", marked, centred(stranger.floating.image))
 
 
+def under_pattern(name, clean, stranger, pattern, seed):
+    """Two eyes from one camera, which leaves the same pattern on both."""
+    own = clean.floating.image.pixels
+    other = np.asarray(Image.fromarray(stranger.floating.image.pixels).resize(own.shape[1::-1]))
+    return Hazard("pattern, other eye", f"{name}, {pattern.__name__}", pattern(own, seed), pattern(other, seed))
+
+
 def hazards(seed, graphics_per_pair=3):
     random, sets = np.random.default_rng(seed), clean_pairs()
     for own, others in zip(sets, sets[::-1], strict=True):
@@ -186,3 +195,7 @@ def hazards(seed, graphics_per_pair=3):
             yield from (distorted(name, clean, distortion, random) for distortion in DISTORTIONS + SMALL_PARTS)
             for graphic in random.choice(list(GRAPHICS), graphics_per_pair, replace=False):
                 yield from under_graphic(name, clean, others[random.integers(len(others))][1], str(graphic), random)
+            for pattern in (striped, hairy):
+                yield under_pattern(
+                    name, clean, others[random.integers(len(others))][1], pattern, random.integers(1000)
+                )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from retinalign.work import CORES
 
-# Every benchmark imports this module first, and so finds the helpers of the tests too.
+# Every benchmark imports this module, and so finds the helpers of the tests too.
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le}

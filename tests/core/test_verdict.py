@@ -8,7 +8,7 @@ import retinalign as ra
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import simulate_pair, view_transform
-from support import distances, drawn_on, fogged, lattice, miss, texture
+from support import distances, drawn_on, fogged, hairy, lattice, miss, striped, texture
 
 POINTS = lattice(margin=4)
 
@@ -151,6 +151,13 @@ def test_a_match_between_two_maps_gives_way_to_that_of_the_vessels():
 def test_two_eyes_under_one_map_are_not_reliable():
     found = ra.register(*(shaded(texture(seed, (400, 400), 3) // 4 + 40, (200, 200), 180) for seed in (1, 2)))
     assert (found.verdict, "drawing" in found.reason) == ("check", True)
+
+
+@pytest.mark.parametrize(("pattern", "word"), [(striped, "stripes"), (hairy, "drawing")])
+def test_two_eyes_under_one_cameras_pattern_are_not_reliable(pattern, word):
+    eyes = (texture(seed, (400, 400), 2) // 6 + 110 for seed in (1, 2))
+    found = ra.register(*(pattern(eye.astype(np.uint8), seed=0) for eye in eyes))
+    assert (found.verdict, word in found.reason) == ("check", True)
 
 
 def test_broad_dots_are_painted_over_and_a_ticked_cross_hides_little(sample):

@@ -1,4 +1,4 @@
-"""A second guard against drawn graphics, for those that one image does not betray: blurred, thick or filled ones.
+"""A second guard against drawn graphics, for those that one image does not betray: blurred, faint or filled ones.
 
 A match between two graphics rests on the edges that are the strongest in both images. A match between vessels goes
 on in the fainter ones.
@@ -23,6 +23,11 @@ _AFFECTED, _LEFT_OUT, _MAX_STROKE_WIDTH = 13, 7, 9
 _MIN_SHARE_BESIDE = 0.2
 # The strongest vessels' edges are less than this many times as steep as an image's usual slope.
 _MAX_VESSEL_STEEPNESS = 10.0
+# What is fixed to both frames, such as a watermark or a hair on the optics, matches with no turn and no bend: to within
+# this many grid pixels, which two pictures of an eye hardly ever do. Under such a pose, this share makes it drawn.
+_UPRIGHT, _MIN_UPRIGHT_SHARE_BESIDE = 0.3, 0.12
+# Of a match between vessels, at most half this share is the same all along a row or a column.
+_MAX_STRIPED_SHARE = 0.16
 
 
 class SharedEdges:
@@ -34,10 +39,10 @@ class SharedEdges:
         (first, steepness), (second, other) = (_strongest_edges(side.values, comparison.both > 0) for side in sides)
         self._shared = first & second
         beside = comparison.both * ~dilated(self._shared, _AFFECTED)
-        self.carry_the_match = _evidence(comparison, beside) < _MIN_SHARE_BESIDE * _evidence(
-            comparison, comparison.both
-        )
-        self.are_drawn = self.carry_the_match and min(steepness, other) > _MAX_VESSEL_STEEPNESS
+        rest, whole = (_evidence(comparison, within) for within in (beside, comparison.both))
+        self.carry_the_match = rest < _MIN_SHARE_BESIDE * whole
+        is_fixed = rest < _MIN_UPRIGHT_SHARE_BESIDE * whole and _is_upright(comparison)
+        self.are_drawn = is_fixed or (self.carry_the_match and min(steepness, other) > _MAX_VESSEL_STEEPNESS)
 
     def pixels(self) -> tuple[Array, Array]:
         """Where they lie among the working pixels of the reference and of the floating image."""
@@ -49,6 +54,22 @@ class SharedEdges:
             return warp_plane(wide, to_floating, plane.values.shape, to_grid, plane.to_image) > 0.5
 
         return within(overlap.reference, overlap.pose.inverted()), within(overlap.floating, IDENTITY)
+
+
+def is_striped(comparison: Comparison) -> bool:
+    """Whether the match rests on what is the same all along rows or columns, as a sensor's own pattern is."""
+    both = comparison.both
+    first, second = (side.field * both for side in (comparison.reference, comparison.floating))
+    along_lines = sum((first.sum(axis) * second.sum(axis) / np.maximum(both.sum(axis), 1)).sum() for axis in (-1, -2))
+    return bool(along_lines > _MAX_STRIPED_SHARE * np.einsum("kyx,kyx->", first, second))
+
+
+def _is_upright(comparison: Comparison) -> bool:
+    """Whether the pose only shifts and stretches each axis."""
+    overlap = comparison.overlap
+    axes = zip(overlap.points.T, overlap.pose(overlap.points).T, strict=True)
+    misfit = sum(np.var(mapped - np.polyval(np.polyfit(own, mapped, 1), own)) for own, mapped in axes)
+    return math.sqrt(misfit) < _UPRIGHT * comparison.pixel_size * overlap.scale
 
 
 def _strongest_edges(values: Array, within: Array) -> tuple[Array, float]:

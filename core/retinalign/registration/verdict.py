@@ -15,7 +15,7 @@ from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.matches import Matches
-from retinalign.registration.shared_edges import SharedEdges
+from retinalign.registration.shared_edges import SharedEdges, is_striped
 from retinalign.registration.uncertainty import error_map
 from retinalign.work import side_by_side
 
@@ -186,6 +186,8 @@ def _match_doubt(overlap: Overlap, evidence: float) -> str | None:
         return "The images match only when one is mirrored: confirm the eye, and how the image was exported."
     if SharedEdges(overlap).are_drawn:
         return "The match rests on a few sharp edges, such as a drawing on both images: check that the vessels line up."
+    if is_striped(overlap.fine):
+        return "The match rests on stripes that both images have: check that the vessels line up."
     is_distinct = (
         each.evidence >= _MIN_DISTINCTNESS * each.chance_evidence() for each in (overlap.coarse, overlap.fine)
     )

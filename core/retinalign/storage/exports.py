@@ -207,7 +207,7 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
 
     def at_pixels(pixels: Array) -> Array:
         points = to_floating(pixels)
-        return np.dstack([points, result.error_at(points)]).astype(np.float32)
+        return np.dstack([points, np.nan_to_num(result.error_at(points), posinf=0)]).astype(np.float32)
 
     xs, ys, radii = every_pixel(at_pixels, reduced, step=_ERROR_MAP_STEP)
     inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
