@@ -12,6 +12,7 @@ from retinalign.errors import InputError
 from retinalign.images.decoded import Decoded, chosen_frame
 from retinalign.images.image import Affine, check_size
 
+_JPEG_END = b"\xff\xd9"
 _EXIF_ORIENTATION = 274
 _BAND_PIXELS = 100_000
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "JPEG2000", "GIF", "WEBP", "PPM")
@@ -50,6 +51,9 @@ def decode_picture(path: Path, data: bytes, frame: int | None, labels: bool) -> 
         pixels = imagecodecs.png_decode(data)
     elif data.startswith(b"P6") and (tile := picture.tile[0]).codec_name == "ppm" and _ppm_maximum(tile) > 255:
         pixels = np.frombuffer(data, ">u2", 3 * math.prod(picture.size), tile.offset).reshape(picture.height, -1, 3)
+    elif picture.format == "JPEG" and picture.mode in ("L", "RGB") and data.endswith(_JPEG_END):
+        # Without Pillow's own copy of the pixels. Only Pillow notices that a file is cut short.
+        pixels = imagecodecs.jpeg8_decode(data)
     elif picture.format == "JPEG2000":
         pixels = imagecodecs.jpeg2k_decode(data)
     elif picture.mode in ("L", "LA", "RGB", "RGBA", "I", "I;16", "F") or (labels and picture.mode == "P"):
