@@ -5,6 +5,7 @@ Our matrices are tiny, and idle BLAS threads spin on the cores, so that a regist
 
 import functools
 import importlib
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,10 @@ class _SharedLimit:
 
     def __init__(self) -> None:
         self._lock, self._holders, self._restore = threading.Lock(), 0, ExitStack()
+        if hasattr(os, "register_at_fork"):  # a forked process would inherit the lock, but not the thread that holds it
+            os.register_at_fork(
+                before=self._lock.acquire, after_in_parent=self._lock.release, after_in_child=self._lock.release
+            )
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

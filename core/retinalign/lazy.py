@@ -4,12 +4,15 @@ Python 3.11's has one lock for all the objects of a class, and later ones have n
 """
 
 import functools
+import os
 import threading
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["cached_property"]
 
 _locks: dict[tuple[int, str], Any] = {}
+if hasattr(os, "register_at_fork"):  # a forked process has none of the threads that hold them
+    os.register_at_fork(after_in_child=_locks.clear)
 
 if TYPE_CHECKING:
     from functools import cached_property

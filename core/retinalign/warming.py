@@ -18,7 +18,7 @@ from retinalign.geometry.thin_plate import fit_thin_plate
 from retinalign.geometry.transform import IDENTITY
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
-from retinalign.registration.pipeline import register
+from retinalign.registration.pipeline import assess, register
 from retinalign.scoring.direct import plain_objective
 from retinalign.storage.result_file import result_bytes
 from retinalign.work import checkpoint, limit_threads
@@ -39,7 +39,7 @@ def _steps() -> Iterator[object]:
     canvas, view = Canvas(prepared), Viewport.whole(pixels.shape)
     yield [Scene((Placed(canvas), Placed(canvas, IDENTITY))).render(view, Style(mode)) for mode in ("blend", "montage")]
     result = register(prepared, prepared, scale=1)
-    yield result_bytes(result.run)
+    yield result_bytes(result.run), assess(prepared, prepared, IDENTITY.displaced((0, 0), 9, 0))
     corners = corners_of(canvas.shape)
     bent = SplineField.of(grid := result.survey.errors.grid, np.zeros((*grid.shape, 2)))
     for mapping in (bent, fit_thin_plate(corners, corners)):

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
@@ -8,6 +10,7 @@ import retinalign as ra
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.images.simulation import simulate_pair, view_transform
+from retinalign.storage.exports import error_map_bytes
 from support import distances, drawn_on, fogged, hairy, lattice, miss, striped, texture
 
 POINTS = lattice(margin=4)
@@ -80,6 +83,18 @@ def test_a_small_patch_that_belongs_elsewhere_is_found_with_its_distance(x, y, s
     inside, beside = found.error_at([[x, y], [190, 190]]) / sample.truth.scale_at((x, y))
     assert found.verdict == "check"
     assert (inside, beside) == (pytest.approx(np.hypot(*shift), abs=2), pytest.approx(1, abs=1))
+
+
+def test_the_exported_error_map_keeps_the_sharp_peaks_of_a_small_view(result):
+    pair = simulate_pair(view_transform(degrees=5))
+    pixels = pair.slo.pixels.copy()
+    pixels[200:] = np.roll(pixels[200:], 60, axis=1)
+    found = ra.assess(result.reference, pixels, pair.truth)
+    exported = np.load(io.BytesIO(error_map_bytes(found, ".npy")))
+    places = np.argwhere(np.isfinite(exported))
+    wanted = found.error_at(pair.truth.inverse(places[:, ::-1]))
+    assert wanted.max() > 5 * wanted.min()
+    assert exported[tuple(places.T)] == pytest.approx(wanted, rel=0.01)
 
 
 def test_a_part_that_turned_about_its_own_middle_is_found(sample, result):

@@ -36,12 +36,12 @@ class Attention(QTimer):
     def hold(cls) -> None:
         if cls._present is not None:
             foreground.wake()
-            cls._present._held_at = time.perf_counter()
+            cls._present._held_at = time.thread_time()
             cls._present.start()
 
     def _rest_if_quiet(self) -> None:
-        """A late timer means that the thread was at work, and the paint that follows from that is still to come."""
-        if time.perf_counter() - self._held_at > 3 * _QUIET_MS / 1000:
+        """If the thread was at work meanwhile, the paint that follows from that is still to come."""
+        if time.thread_time() - self._held_at > _QUIET_MS / 1000:
             self.hold()
         else:
             foreground.rest()

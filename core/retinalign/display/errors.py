@@ -9,7 +9,7 @@ from retinalign.display.canvas import rgba
 from retinalign.display.layers import ColourScale, colour_table
 from retinalign.display.picture import Picture
 from retinalign.geometry.lattice import every_pixel
-from retinalign.geometry.mapping import Mapping, Point
+from retinalign.geometry.mapping import Mapping, Point, compose
 from retinalign.geometry.matrices import apply_matrix, resize_matrix
 from retinalign.images.filters import shape_within
 from retinalign.images.prepared import PreparedImage
@@ -36,14 +36,12 @@ def error_pictures(
 ) -> ErrorPictures:
     shape = shape_within(floating.image.shape, _MAP_SIZE)
     table, full = colour_table(_COLOUR_MAP), floating.image.shape
-
-    def at_pixels(pixels: Array) -> Array:
-        points = apply_matrix(resize_matrix(shape, full), pixels)
-        return np.dstack([points, pose(points), survey.errors(points)])
-
-    planes = every_pixel(at_pixels, shape)
-    points, places = np.split(planes[:4].reshape(4, -1).T, 2, axis=1)
-    radii = np.where((floating.covers(points) & reference.covers(places)).reshape(shape), planes[4], np.nan)
+    to_floating = resize_matrix(shape, full)
+    points = apply_matrix(to_floating, np.argwhere(np.ones(shape))[:, ::-1])
+    places = every_pixel(compose(to_floating, pose), shape).reshape(2, -1).T
+    shared, radii = floating.covers(points) & reference.covers(places), np.full(len(points), np.nan)
+    radii[shared] = survey.errors(points[shared])
+    radii = radii.reshape(shape)
     factor, unit = (1000 * mm_per_pixel, "µm") if mm_per_pixel else (1, "px")
     most = float(f"{factor * survey.errors.limit:.2g}")
     scale = ColourScale(table, (0, most), f"{unit} or more")

@@ -37,7 +37,7 @@ LAYERS = {
     "middle": (LayerShape(16, 24), LayerShape(24, 24)),
     "coarse": (LayerShape(24, 32), LayerShape(32, 32, 2), LayerShape(32, 32, 4), LayerShape(32, 24)),
     "merged": (LayerShape(24, 24),),
-    # Four scores for ink, one for each half-size pixel; one for text; and one spare, as outputs come in twos.
+    # Four scores for ink, one for each half-size pixel; one for text; and one that is not used.
     "scores": (LayerShape(24, 6),),
 }
 

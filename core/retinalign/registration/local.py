@@ -52,7 +52,7 @@ _MIN_BLOCKS = 8
 _MIN_EVIDENCE = 8.0
 # Under this evidence, and with no sign of a curve, a field gains about this factor by following noise.
 _SOUND_EVIDENCE, _NOISE_GAIN = 28.0, 1.2
-# From flexible to stiff. The passes use the first, and the result the one under which the matches are likeliest.
+# From flexible to stiff. The passes use the first. Where the matches leave gaps, the result uses the likeliest.
 _PRIORS = (Prior(0.6, 0.09), Prior(0.2, 0.6), Prior(0.06, 1.0))
 # Where this share of the blocks match, a field has no gap in which to stray, and the most flexible one is the truest.
 _DENSE_SHARE = 2 / 3
@@ -181,7 +181,7 @@ class LocalStage:
         return fitter.unfolded(weights, fit), weights
 
     def _simplest(self, data: Displacements) -> Mapping:
-        """The field under the prior that makes the matches likeliest, unless no field is needed."""
+        """The field under the prior that suits the matches, unless no field is needed."""
         fitter, weights = FieldFitter(self._grid, data, self._overlap.width), np.ones(len(data))
         priors = self._priors[:1] if self._matched_share >= _DENSE_SHARE else self._priors
         fit = max(spread(lambda prior: fitter.fit(weights, prior), priors), key=lambda fit: fit.log_evidence)

@@ -28,6 +28,8 @@ _MAX_VESSEL_STEEPNESS = 10.0
 _UPRIGHT, _MIN_UPRIGHT_SHARE_BESIDE = 0.3, 0.12
 # Of a match between vessels, at most half this share is the same all along a row or a column.
 _MAX_STRIPED_SHARE = 0.16
+# In grid pixels. A shorter line counts for less, since one vessel can fill it.
+_MIN_LINE = 100
 
 
 class SharedEdges:
@@ -60,7 +62,9 @@ def is_striped(comparison: Comparison) -> bool:
     """Whether the match rests on what is the same all along rows or columns, as a sensor's own pattern is."""
     both = comparison.both
     first, second = (side.field * both for side in (comparison.reference, comparison.floating))
-    along_lines = sum((first.sum(axis) * second.sum(axis) / np.maximum(both.sum(axis), 1)).sum() for axis in (-1, -2))
+    along_lines = sum(
+        (first.sum(axis) * second.sum(axis) / np.maximum(both.sum(axis), _MIN_LINE)).sum() for axis in (-1, -2)
+    )
     return bool(along_lines > _MAX_STRIPED_SHARE * np.einsum("kyx,kyx->", first, second))
 
 

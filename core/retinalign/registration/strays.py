@@ -75,6 +75,7 @@ def _turning(blocks: Blocks, members: Array, turn: float) -> Array:
 def _group_scores(blocks: Blocks, members: Array, turn: float) -> Array:
     """At each offset of a group's middle, as (groups, shifts²)."""
     moves, sums = _turning(blocks, members, turn), np.zeros((len(members), len(_OFFSETS)), np.float32)
+    # A move past the end of a row of offsets wraps into the next. That only adds chance at the edge of the reach.
     in_rows = (moves.real + (2 * _REACH + 1) * moves.imag).astype(int)
     _sum_groups(members, in_rows, blocks.correlations.reshape(len(blocks), -1), sums)
     return sums

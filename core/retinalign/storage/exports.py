@@ -46,8 +46,8 @@ _KEEP_ADVICE = "To write all of it, add --keep-every-pixel, or in Python keep_ev
 _ASPECT_TOLERANCE = 0.02
 # The error varies slowly, so more pixels would only take time.
 _ERROR_MAP_SIZE, _ERROR_PICTURE_SIZE = 2048, 1000
-# In the map's pixels. The radii are known only at a far coarser grid.
-_ERROR_MAP_STEP = 8
+# Between these few pixels the mapping is as good as straight. The radii are not, so this many span the SLO at any size.
+_PLACES_STEP, _RADII_ACROSS = 8, 400
 
 
 def require_same_frame(image: Image, shape: tuple[int, int], role: str) -> None:
@@ -204,14 +204,19 @@ def error_map_bytes(result: Result, suffix: str, scene: Scene | None = None) -> 
         return picture_bytes(picture, suffix)
     reduced, (height, width) = shape_within(shape, _ERROR_MAP_SIZE), result.run.floating.shape
     to_floating = result.transform.inverted().after(resize_matrix(reduced, shape))
-
-    def at_pixels(pixels: Array) -> Array:
-        points = to_floating(pixels)
-        return np.dstack([points, np.nan_to_num(result.error_at(points), posinf=0)]).astype(np.float32)
-
-    xs, ys, radii = every_pixel(at_pixels, reduced, step=_ERROR_MAP_STEP)
+    xs, ys = every_pixel(lambda points: to_floating(points).astype(np.float32), reduced, step=_PLACES_STEP)
     inside = (xs >= -0.5) & (xs < width - 0.5) & (ys >= -0.5) & (ys < height - 0.5)
-    return array_bytes(np.where(inside, np.float32(np.inf) if result.run.failed else radii, np.float32(np.nan)), suffix)
+    radii = np.where(inside, np.float32(np.inf), np.float32(np.nan))
+    if inside.any() and not result.run.failed:
+        (top, bottom), (left, right) = (np.flatnonzero(inside.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+        box = radii[top : bottom + 1, left : right + 1]
+        found = every_pixel(
+            lambda points: result.error_at(to_floating(np.add(points, (left, top))))[..., None].astype(np.float32),
+            (len(box), box.shape[1]),
+            step=1 + min(box.shape) // _RADII_ACROSS,
+        )
+        np.copyto(box, found[0], where=np.isinf(box))
+    return array_bytes(radii, suffix)
 
 
 def result_paths(folder: Path, report: bool) -> list[Path]:
