@@ -39,7 +39,7 @@ def _steps() -> Iterator[object]:
     canvas, view = Canvas(prepared), Viewport.whole(pixels.shape)
     yield [Scene((Placed(canvas), Placed(canvas, IDENTITY))).render(view, Style(mode)) for mode in ("blend", "montage")]
     result = register(prepared, prepared, scale=1)
-    yield result_bytes(result.run), assess(prepared, prepared, IDENTITY.displaced((0, 0), 9, 0))
+    yield result_bytes(result.run), assess(prepared, prepared, IDENTITY.displaced((48, 48), angle=30))
     corners = corners_of(canvas.shape)
     bent = SplineField.of(grid := result.survey.errors.grid, np.zeros((*grid.shape, 2)))
     for mapping in (bent, fit_thin_plate(corners, corners)):

@@ -104,12 +104,16 @@ class Hazard:
     points: np.ndarray | None = None
     places: np.ndarray | None = None
 
+    @property
+    def is_small_part(self):
+        return self.kind in {part.__name__ for part in SMALL_PARTS}
+
     def errors(self, transform):
         return np.nan_to_num(np.hypot(*(transform(self.points) - self.places).T), nan=np.inf)
 
     def error_share(self, transform):
         """The 90th percentile over the overlap, or the 99th, as a share of the reference's longer side."""
-        percentile = 99 if self.kind in {part.__name__ for part in SMALL_PARTS} else 90
+        percentile = 99 if self.is_small_part else 90
         return np.percentile(self.errors(transform), percentile, method="higher") / max(self.reference.shape)
 
 

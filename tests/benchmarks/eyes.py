@@ -9,6 +9,7 @@ import os
 import random
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from window import dragging_rate, peak_memory, run_until, settle, watching_for_stalls  # isort: skip
@@ -63,12 +64,13 @@ def accuracy():
 
 def under_hazards():
     """An eye's pairs take shorter paths than a registration, which must not cost a verdict its truth."""
-    shares, count = [], 0
+    outcomes = defaultdict(list)
     for hazard in (each for each in hazards(1, graphics_per_pair=1) if each.points is not None):
-        eye, count = ra.align_eye([hazard.reference, hazard.floating]), count + 1
-        shares += [hazard.error_share(eye.mapping(1, 0))] if eye.verdicts[1] == "reliable" else []
-    wrong = sum(share > WRONG_SHARE for share in shares)
-    check(f"Hazards: wrong, of the {len(shares)} of {count} that are reliable", wrong, "≤", 0)
+        eye = ra.align_eye([hazard.reference, hazard.floating])
+        is_false = eye.verdicts[1] == "reliable" and hazard.error_share(eye.mapping(1, 0)) > WRONG_SHARE
+        outcomes["Small displaced parts" if hazard.is_small_part else "Other hazards"].append(is_false)
+    for name, own in outcomes.items():
+        check(f"{name}: wrong and reliable, of {len(own)}", sum(own), "≤", 0)
 
 
 def changes():
