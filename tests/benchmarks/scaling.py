@@ -150,8 +150,8 @@ if __name__ == "__main__":
         os.environ["RETINALIGN_HOME"] = scratch
         if not os.environ.get("DISPLAY"):
             os.environ["QT_QPA_PLATFORM"] = "offscreen"
-        # Studies come before images, because a child's peak memory starts at its parent's.
-        for part in (start_up, large_studies, widening, large_projects, large_images):
+        # What enlarges this process comes last, because a child's peak memory starts at its parent's.
+        for part in (start_up, large_studies, large_images, widening, large_projects):
             if len(sys.argv) == 1 or part.__name__ in sys.argv:
                 part(Path(scratch))
     finish()

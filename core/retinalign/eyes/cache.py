@@ -12,7 +12,7 @@ from retinalign.images.prepared import PreparedImage
 from retinalign.model.image import ImageLink
 
 THUMBNAIL_SIZE = 72
-_MAX_BYTES = 440 * 2**20
+_MAX_BYTES = 300 * 2**20
 # A pair stays, however large it is.
 _MIN_IMAGES = 2
 # Beside an image's own pixels, each working pixel has colours, planes and pictures.
