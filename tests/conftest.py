@@ -28,10 +28,11 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def sample():
-    yield (pair := ra.sample_pair())
-    fresh = ra.sample_pair()
-    for used, new in ((pair.fundus, fresh.fundus), (pair.slo, fresh.slo)):
-        assert (used.pixels == new.pixels).all(), "A test drew on the sample that all tests share"
+    pair = ra.sample_pair()
+    before = [(image, image.pixels.copy()) for image in (pair.fundus, pair.slo)]
+    yield pair
+    for image, pixels in before:
+        assert (image.pixels == pixels).all(), f"A test drew on {image.name}, which all tests share"
 
 
 @pytest.fixture(scope="session")
