@@ -240,6 +240,14 @@ def test_a_manual_alignment_stands_as_the_result_or_starts_a_refinement(space, s
     assert "T 3." in window.register.verdict.details.text()
 
 
+@pytest.mark.parametrize(("off", "words"), [(0, "now in use. Reliable"), (90, "kept. Failed")])
+def test_a_manual_alignment_is_said_to_be_in_use_only_if_it_holds(off, words, space, sample, window):
+    place_pairs(space, sample.truth.displaced((0, 0), off, 0), POINTS[:3], 8)
+    press(space, "Use this alignment")
+    settle(window)
+    assert window.statusBar().currentMessage().startswith(f"Your alignment is {words}")
+
+
 def test_a_spline_through_clicked_landmarks_is_shown_and_becomes_a_result(space, window, sample):
     bent = Wobble().then(sample.truth)
     place_pairs(space, bent, POINTS, zoom=4)

@@ -87,8 +87,9 @@ class Commands(QObject):
         def show(result: Result) -> None:
             self._document.add_run(pair, result.run)
             self._context.manual_alignment_ended.emit()
+            state = "kept" if result.run.failed else "now in use"  # an eye's frame leaves out failed runs
             self._context.say(
-                f"Your alignment is now in use. {result.run.assessment.title}: {result.run.assessment.reason}"
+                f"Your alignment is {state}. {result.run.assessment.title}: {result.run.assessment.reason}"
             )
 
         self._worker.start(lambda _: assess(canvases[0].prepared, canvases[1].prepared, pose, model=model), show)
