@@ -1,7 +1,7 @@
 """Sixteen float32 values that a kernel keeps in registers, for the few inner loops that numba cannot arrange itself.
 
-Lanes can be added and subtracted, and a number can multiply them. The functions here say what each other step means.
-Inside a kernel `lanes_compiled` replaces them by vector instructions, which check no bounds.
+Lanes can be added, subtracted and multiplied, the last also by a number. The functions here say what each other step
+means. Inside a kernel `lanes_compiled` replaces them by vector instructions, which check no bounds.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def store(values: Array, place: int, lanes: Array) -> None:
     values.flat[place : place + LANES] = lanes
 
 
-def at_least(lanes: Array, floor: np.float32) -> Array:
+def at_least(lanes: Array, floor: np.float32 | Array) -> Array:
     return np.where(lanes < floor, floor, lanes)
 
 

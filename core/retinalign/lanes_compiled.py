@@ -70,8 +70,9 @@ def _at_least(builder: Any, values: Any, floor: Any) -> Any:
 
 _register(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), _LANES, _Lanes, _Lanes)
 _register(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSED), _LANES, _Lanes, _Lanes)
-_register(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), _LANES, types.Float, _Lanes)
+for _kind in (types.Float, _Lanes):
+    _register(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), _LANES, _kind, _Lanes)
+    _register(lanes.at_least, _at_least, _LANES, _Lanes, _kind)
 _register(lanes.filled, lambda builder, values: values, _LANES, types.Float)
-_register(lanes.at_least, _at_least, _LANES, _Lanes, types.Float)
 _register(lanes.load, _load, _LANES, types.Array, types.Integer)
 _register(lanes.store, _store, types.none, types.Array, types.Integer, _Lanes)

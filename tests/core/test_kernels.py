@@ -48,7 +48,7 @@ def test_block_correlations_are_the_plain_sums(size, reach, sample, result):
         own = floating[:, top + reach :, left + reach :][:, :size, :size]
         for dy, dx in np.ndindex(2 * reach + 1, 2 * reach + 1):
             other = reference[:, top + dy :, left + dx :][:, :size, :size]
-            expected = (own * other).sum() / np.sqrt((own**2).sum() * (other**2).sum() + 1e-3)
+            expected = (own * other).sum() / np.sqrt(((own**2).sum() + 1e-4) * ((other**2).sum() + 1e-4))
             assert blocks.correlations[index, dy, dx] == pytest.approx(expected, abs=1e-5)  # float32 sums
 
 

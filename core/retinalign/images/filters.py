@@ -37,10 +37,17 @@ def blur(plane: Array, sigma: float) -> Array:
     """A Gaussian blur of a float32 plane without NaN. Wide ones are done at a lower resolution."""
     if sigma <= _MAX_DIRECT_SIGMA or min(plane.shape) < 2 * sigma:
         return convolve(plane, gaussian_taps(sigma, math.ceil(2.7 * sigma)))
-    factor = int(sigma / 1.7)
-    small = shrink(plane, (math.ceil(plane.shape[0] / factor), math.ceil(plane.shape[1] / factor)))
-    # Shrinking and enlarging add a variance of a quarter of a small pixel.
-    return enlarge(blur(small, math.sqrt((sigma / factor) ** 2 - 0.25)), plane.shape)
+    # Halving and doubling add a variance of a quarter of a small pixel.
+    small, blurred = blur(halved(plane), math.sqrt(sigma**2 / 4 - 0.25)), np.empty(plane.shape, np.float32)
+    _double(small, blurred)
+    return blurred
+
+
+def halved(plane: Array) -> Array:
+    """The float32 mean of each 2×2 pixels. An odd side's last pixel counts twice."""
+    small = np.empty((-(-plane.shape[0] // 2), -(-plane.shape[1] // 2)), np.float32)
+    _halve(frozen(np.ascontiguousarray(plane, np.float32)), small)
+    return small
 
 
 def split_missing(plane: Array) -> tuple[Array, Array]:
@@ -62,6 +69,8 @@ def shrink(pixels: Array, shape: tuple[int, ...]) -> Array:
     height, width = pixels.shape[:2]
     if (height, width) == tuple(shape[:2]):
         return pixels.astype(np.float32, order="C")
+    if pixels.shape == (2 * shape[0], 2 * shape[1]) and pixels.dtype == np.float32:
+        return halved(pixels)
     rows = frozen(np.ascontiguousarray(pixels).reshape(height, -1))
     small = np.empty((*shape[:2], *pixels.shape[2:]), np.float32)
     (row_at, row_share), columns = _coverage(height, shape[0]), _coverage(width, shape[1])
@@ -193,6 +202,28 @@ def _shrink(
             _shrink_row(sums, column_at, column_share, np.uint64(3), small[y])
         else:
             _shrink_row(sums, column_at, column_share, channels, small[y])
+
+
+@kernel
+def _halve(plane: Array, small: Array) -> None:
+    for y in range(len(small)):
+        upper, lower, out = plane[2 * y], plane[min(2 * y + 1, len(plane) - 1)], small[y]
+        out[-1] = np.float32(0.5) * (upper[-1] + lower[-1])
+        for x in range(len(upper) // 2):
+            out[x] = np.float32(0.25) * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+
+
+@kernel
+def _double(small: Array, large: Array) -> None:
+    near, far, line = np.float32(0.75), np.float32(0.25), np.empty(small.shape[1] + 2, np.float32)
+    for y in range(len(large)):
+        own, other, out = small[y // 2], small[min(max(y // 2 + 2 * (y % 2) - 1, 0), len(small) - 1)], large[y]
+        for x in range(len(own)):
+            line[x + 1] = near * own[x] + far * other[x]
+        line[0], line[-1] = line[1], line[-2]
+        out[-1] = near * line[-2] + far * line[-3]
+        for x in range(len(out) // 2):
+            out[2 * x], out[2 * x + 1] = near * line[x + 1] + far * line[x], near * line[x + 1] + far * line[x + 2]
 
 
 @kernel

@@ -4,11 +4,12 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.compiled import helper, kernel
+from retinalign.compiled import kernel
 from retinalign.density.estimator import Bins, Estimator
 from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.spline import SplineGrid
@@ -21,6 +22,10 @@ from retinalign.work import CORES, spread
 _MIN_COVER = 0.5
 _THREADED_PRODUCTS = 10_000_000
 _ROWS_AT_ONCE = 4
+# It keeps a block without any structure from dividing by zero.
+_MIN_ENERGY = 1e-4
+# The rows and the columns of a block's four cells, from its own place.
+_CORNERS = np.array([[(0, 0, 1, 1)], [(0, 1, 0, 1)]])
 _FINE_SIGMA, _COARSE_SIGMA = 0.5, 6.0
 # As if this many unrelated pixels had been seen too, so that an empty cell of the joint has a finite logarithm.
 _UNRELATED_PIXELS = 100
@@ -62,10 +67,11 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.places)
 
-    def among(self, chosen: Array, reach: int) -> "Blocks":
-        """Some of these blocks, with another reach."""
+    def among(self, chosen: Array, reach: int, shrinkage: int = 1) -> "Blocks":
+        """Some of these blocks, with another reach, for `correlations_of` planes that are this many times smaller."""
         some = copy.copy(self)
         some.reach, some.places = reach, self.places[chosen]
+        some.size, some._cell = self.size // shrinkage, self._cell // shrinkage
         some.areas, some.centres = self.areas[chosen], self.centres[chosen]
         vars(some).pop("correlations", None)
         return some
@@ -100,11 +106,16 @@ class Blocks:
     @cached_property
     def correlations(self) -> Array:
         """The normalised correlation of the two orientation fields."""
-        floating = self._padded(self.comparison.floating.field)
-        reference = self._padded(self.comparison.reference.field, self.reach, spare=LANES)
-        scores = self._scores(lambda cells, sums: _correlate_cells(floating, reference, cells, self._cell, sums))
-        _normalise(scores, floating, reference, self.places, self._cell)
-        return scores
+        return self.correlations_of(self.comparison.floating.field, self.comparison.reference.field)
+
+    def correlations_of(self, floating: Array, reference: Array) -> Array:
+        """The normalised correlation of any two stacks of planes on the grid."""
+        floating, reference = self._padded(floating), self._padded(reference, self.reach, spare=LANES)
+        own, others = (np.zeros(each.shape[1:], np.float32) for each in (floating, reference))
+        _inverse_norms(floating, self.size, self._cell, own)
+        _inverse_norms(reference, self.size, 1, others)
+        factors = own[tuple(self.places.T * self._cell)]
+        return self._scores(partial(_correlate_cells, floating, reference, self._cell), factors, others)
 
     def information(self, estimator: Estimator) -> Array:
         """The mean of log₂ p(a,b) / (p(a) p(b)) over each block. Over all blocks, unmoved, that is the MI."""
@@ -117,23 +128,25 @@ class Blocks:
         bins_a, bins_b = estimator.bins(some_a), estimator.bins(some_b)
         table = _pointwise_information(estimator.joint(some_a, some_b, bins_a, bins_b))
         reference = self._padded(_bin_numbers(a, bins_a) * np.uint32(table.shape[1]), self.reach)
-        floating, flat = self._padded(_bin_numbers(b, bins_b)), table.ravel()
-        scores = self._scores(lambda cells, sums: _look_up_cells(floating, reference, flat, cells, self._cell, sums))
-        scores /= self.areas[:, None, None]
-        return scores
+        look_up = partial(_look_up_cells, self._padded(_bin_numbers(b, bins_b)), reference, table.ravel(), self._cell)
+        return self._scores(look_up, 1 / self.areas, np.ones(np.add(reference.shape, LANES), np.float32))
 
-    def _scores(self, fill: Callable[[Array, Array], None]) -> Array:
-        """Four cells make a block. `fill` is given the rows and columns of some cells, and sums each at each shift."""
+    def _scores(self, fill: Callable[[Array, Array], None], factors: Array, place_factors: Array) -> Array:
+        """Four cells make a block. `fill` is given the rows and columns of some cells, and sums each at each shift.
+
+        A block's sum is multiplied by its own factor, and by that of the place to which its corner is shifted.
+        """
         shifts = 2 * self.reach + 1
-        corners = (self.places @ (self._columns, 1))[:, None] + (0, 1, self._columns, self._columns + 1)
-        used, quarters = np.unique(corners, return_inverse=True)
-        cells = np.column_stack(np.divmod(used, self._columns))
+        used = np.zeros((self._rows, self._columns), bool)
+        corners = tuple(self.places.T[..., None] + _CORNERS)
+        used[corners] = True
+        cells, quarters = np.ascontiguousarray(np.argwhere(used)), np.ascontiguousarray(used.cumsum().reshape(used.shape)[corners] - 1)
         sums = np.empty((len(cells), rounded_up(shifts, _ROWS_AT_ONCE), rounded_up(shifts)), np.float32)
         parts = CORES if sums.size * self._cell**2 > _THREADED_PRODUCTS else 1
         spread(lambda part: fill(*part), zip(np.array_split(cells, parts), np.array_split(sums, parts), strict=True))
-        scores = np.empty((len(self), shifts, shifts), np.float32)
-        _join_cells(sums, quarters.reshape(-1, 4), scores)
-        return scores
+        scores = np.empty(len(self) * shifts**2 + LANES, np.float32)
+        _join_cells(sums, quarters, factors, place_factors, self.places * self._cell, shifts, scores)
+        return scores[:-LANES].reshape(-1, shifts, shifts)
 
     def _padded(self, planes: Array, margin: int = 0, spare: int = 0) -> Array:
         """With zeros up to whole cells, a margin all round, and `spare` more rows and columns at the end."""
@@ -171,7 +184,7 @@ def _bin_numbers(values: Array, bins: Bins) -> Array:
 
 
 @kernel
-def _correlate_cells(floating: Array, reference: Array, cells: Array, side: int, sums: Array) -> None:
+def _correlate_cells(floating: Array, reference: Array, side: int, cells: Array, sums: Array) -> None:
     """Sixteen shifts across and four down at a time, and two rows of an even `side`, so that loads are shared."""
     height, width = reference.shape[1:]
     for index in range(len(cells)):
@@ -179,20 +192,20 @@ def _correlate_cells(floating: Array, reference: Array, cells: Array, side: int,
         for dy in range(0, sums.shape[1], _ROWS_AT_ONCE):
             for dx in range(0, sums.shape[2], LANES):
                 a = b = c = d = filled(np.float32(0))
-                for part in range(2):
+                for part in range(len(floating)):
                     for y in range(top, top + side, 2):
                         uppers, lowers = floating[part, y, left:], floating[part, y + 1, left:]
                         start = (part * height + y + dy) * width + left + dx
                         for x in range(side):
                             upper, lower, at = uppers[x], lowers[x], start + x
-                            a = a + upper * load(reference, at)
-                            row = load(reference, at + width)
-                            a, b = a + lower * row, b + upper * row
-                            row = load(reference, at + 2 * width)
-                            b, c = b + lower * row, c + upper * row
-                            row = load(reference, at + 3 * width)
-                            c, d = c + lower * row, d + upper * row
-                            d = d + lower * load(reference, at + 4 * width)
+                            # Each sum waits for one addition a step, and not for two products.
+                            above, below = load(reference, at), load(reference, at + width)
+                            a = a + (upper * above + lower * below)
+                            above, below = below, load(reference, at + 2 * width)
+                            b = b + (upper * above + lower * below)
+                            above, below = below, load(reference, at + 3 * width)
+                            c = c + (upper * above + lower * below)
+                            d = d + (upper * below + lower * load(reference, at + 4 * width))
                 stride = sums.shape[2]
                 place = (index * sums.shape[1] + dy) * stride + dx
                 store(sums, place, a)
@@ -202,7 +215,7 @@ def _correlate_cells(floating: Array, reference: Array, cells: Array, side: int,
 
 
 @kernel
-def _look_up_cells(floating: Array, reference: Array, table: Array, cells: Array, side: int, sums: Array) -> None:
+def _look_up_cells(floating: Array, reference: Array, table: Array, side: int, cells: Array, sums: Array) -> None:
     shifts = len(reference) - len(floating) + 1
     for index in range(len(cells)):
         top, left = cells[index, 0] * side, cells[index, 1] * side
@@ -219,52 +232,44 @@ def _look_up_cells(floating: Array, reference: Array, table: Array, cells: Array
 
 
 @kernel
-def _join_cells(sums: Array, quarters: Array, scores: Array) -> None:
+def _join_cells(
+    sums: Array, quarters: Array, factors: Array, place_factors: Array, corners: Array, shifts: int, scores: Array
+) -> None:
+    """The lanes that run past the end of a row of `scores` are overwritten by the next."""
+    size, stride, width = sums.shape[1] * sums.shape[2], sums.shape[2], place_factors.shape[1]
     for index in range(len(quarters)):
         a, b, c, d = quarters[index]
-        for dy in range(scores.shape[1]):
-            for dx in range(scores.shape[2]):
-                scores[index, dy, dx] = sums[a, dy, dx] + sums[b, dy, dx] + sums[c, dy, dx] + sums[d, dy, dx]
-
-
-@helper
-def _block_energies(field: Array, side: int, step: int, columns: Array, energies: Array) -> None:
-    """Of the square of this side from each pixel on, in every `step`-th row."""
-    for x in range(len(columns)):
-        columns[x] = 0
-    for y in range(field.shape[1]):
-        real, imaginary = field[0, y], field[1, y]
-        for x in range(len(real)):
-            columns[x] += real[x] * real[x] + imaginary[x] * imaginary[x]
-        top = y + 1 - side
-        if top < 0:
-            continue
-        if top % step == 0:
-            total, out = 0.0, energies[top // step]
-            for x in range(side):
-                total += columns[x]
-            ahead = columns[side:]
-            for x in range(len(real) - side + 1):
-                out[x] = total
-                total += ahead[x] - columns[x]
-        real, imaginary = field[0, top], field[1, top]
-        for x in range(len(real)):
-            columns[x] -= real[x] * real[x] + imaginary[x] * imaginary[x]
+        for dy in range(shifts):
+            for dx in range(0, shifts, LANES):
+                at, place = dy * stride + dx, (corners[index, 0] + dy) * width + corners[index, 1] + dx
+                total = load(sums, a * size + at) + load(sums, b * size + at)
+                total = total + load(sums, c * size + at) + load(sums, d * size + at)
+                store(scores, (index * shifts + dy) * shifts + dx, factors[index] * total * load(place_factors, place))
 
 
 @kernel
-def _normalise(scores: Array, floating: Array, reference: Array, places: Array, cell: int) -> None:
-    own = np.empty((floating.shape[1] // cell, floating.shape[2]), np.float32)
-    other, columns = np.empty(reference.shape[1:], np.float32), np.empty(reference.shape[2] + 1)
-    _block_energies(floating, 2 * cell, cell, columns, own)
-    _block_energies(reference, 2 * cell, 1, columns, other)
-    for index in range(len(places)):
-        row, column = places[index, 0], places[index, 1]
-        energy = own[row, column * cell]
-        for dy in range(scores.shape[1]):
-            line, energies = scores[index, dy], other[row * cell + dy, column * cell :]
-            for dx in range(len(line)):
-                line[dx] /= np.sqrt(abs(energy * energies[dx]) + np.float32(1e-3))
+def _inverse_norms(planes: Array, side: int, step: int, inverses: Array) -> None:
+    """One over the root of the energy in the square of this side from each pixel on, in every `step`-th row."""
+    f32, width = np.float32, planes.shape[2]
+    columns, rounded, energies = np.zeros(width), np.zeros(width + side + LANES, f32), np.empty(width + LANES, f32)
+    for y in range(planes.shape[1]):
+        top = y + 1 - side
+        for plane in planes:
+            entering, leaving, share = plane[y], plane[max(top - 1, 0)], f32(top > 0)
+            for x in range(width):
+                columns[x] += np.float64(entering[x] * entering[x]) - np.float64(share * (leaving[x] * leaving[x]))
+        if top < 0 or top % step:
+            continue
+        for x in range(width):
+            rounded[x] = columns[x]
+        for x in range(0, width, LANES):
+            even = odd = filled(f32(_MIN_ENERGY / 2))
+            for k in range(x, x + side, 2):
+                even, odd = even + load(rounded, k), odd + load(rounded, k + 1)
+            store(energies, x, even + odd)
+        out = inverses[top]
+        for x in range(width):
+            out[x] = f32(1) / np.sqrt(energies[x])
 
 
 @kernel
