@@ -12,7 +12,7 @@ PointMap = Callable[[Array], Array]
 def lattice(mapping: PointMap, shape: tuple[int, int], step: int, top: int = 0) -> Array:
     """The mapped places, as (rows, columns, 2), of every `step`-th pixel from row `top` on, to beyond the last."""
     xs, ys = (np.arange((side - 1) // step + 2) * step for side in shape[::-1])
-    return mapping(np.stack(np.meshgrid(xs, ys + top), axis=-1).astype(float))
+    return mapping((xs + 1j * (ys[:, None] + top)).view(float).reshape(len(ys), len(xs), 2))
 
 
 def every_pixel(mapping: PointMap, shape: tuple[int, int], top: int = 0, step: int = 4) -> Array:

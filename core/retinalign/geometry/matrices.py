@@ -40,5 +40,7 @@ def corners_of(shape: tuple[int, ...]) -> Array:
 
 
 def apply_matrix(affine: Array, points: ArrayLike) -> Array:
-    moved: Array = np.asarray(points, float) @ affine[:2, :2].T + affine[:2, 2]
+    moved: Array = np.matmul(np.asarray(points, float), affine[:2, :2].T, order="C")
+    # As complex numbers, since numpy is slow to add along an axis of two.
+    moved.view(complex)[...] += complex(affine[0, 2], affine[1, 2])
     return moved

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from retinalign.arrays import Array
 from retinalign.errors import InputError
 from retinalign.geometry.mapping import Mapping, Point, compose
+from retinalign.geometry.matrices import apply_matrix
 from retinalign.lazy import cached_property
 
 TERMS = ("1", "x", "y", "x^2", "x*y", "y^2", "x^3", "x^2*y", "x*y^2", "y^3")
@@ -125,7 +126,13 @@ class Transform(Mapping):
     def matrix(self) -> Array:
         return super().matrix if self.is_curved else self.coefficients[:, [1, 2, 0]]
 
+    @cached_property
+    def _affine(self) -> Array | None:
+        return self.matrix / self.w[0] if self.is_affine else None
+
     def forward(self, points: Array) -> Array:
+        if self._affine is not None:
+            return apply_matrix(self._affine, points)
         homogeneous = _polynomials(self.coefficients, monomials(points))
         mapped: Array = homogeneous[:, :2] / homogeneous[:, 2:]
         return mapped

@@ -27,7 +27,7 @@ class Convolution:
     def __init__(self, taps: Array, biases: Array, gap: int, is_rectified: bool) -> None:
         spare = -len(biases) % _OUTPUTS_AT_ONCE
         grouped = np.pad(taps, ((0, spare), (0, 0), (0, 0))).reshape(-1, _OUTPUTS_AT_ONCE, taps.shape[1], 3, 3)
-        self._taps = np.einsum("my,goiyx->mgiox", _MIX_TAPS, grouped).astype(np.float32, "C")
+        self._taps = np.einsum("my,goiyx->mgixo", _MIX_TAPS, grouped).astype(np.float32, "C")
         self._biases = np.pad(biases, (0, spare)).astype(np.float32)
         self.gap, self._floor = gap, np.float32(0 if is_rectified else -np.inf)
 
@@ -101,27 +101,21 @@ def _mix_outputs(
 
 
 @helper
-def _weighted(weights: Array, first: np.uint64, three: tuple[Array, ...]) -> Array:
-    """Summed apart, so that a running total waits for one addition and not for three products."""
-    left, middle, right = weights[first], weights[first + np.uint64(1)], weights[first + np.uint64(2)]
-    total: Array = left * three[0] + middle * three[1] + right * three[2]
-    return total
-
-
-@helper
 def _along_rows(mixed: Array, weights: Array, gap: int, length: int, sums: Array) -> None:
-    """`weights` are flat, in the order outputs / 4, inputs, 4, 3: four outputs share each load."""
+    """`weights` are flat, in the order outputs / 4, inputs, 3, 4: four outputs share each load."""
     stride, step, u64 = mixed.shape[1], sums.shape[1], np.uint64
     for x in range(0, length, LANES):
         tap = u64(0)
         for output in range(0, len(sums), _OUTPUTS_AT_ONCE):
             a = b = c = d = filled(np.float32(0))
             for source in range(len(mixed)):
-                at = source * stride + x
-                three = load(mixed, at), load(mixed, at + gap), load(mixed, at + 2 * gap)
-                a, b = a + _weighted(weights, tap, three), b + _weighted(weights, tap + u64(3), three)
-                c, d = c + _weighted(weights, tap + u64(6), three), d + _weighted(weights, tap + u64(9), three)
-                tap += u64(12)
+                for across in range(3):
+                    values = load(mixed, source * stride + x + gap * across)
+                    a = a + weights[tap] * values
+                    b = b + weights[tap + u64(1)] * values
+                    c = c + weights[tap + u64(2)] * values
+                    d = d + weights[tap + u64(3)] * values
+                    tap += u64(4)
             place = output * step + x + gap
             store(sums, place, a)
             store(sums, place + step, b)

@@ -4,7 +4,7 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.images.filters import blur, enlarge
-from retinalign.images.morphology import dilated, eroded, opened
+from retinalign.images.morphology import dilated, eroded, opened, parts_with
 
 FIELD_SIZE = 320
 # The surround is darker than the first, or beside a bright field, which glows into it, than the second.
@@ -64,12 +64,15 @@ def _without_viewer(channels: Array, field: Array, lit: Array) -> Array:
 
     even = np.zeros(field.shape, bool)
     for axis, run in ((1, (_PANEL_RUN, 1)), (2, (1, _PANEL_RUN))):
-        steps = np.abs(np.diff(channels, axis=axis, append=np.float32(np.nan))).max(axis=0)
-        even |= opened(steps < _PANEL_TOLERANCE / 2, run)
+        is_level = (np.abs(np.diff(channels, axis=axis)) < _PANEL_TOLERANCE / 2).all(axis=0)
+        even[: len(is_level), : is_level.shape[1]] |= opened(is_level, run)
     # Retina is as even as that only where it is black or burnt out, and then seldom out to the frame's edge.
-    panels = ndimage.label(even & field & lit & (channels.min(axis=0) < _SATURATED))[0]
+    flat, enough = even & field & lit & (channels.min(axis=0) < _SATURATED), _MIN_PANEL_SHARE * np.count_nonzero(field)
+    if np.count_nonzero(flat) <= enough:
+        return field
+    panels = ndimage.label(flat)[0]
     outermost = np.concatenate([panels[:4], panels[-4:], panels[:, :4], panels[:, -4:]], axis=None)
-    if np.isin(panels, outermost[outermost > 0]).sum() <= _MIN_PANEL_SHARE * field.sum():
+    if np.count_nonzero(parts_with(panels, outermost)) <= enough:
         return field
     pictures = ndimage.label(opened(field & ~even & lit, 5))[0]
     largest = _without_inlets(pictures == np.bincount(pictures.ravel(), minlength=2)[1:].argmax() + 1) & field
@@ -88,8 +91,7 @@ def _within(plain: Array) -> Array:
 
     # Closing swallows lettering, and the thin blend between two kinds of surround.
     labels, _ = ndimage.label(eroded(dilated(plain, 5), 5))
-    corner_labels = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
-    return _without_inlets(_main_parts(~np.isin(labels, corner_labels[corner_labels > 0])))
+    return _without_inlets(_main_parts(~parts_with(labels, labels[[0, 0, -1, -1], [0, -1, 0, -1]])))
 
 
 def _is_one_solid_shape(field: Array) -> bool:
@@ -129,7 +131,9 @@ def _main_parts(field: Array) -> Array:
     """Drop logos, blocks of text and thumbnails, but not a strip that a blink cuts off: that is as long as the rest."""
     from scipy import ndimage
 
-    labels, _ = ndimage.label(field)
+    labels, count = ndimage.label(field)
+    if count < 2:
+        return field
     areas = np.bincount(labels.ravel())
     areas[0] = 0
     boxes = ndimage.find_objects(labels)
@@ -141,7 +145,8 @@ def _main_parts(field: Array) -> Array:
 def _without_inlets(field: Array) -> Array:
     """Take back black vessels that run in from the surround: they have retina on all four sides."""
     enclosed = np.ones_like(field)
-    for axis in (0, 1):
-        enclosed &= np.logical_or.accumulate(field, axis)
-        enclosed &= np.flip(np.logical_or.accumulate(np.flip(field, axis), axis), axis)
+    for lines, out in ((field, enclosed), (field.T, enclosed.T)):
+        places, lines = np.arange(lines.shape[1], dtype=np.int16), np.ascontiguousarray(lines)
+        first, last = (each.argmax(axis=1)[:, None].astype(np.int16) for each in (lines, lines[:, ::-1]))
+        out &= (places >= first) & (places[::-1] >= last) & lines.any(axis=1, keepdims=True)
     return enclosed

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,12 +36,17 @@ class Corrections:
 
 
 class Hiding:
-    """`field` covers the image's frame at any resolution, from 0 outside the retina to 255 inside."""
+    """`field` gives a plane over the image's frame at any resolution, from 0 outside the retina to 255 inside."""
 
-    def __init__(self, image: Image, field: Array) -> None:
-        self.image, self.field, self.corrections = image, field, Corrections()
-        # Text is sought only when a picture is to leave, and once for all the corrected copies.
-        self._captions = functools.cache(lambda: _captions_of(image, _EVERYWHERE if image.has_text else field > 0))
+    def __init__(self, image: Image, field: Callable[[], Array]) -> None:
+        self.image, self.corrections = image, Corrections()
+        # The field and the text are worked out only when a picture needs them, and once for all the corrected copies.
+        self._field = field = functools.cache(field)
+        self._captions = functools.cache(lambda: _captions_of(image, _EVERYWHERE if image.has_text else field() > 0))
+
+    @property
+    def field(self) -> Array:
+        return self._field()
 
     def corrected(self, corrections: Corrections) -> "Hiding":
         changed = copy.copy(self)
@@ -84,7 +90,7 @@ def text_of_map(image: Image, *, labels: bool) -> Hiding | None:
     """For a picture that need not be of a retina. None for a table of numbers, and for a segmentation's few labels."""
     if image.file_sha256 is None or (labels and len(np.unique(image.pixels[::3, ::3])) <= _MAX_LABELS):
         return None
-    return Hiding(image, np.full(image.shape, 255, np.uint8))
+    return Hiding(image, lambda: np.full(image.shape, 255, np.uint8))
 
 
 def _captions_of(image: Image, within: Array) -> tuple[Region, ...]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
-from retinalign.images.filters import blur_inside, shrink, stretched
+from retinalign.images.filters import blur, shrink, stretched
 from retinalign.images.ink_network import SHARING_WEIGHTS_FILE, SIDE_STEP, WEIGHTS_FILE, ink_scores
+from retinalign.images.morphology import parts_with
 from retinalign.work import spread
 
 # Top, bottom, left and right, as in a slice.
@@ -22,7 +23,7 @@ Box = tuple[int, int, int, int]
 # The network runs only around cells that have a sharp edge, and is shown `_CONTEXT` pixels beyond them.
 _CELL, _CONTEXT = 32, 32
 _BAND_PIXELS = 150_000
-_MAX_TILE_SIDE = 1024
+_MIN_TILE_CELLS, _MAX_TILE_SIDE = 4, 1024
 # The smallest copies of an image that are searched.
 _MIN_STROKE_SIDE, _MIN_TEXT_SIDE = 200, 100
 # Starting the network costs as much as running it on this many pixels.
@@ -34,6 +35,8 @@ _LIKELY_TEXT = -1.5
 _MIN_TEXT_CONTRAST, _MIN_HUE_CONTRAST = 16.0, 20.0
 _CAPTION_MARGIN = 3
 _MIN_CONTRAST = 10.0
+# In pixels: the blurs that fill a stroke from around it, and how far the widest reaches.
+_FILL_SIGMAS, _FILL_REACH = (2.0, 6.0, 24.0), 72
 # In cells of the text scores. A dead pixel, with the ringing around it, is surely ink and can pass for a letter.
 _PIECE, _GLINT_CELLS, _CAPTION_REACH = 24, 3, 30
 
@@ -147,19 +150,35 @@ def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
     if not around.any():
         return around
     # A coarse mask is far wider than a thin line, so only what stands out within it is ink.
-    contrasts = [np.abs(plane - painted_over(plane, around)) for plane in np.moveaxis(pixels, 2, 0)]
-    return np.asarray(np.max(contrasts, axis=0) > _MIN_CONTRAST)
+    contrasts = np.abs(pixels[around] - _from_around(pixels, around))
+    around[around] = (contrasts > _MIN_CONTRAST).any(axis=1)
+    return around
 
 
 def painted_over(plane: Array, strokes: Array) -> Array:
     """A plane whose pixels under `strokes` are filled from around them. NaN stays."""
-    known = np.isfinite(plane) & ~strokes
-    values, filled = np.where(known, plane, np.float32(0)), plane.copy()
-    # The finest blur that reaches a pixel fills it.
-    for sigma in (24.0, 6.0, 2.0):
-        blurred = blur_inside(values, known.astype(np.float32), sigma)
-        np.copyto(filled, blurred, where=strokes & np.isfinite(plane) & (blurred > 0))
+    filled = plane.copy()
+    filled[strokes] = _from_around(plane[..., None], strokes)[:, 0]
     return filled
+
+
+def _from_around(pixels: Array, strokes: Array) -> Array:
+    """For each pixel under `strokes`, as (N, C): the mean of the others in the finest blur that reaches it."""
+    rows, columns = (np.flatnonzero(strokes.any(axis=axis)).tolist() for axis in (1, 0))
+    top, bottom, left, right = _grown((rows[0], rows[-1] + 1, columns[0], columns[-1] + 1), _FILL_REACH, strokes.shape)
+    planes, strokes = np.moveaxis(pixels[top:bottom, left:right], 2, 0), strokes[top:bottom, left:right]
+    is_known, places = np.isfinite(planes[0]) & ~strokes, np.flatnonzero(strokes)
+    weights, known = is_known.astype(np.float32), [np.where(is_known, plane, np.float32(0)) for plane in planes]
+    filled = planes[:, strokes]
+    waiting = np.flatnonzero(np.isfinite(filled[0]))
+    for sigma in _FILL_SIGMAS:
+        reached = blur(weights, sigma).take(places[waiting])
+        now, waiting = waiting[reached > 0], waiting[reached <= 0]
+        for out, plane in zip(filled, known, strict=True):
+            out[now] = blur(plane, sigma).take(places[now]) / reached[reached > 0]
+        if not len(waiting):
+            break
+    return np.asarray(filled.T)
 
 
 def _sharp_pixels(pixels: Array, within: Array, to_levels: Callable[[Array], Array], sharpness: float) -> Array:
@@ -185,7 +204,7 @@ def _tiles(cells: Array, top: int = 0, left: int = 0) -> list[Box]:
     cells, top, left = cells[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], top + rows[0], left + columns[0]
     height, width = cells.shape
     whole = [(top * _CELL, (top + height) * _CELL, left * _CELL, (left + width) * _CELL)]
-    if max(height, width) <= 2:
+    if max(height, width) <= _MIN_TILE_CELLS:
         return whole
     if height > width:
         halves = _tiles(cells[: height // 2], top, left) + _tiles(cells[height // 2 :], top + height // 2, left)
@@ -224,7 +243,7 @@ def _sure_parts(likely: Array, sure: Array) -> Array:
     if not sure.any():
         return np.zeros(sure.shape, int)
     labels = ndimage.label(likely, np.ones((3, 3)))[0]
-    return np.asarray(labels * np.isin(labels, labels[sure]))
+    return np.asarray(labels * parts_with(labels, labels[sure]))
 
 
 def _in_pieces(labels: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from retinalign.arrays import Array
-from retinalign.compiled import kernel
+from retinalign.compiled import helper, kernel
 from retinalign.images.convolution import Convolution, convolved
 from retinalign.images.filters import blur
 
@@ -50,11 +50,13 @@ def network_input(colour: Array) -> Array:
     height, width = colour.shape[0] // 2, colour.shape[1] // 2
     planes = np.empty((8, height, width), np.float32)
     _split_cells(np.ascontiguousarray(colour, np.float32), planes)
-    planes[:4] -= blur(planes[6], _BACKGROUND_SIGMA)
+    background = blur(planes[6], _BACKGROUND_SIGMA).ravel()
+    for plane in planes[:4]:
+        _compress_contrast(plane.ravel(), background)
     for plane in planes[4:6] if colour.shape[2] > 1 else ():
-        plane -= blur(plane, _BACKGROUND_SIGMA)
-    planes[:6] /= np.sqrt(np.float32(_CONTRAST_KNEE) * (np.abs(planes[:6]) + np.float32(_CONTRAST_KNEE)))
-    planes[6:] = planes[6:] / np.float32(64) - np.float32(2)
+        _compress_contrast(plane.ravel(), blur(plane, _BACKGROUND_SIGMA).ravel())
+    planes[6:] /= 64
+    planes[6:] -= 2
     return planes
 
 
@@ -84,31 +86,59 @@ def _stages(file: str) -> dict[str, list[Convolution]]:
 
 
 def _halved(planes: Array) -> Array:
-    pooled = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), np.float32)
-    _pool(planes, pooled)
+    rows = np.maximum(planes[:, ::2], planes[:, 1::2], order="C")
+    pooled = np.empty((*rows.shape[:2], rows.shape[2] // 2), np.float32)
+    _pool_pairs(rows.ravel(), pooled.ravel())
     return pooled
 
 
 @kernel
-def _pool(planes: Array, pooled: Array) -> None:
-    for plane in range(len(pooled)):
-        for y in range(pooled.shape[1]):
-            upper, lower, out = planes[plane, 2 * y], planes[plane, 2 * y + 1], pooled[plane, y]
-            for x in range(len(out)):
-                out[x] = max(upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1])
+def _pool_pairs(values: Array, pooled: Array) -> None:
+    for i in range(len(pooled)):
+        pooled[i] = values[2 * i] if values[2 * i] > values[2 * i + 1] else values[2 * i + 1]
+
+
+@kernel
+def _compress_contrast(values: Array, background: Array) -> None:
+    knee = np.float32(_CONTRAST_KNEE)
+    for i in range(len(values)):
+        contrast = values[i] - background[i]
+        values[i] = contrast / np.sqrt(knee * (abs(contrast) + knee))
+
+
+@helper
+def _split_channels(row: Array, channels: int, reds: Array, greens: Array, blues: Array) -> None:
+    for x in range(len(reds)):
+        reds[x], greens[x], blues[x] = row[channels * x], row[channels * x + channels // 2], row[channels * (x + 1) - 1]
+
+
+@helper
+def _brightness(red: np.float32, green: np.float32, blue: np.float32) -> np.float32:
+    return np.float32(0.3) * red + np.float32(0.55) * green + np.float32(0.15) * blue
 
 
 @kernel
 def _split_cells(colour: Array, planes: Array) -> None:
-    green, blue, f32 = colour.shape[2] // 2, colour.shape[2] - 1, np.float32
+    """In short loops over a pair of rows, each of which vectorises."""
+    width, quarter = planes.shape[2], np.float32(0.25)
+    rows, means = np.empty((2, 3, 2 * width), np.float32), np.empty((3, width), np.float32)
     for y in range(planes.shape[1]):
-        for x in range(planes.shape[2]):
-            reds, greens, blues = f32(0), f32(0), f32(0)
-            for part in range(4):
-                row, column = 2 * y + part // 2, 2 * x + part % 2
-                r, g, b = colour[row, column, 0], colour[row, column, green], colour[row, column, blue]
-                planes[part, y, x] = f32(0.3) * r + f32(0.55) * g + f32(0.15) * b
-                reds, greens, blues = reds + r / 4, greens + g / 4, blues + b / 4
-            planes[4, y, x], planes[5, y, x] = reds - greens, blues - greens
-            planes[6, y, x] = f32(0.3) * reds + f32(0.55) * greens + f32(0.15) * blues
-            planes[7, y, x] = max(reds, greens, blues) - min(reds, greens, blues)
+        for half in range(2):
+            row, reds, greens, blues = colour[2 * y + half].ravel(), rows[half, 0], rows[half, 1], rows[half, 2]
+            if colour.shape[2] == 3:
+                _split_channels(row, 3, reds, greens, blues)
+            else:
+                _split_channels(row, 1, reds, greens, blues)
+            left, right = planes[2 * half, y], planes[2 * half + 1, y]
+            for x in range(width):
+                left[x] = _brightness(reds[2 * x], greens[2 * x], blues[2 * x])
+                right[x] = _brightness(reds[2 * x + 1], greens[2 * x + 1], blues[2 * x + 1])
+        for channel in range(3):
+            upper, lower, mean = rows[0, channel], rows[1, channel], means[channel]
+            for x in range(width):
+                mean[x] = quarter * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+        redness, blueness, brightness, saturation = planes[4, y], planes[5, y], planes[6, y], planes[7, y]
+        for x in range(width):
+            r, g, b = means[0, x], means[1, x], means[2, x]
+            redness[x], blueness[x], brightness[x] = r - g, b - g, _brightness(r, g, b)
+            saturation[x] = (abs(r - g) + abs(b - g) + abs(r - b)) / np.float32(2)

@@ -23,6 +23,13 @@ def opened(mask: Array, size: Size) -> Array:
     return dilated(eroded(np.pad(mask, 1), size)[1:-1, 1:-1], size)
 
 
+def parts_with(labels: Array, chosen: Array) -> Array:
+    """The mask of the labelled parts that have one of the chosen labels. The label 0 is no part."""
+    is_chosen = np.bincount(chosen, minlength=labels.max() + 1) > 0
+    is_chosen[0] = False
+    return np.asarray(is_chosen.take(labels))
+
+
 def _extremes(plane: Array, size: Size, extreme: np.ufunc) -> Array:
     """Each step doubles the reach."""
     plane = plane.copy()

@@ -29,7 +29,7 @@ CHANNEL_WEIGHTS = {"luminance": (0.299, 0.587, 0.114), "red": (1, 0, 0), "green"
 WORKING_SIZE = 1024
 # In grey levels. Fainter ink is no stronger than a vessel, and cannot outweigh all of them.
 _MISLEADING_INK, _MISLEADING_BROAD_INK = 20.0, 35.0
-_GREY_SPREAD, _COLOURED_SPREAD = 2.0, 24.0
+_GREY_SPREAD, _GREY_SHARE, _COLOURED_SPREAD = 2.0, 0.6, 24.0
 _MAX_STROKE_WIDTH, _TINT_GAP = 11, 41
 _MIN_BESIDE_CAPTIONS = 0.15
 _TILE, _CLOSE_UPS_KEPT = 256, 2
@@ -109,7 +109,7 @@ class PreparedImage:
         self._to_image = resize_matrix(shape, image.shape)
         small = shrink(self.colour, shape_within(shape, FIELD_SIZE))
         outline = find_field(np.nan_to_num(small), np.isfinite(small[..., 0]))
-        self.field, self.hiding = without_rim(outline), Hiding(image, smooth_outline(outline, shape))
+        self.field, self.hiding = without_rim(outline), Hiding(image, lambda: smooth_outline(outline, shape))
         ink, broad = side_by_side(
             lambda: find_ink(self.colour, self.field, _MISLEADING_INK),
             lambda: (
@@ -129,11 +129,11 @@ class PreparedImage:
         aspect = self.image.pixel_aspect
         return shape_within((round(shape[0] / min(aspect, 1)), round(shape[1] * max(aspect, 1))), longest)
 
-    def _measure(self) -> None:
+    def _measure(self, vessels: Plane | None = None) -> None:
         self._close_ups: dict[tuple[int, ...], Plane] = {}
         self._greys: dict[bool, Plane] = {}
         vars(self).pop("seams", None)
-        self._levels: dict[int, Plane] = {0: self._channel_plane(self._vessel_channel, field_only=True)}
+        self._levels: dict[int, Plane] = {0: vessels or self._channel_plane(self._vessel_channel, field_only=True)}
         shape = self._retina.shape
         to_image = resize_matrix(shape, self.image.shape)
         self.extent = Plane(np.where(self._retina & self._allowed(shape, to_image), 0, np.nan), to_image)
@@ -159,7 +159,7 @@ class PreparedImage:
         if len(colours) < 64 or _is_grey(colours):
             return False
         ordered = colours[np.argsort(colours.sum(axis=1))]
-        scatter = np.abs(np.diff(ordered, axis=0)).mean() / (colours.std(axis=0).mean() + 1e-6)
+        scatter = np.abs(np.diff(ordered, axis=0)).mean() / (colours.T.copy().std(axis=1).mean() + 1e-6)
         darkest, brightest = np.percentile(colours[:, 1], (3, 97))
         lost = np.mean((colours[:, 1] < 4) & (colours[:, 0] > 40))
         return bool(scatter > _FALSE_COLOUR_SCATTER and brightest - darkest < 190 and lost < 0.05)
@@ -246,8 +246,8 @@ class PreparedImage:
     def without(self, pixels: Array) -> "PreparedImage":
         """With these working pixels left out of the matching."""
         changed = copy.copy(self)
-        changed._left_out = pixels
-        changed._measure()
+        changed._left_out = pixels if self._left_out is None else pixels | self._left_out
+        changed._measure(Plane(np.where(pixels, np.float32(np.nan), self._levels[0].values), self._to_image))
         return changed
 
     def corrected(self, corrections: Corrections) -> "PreparedImage":
@@ -288,12 +288,13 @@ def _without_captions(field: Array, captions: tuple[Box, ...], shrinkage: float)
 
 def _is_grey(colours: Array) -> bool:
     """Of (N, C) colours, all but a minority such as drawn lines."""
-    return colours.shape[1] == 1 or bool(np.percentile(np.ptp(colours, axis=1), 60) < _GREY_SPREAD)
+    return bool(np.mean(np.ptp(np.ascontiguousarray(colours.T), axis=0) < _GREY_SPREAD) > _GREY_SHARE)
 
 
 def _colour_on_grey(colour: Array, field: Array) -> Array | bool:
     """On a grey image, whatever has a colour was drawn. Vessels show under a tint, so only its edge counts."""
-    some = colour[tuple(np.argwhere(field)[::23].T * len(colour) // len(field) % np.array(colour.shape[:2])[:, None])]
+    places = np.array(np.divmod(np.flatnonzero(field)[::23], field.shape[1]))
+    some = colour[tuple(places * len(colour) // len(field) % np.array(colour.shape[:2])[:, None])]
     if colour.shape[2] == 1 or not len(some) or not _is_grey(some):
         return False
     red, green, blue = np.moveaxis(colour, 2, 0)
