@@ -12,7 +12,7 @@ from retinalign.display.picture import Viewport
 from retinalign.display.placed import Placed
 from retinalign.display.plotting import draw_figure
 from retinalign.display.relief import Camera, Relief
-from retinalign.geometry.matrices import centre_of, corners_of
+from retinalign.geometry.matrices import corners_of
 from retinalign.geometry.spline import SplineField
 from retinalign.geometry.thin_plate import fit_thin_plate
 from retinalign.geometry.transform import IDENTITY
@@ -39,9 +39,9 @@ def _steps() -> Iterator[object]:
     canvas, view = Canvas(prepared), Viewport.whole(pixels.shape)
     yield [Scene((Placed(canvas), Placed(canvas, IDENTITY))).render(view, Style(mode)) for mode in ("blend", "montage")]
     result = register(prepared, prepared, scale=1)
-    # Only a pose that does not hold reaches the kernel that matches loose blocks.
-    wrong = IDENTITY.displaced(centre_of(canvas.shape), angle=30)
-    yield result_bytes(result.run), assess(prepared, prepared, wrong)
+    # Only a part that does not hold reaches the kernels that match loose blocks.
+    partly = np.where(np.arange(len(pixels)) < len(pixels) // 2, pixels, pixels.T)
+    yield result_bytes(result.run), assess(prepared, partly, IDENTITY)
     corners = corners_of(canvas.shape)
     bent = SplineField.of(grid := result.survey.errors.grid, np.zeros((*grid.shape, 2)))
     for mapping in (bent, fit_thin_plate(corners, corners)):

@@ -242,10 +242,8 @@ def test_a_header_of_60000_px_is_refused_before_decoding(tmp_path):
 @pytest.mark.parametrize("sigma", [0.8, 3, 12])
 def test_blur_agrees_with_scipy(sigma):
     plane = texture(1, (120, 150), 3).astype(np.float32)
-    # Ours stops at 2.7 σ and does wide blurs at a lower resolution, which costs about 1% of the range, and
-    # twice that beside the last pixel of an odd side, which then counts double.
-    errors = np.abs(blur(plane, sigma) - ndimage.gaussian_filter(plane, sigma))
-    assert max(errors[:, :-12].max(), errors.max() / 2) < (3 if sigma > 4 else 1)
+    # Ours stops at 2.7 σ and does wide blurs at a lower resolution, which costs about 1% of the range.
+    assert np.abs(blur(plane, sigma) - ndimage.gaussian_filter(plane, sigma)).max() < (3 if sigma > 4 else 1)
 
 
 def test_shrinking_averages_areas_exactly():

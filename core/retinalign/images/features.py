@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, quantiles
 from retinalign.compiled import kernel
 from retinalign.images.filters import blur, blur_inside, split_missing
 
 _CONTINUATION_STEP = 5
-_CLIP_PERCENTILES, _SAMPLES_PER_SIDE = (0.2, 99.8), 256
+_CLIP_SHARES, _SAMPLES_PER_SIDE = (0.002, 0.998), 256
 # Of the mean power, so that the noise of a plain patch is not raised to full contrast.
 _POWER_FLOOR = 0.1
 
@@ -52,7 +52,7 @@ def flatten(plane: Array, fine: float, coarse: float) -> Array:
     present, around = mask[some] > 0, blur_inside(power, mask, 4 * coarse)
     floor = np.float32(_POWER_FLOOR * power[some].sum() / max(np.count_nonzero(present), 1) + 1e-6)
     samples = (detail[some] / np.sqrt(around[some] + floor))[present]
-    low, high = np.percentile(samples, _CLIP_PERCENTILES) if len(samples) else (0, 0)
+    low, high = quantiles(samples, _CLIP_SHARES)
     gain = np.float32(255 / max(high - low, 1e-6))
     _to_levels(detail.ravel(), around.ravel(), mask.ravel(), floor, np.float32(low), gain)
     return detail

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, quantiles
 from retinalign.images.filters import blur, enlarge
 from retinalign.images.morphology import dilated, eroded, opened, parts_with
 
@@ -27,7 +27,7 @@ def find_field(colour: Array, visible: Array) -> Array:
     """
     channels = np.ascontiguousarray(np.moveaxis(colour, 2, 0))
     brightest = channels.max(axis=0)
-    black, bright = np.percentile(brightest[::3, ::3], (1, 85))
+    black, bright = quantiles(brightest[::3, ::3], (0.01, 0.85))
     # In an underexposed photograph much of the retina is darker than the usual limit.
     darkest = min(np.clip(0.065 * bright, *_DARK), black + 0.12 * (bright - black))
     plain = dark = ~visible | (brightest <= darkest) | _glow(brightest)

@@ -37,10 +37,10 @@ def blur(plane: Array, sigma: float) -> Array:
     """A Gaussian blur of a float32 plane without NaN. Wide ones are done at a lower resolution."""
     if sigma <= _MAX_DIRECT_SIGMA or min(plane.shape) < 2 * sigma:
         return convolve(plane, gaussian_taps(sigma, math.ceil(2.7 * sigma)))
-    # Halving and doubling add a variance of a quarter of a small pixel.
-    small, blurred = blur(halved(plane), math.sqrt(sigma**2 / 4 - 0.25)), np.empty(plane.shape, np.float32)
-    _double(small, blurred)
-    return blurred
+    factor = int(sigma / 1.7)
+    small = shrink(plane, (math.ceil(plane.shape[0] / factor), math.ceil(plane.shape[1] / factor)))
+    # Shrinking and enlarging add a variance of a quarter of a small pixel.
+    return enlarge(blur(small, math.sqrt((sigma / factor) ** 2 - 0.25)), plane.shape)
 
 
 def halved(plane: Array) -> Array:
@@ -115,7 +115,10 @@ def shape_within(shape: tuple[int, ...], longest: float) -> tuple[int, int]:
 def enlarge(plane: Array, shape: tuple[int, ...]) -> Array:
     """Interpolate a float32 plane bilinearly onto a finer grid over the same frame."""
     wide, large = np.empty((plane.shape[0], shape[1]), np.float32), np.empty(shape[:2], np.float32)
-    _enlarge(plane, *_neighbours(plane.shape[0], shape[0]), *_neighbours(plane.shape[1], shape[1]), wide, large)
+    if large.shape == (2 * plane.shape[0], 2 * plane.shape[1]):
+        _double(np.ascontiguousarray(plane), large)
+    else:
+        _enlarge(plane, *_neighbours(plane.shape[0], shape[0]), *_neighbours(plane.shape[1], shape[1]), wide, large)
     return large
 
 
@@ -215,13 +218,13 @@ def _halve(plane: Array, small: Array) -> None:
 
 @kernel
 def _double(small: Array, large: Array) -> None:
+    """`_enlarge` for the commonest factor, at which the weights are constant and the loops vectorise."""
     near, far, line = np.float32(0.75), np.float32(0.25), np.empty(small.shape[1] + 2, np.float32)
     for y in range(len(large)):
         own, other, out = small[y // 2], small[min(max(y // 2 + 2 * (y % 2) - 1, 0), len(small) - 1)], large[y]
         for x in range(len(own)):
             line[x + 1] = near * own[x] + far * other[x]
         line[0], line[-1] = line[1], line[-2]
-        out[-1] = near * line[-2] + far * line[-3]
         for x in range(len(out) // 2):
             out[2 * x], out[2 * x + 1] = near * line[x + 1] + far * line[x], near * line[x + 1] + far * line[x + 2]
 

@@ -254,8 +254,8 @@ def _inverse_norms(planes: Array, side: int, step: int, inverses: Array) -> None
     columns, rounded, energies = np.zeros(width), np.zeros(width + side + LANES, f32), np.empty(width + LANES, f32)
     for y in range(planes.shape[1]):
         top = y + 1 - side
-        for plane in planes:
-            entering, leaving, share = plane[y], plane[max(top - 1, 0)], f32(top > 0)
+        for part in range(len(planes)):
+            entering, leaving, share = planes[part, y], planes[part, max(top - 1, 0)], f32(top > 0)
             for x in range(width):
                 columns[x] += np.float64(entering[x] * entering[x]) - np.float64(share * (leaving[x] * leaving[x]))
         if top < 0 or top % step:

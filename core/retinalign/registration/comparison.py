@@ -20,6 +20,8 @@ from retinalign.work import side_by_side
 
 # With this much evidence, so many blocks match that a registration can leave out its cautious passes.
 AMPLE_EVIDENCE = 50.0
+# With less than this, the vessels do not match at all.
+MIN_EVIDENCE = 8.0
 _MIN_POINTS, _MIN_PIXELS = 12, 400
 _MIN_GRID = 128
 # The coarse grid sees through noise, and the fine one sees thin vessels.
@@ -142,7 +144,8 @@ class Comparison:
         finest = min(floating.sharpest, reference.sharpest / overlap.scale, overlap.width / _MIN_GRID)
         self.pixel_size = max(overlap.width / size, finest, extent.max() / (_MAX_GRID_STRETCH * size))
         self.to_floating = similarity_matrix(self.pixel_size, target=low) @ floating.from_square
-        width, height = np.ceil(extent / self.pixel_size).astype(int).clip(8).tolist()
+        # Even sides are the quickest to blur.
+        width, height = (2 * np.ceil(extent / self.pixel_size / 2)).astype(int).clip(8).tolist()
         self.shape = height, width
         outline = low + (high - low) * np.argwhere(np.ones((3, 3))) / 2
 

@@ -18,7 +18,7 @@ from retinalign.images.features import continuation
 from retinalign.images.prepared import PreparedImage
 from retinalign.lazy import cached_property
 from retinalign.registration.blocks import Blocks, Peaks, find_peaks
-from retinalign.registration.comparison import VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import MIN_EVIDENCE, VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks
 from retinalign.registration.matches import Matches
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
@@ -85,6 +85,8 @@ class Inspection:
         distances = far.plane(np.hypot(*(far.moved(peaks.offsets) - far.centres).T)) * is_large
         places = far.lattice.in_cells(self.grid.samples(1)).T[::-1]
         large = ndimage.map_coordinates(distances, places, order=1, mode="nearest").T * ~self.holds
+        if not self.overlap.has_evidence(MIN_EVIDENCE):  # where nothing is in place, no part can have strayed
+            return np.asarray(large)
         close = self._close
         has_vessels = _blurred(close.plane(np.minimum(*self._clarities)), 1) > _FAINT_CLARITY
         small = stray_distances(close, ~close.at_blocks(self.holds), close.at_blocks(has_vessels))

@@ -14,7 +14,7 @@ from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import Displacements, FieldFit, FieldFitter, Prior
 from retinalign.registration.blocks import Blocks, find_peaks
-from retinalign.registration.comparison import AMPLE_EVIDENCE, VESSEL_EDGES, Comparison, Overlap
+from retinalign.registration.comparison import AMPLE_EVIDENCE, MIN_EVIDENCE, VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks, without_islands
 from retinalign.registration.poses import conform
 from retinalign.registration.precision import NEAREST_PEAK, measured_offsets
@@ -49,7 +49,6 @@ _CELLS_PER_FIELD = 16
 # The field goes on for this share of the width beyond the overlap. Further out, it keeps the displacement at its edge.
 _MARGIN = 0.35
 _MIN_BLOCKS = 8
-_MIN_EVIDENCE = 8.0
 # Under this evidence, and with no sign of a curve, a field gains about this factor by following noise.
 _SOUND_EVIDENCE, _NOISE_GAIN = 28.0, 1.2
 # From flexible to stiff. The passes use the first. Where the matches leave gaps, the result uses the likeliest.
@@ -93,7 +92,7 @@ class LocalStage:
     @property
     def is_worthwhile(self) -> bool:
         """Whether the vessels match at all. A field would bend to whatever it found in another eye."""
-        return self._overlap.has_evidence(_MIN_EVIDENCE)
+        return self._overlap.has_evidence(MIN_EVIDENCE)
 
     def run(self, moved: Callable[[Mapping], None]) -> Overlap:
         """The overlap under the result. `moved` hears of each pass."""

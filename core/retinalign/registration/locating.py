@@ -27,8 +27,9 @@ _REFINE = (
     Pass(300, 32, 5, _QUADRATIC),
     Pass(560, 40, 4, (*_UP_TO_QUADRATIC, "radial", "cubic")),
 )
-# The local stage does the fine work itself.
-_REFINE_ROUGHLY = (Pass(300, 32, 7, _UP_TO_QUADRATIC),)
+# The local stage does the fine work itself, and with ample evidence one pass is enough for it.
+_REFINE_ROUGHLY = (_REFINE[0], Pass(300, 32, 5, _UP_TO_QUADRATIC))
+_REFINE_AT_ONCE = (Pass(300, 32, 7, _UP_TO_QUADRATIC),)
 # It leaves out the coarse grids, on which lesions can outweigh the few thin vessels.
 _REFINE_STIFFLY = (Pass(300, 40, 8, _SIMILARITY), Pass(300, 32, 4, _AFFINE), Pass(300, 32, 4, _AFFINE))
 _RANKING_GRID, _FINE_GRID = 200, 300
@@ -137,7 +138,7 @@ class _Locator:
                     if tried[0].evidence >= _CONVINCING:
                         return self.refine(tried)
             if search.has_outstanding_peak:  # its vessels are few or bent, but no other pose will do better
-                return self.refine(tried) if weakly else None
+                return self.refine(tried[:1]) if weakly else None
         if not (tried and weakly):
             return None
         return self.refine(tried) if tried[0].evidence >= _HOPELESS else Located(tried[0].transform, "affine")
@@ -154,13 +155,14 @@ class _Locator:
             located = self._follow(pose, passes)
             return self._evidence(located.transform, _FINE_GRID) / handicap, located
 
+        curved = _REFINE_ROUGHLY if self.roughly else _REFINE
         if ranked[0].evidence >= _CONVINCING:
-            is_rough = self.roughly and ranked[0].evidence >= AMPLE_EVIDENCE
-            located = self._follow(ranked[0].transform, _REFINE_ROUGHLY if is_rough else _REFINE)
+            is_ample = self.roughly and ranked[0].evidence >= AMPLE_EVIDENCE
+            located = self._follow(ranked[0].transform, _REFINE_AT_ONCE if is_ample else curved)
         else:
             # Thin vessels that the coarse grid missed may still decide between the best few. And with few vessels a
             # curved model bends to fit the noise where there are none, so it must earn its freedom against a stiff one.
-            jobs = [(each.transform, _REFINE, _MIN_GAIN_FOR_CURVED_MODEL) for each in ranked[:_SHORT_LIST]]
+            jobs = [(each.transform, curved, _MIN_GAIN_FOR_CURVED_MODEL) for each in ranked[:_SHORT_LIST]]
             stiff = [(each.candidate, _REFINE_STIFFLY, 1.0) for each in ranked[:_SHORT_LIST]]
             located = max(spread(attempt, [*jobs, *stiff]), key=lambda outcome: outcome[0])[1]
         self.recorder.add(located.transform)
@@ -171,13 +173,16 @@ class _Locator:
         overlap, drawn = Overlap(self.reference, self.floating, first.transform), None
         if not (edges := SharedEdges(overlap)).carry_the_match or not overlap.has_evidence(_CONVINCING):
             return first
+        # A small view is found only after the usual ratios have failed, so then only its own scale is searched again.
+        ratio = overlap.scale * self.floating.diameter / self.reference.diameter
+        count = 1 if 1 / _MAX_RATIO < min(ratio, 1 / ratio) < _SMALL_VIEWS[1] else 2
         # A pattern that repeats can match itself again elsewhere.
         for _ in range(_GRAPHICS_ROUNDS):
             more = edges.pixels()
             drawn = more if drawn is None else (drawn[0] | more[0], drawn[1] | more[1])
             pair = self.reference.without(drawn[0]), self.floating.without(drawn[1])
             beside = _Locator(*pair, Recorder(), self.roughly)
-            if (found := beside.search(itertools.islice(beside.sweeps(overlap.scale), 2), weakly=False)) is None:
+            if (found := beside.search(itertools.islice(beside.sweeps(overlap.scale), count), weakly=False)) is None:
                 break
             other = Overlap(*pair, found.transform)
             # On a distorted pair the second match may be another part of the same vessels, and then the first lives on.

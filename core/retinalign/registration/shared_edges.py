@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from retinalign.arrays import Array
+from retinalign.arrays import Array, quantiles
 from retinalign.geometry.mapping import Mapping
 from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
@@ -30,6 +30,8 @@ _UPRIGHT, _MIN_UPRIGHT_SHARE_BESIDE = 0.3, 0.12
 _MAX_STRIPED_SHARE = 0.16
 # In grid pixels. A shorter line counts for less, since one vessel can fill it.
 _MIN_LINE = 100
+# Of the overlap's extent. It takes in all of the grid.
+_MARGIN_SHARE = 0.15
 
 
 class SharedEdges:
@@ -51,11 +53,18 @@ class SharedEdges:
         overlap, to_grid = self._overlap, np.linalg.inv(self._comparison.to_floating)
         wide = eroded(dilated(self._shared, _LEFT_OUT + _MAX_STROKE_WIDTH - 1), _MAX_STROKE_WIDTH).astype(np.float32)
 
-        def within(image: PreparedImage, to_floating: Mapping) -> Array:
-            plane = image.plane(image.finest)
-            return warp_plane(wide, to_floating, plane.values.shape, to_grid, plane.to_image) > 0.5
+        def within(image: PreparedImage, to_floating: Mapping, outline: Array) -> Array:
+            # Only around the overlap, since a curved pose is slow to invert.
+            whole, margin = image.plane(image.finest), _MARGIN_SHARE * np.ptp(outline, axis=0)
+            part = whole.cropped(outline.min(axis=0) - margin, outline.max(axis=0) + margin)
+            left, top = np.rint((whole.from_image @ part.to_image)[:2, 2]).astype(int)
+            found = np.zeros(whole.values.shape, bool)
+            moved = warp_plane(wide, to_floating, part.values.shape, to_grid, part.to_image)
+            found[top : top + moved.shape[0], left : left + moved.shape[1]] = moved > 0.5
+            return found
 
-        return within(overlap.reference, overlap.pose.inverted()), within(overlap.floating, IDENTITY)
+        in_reference = within(overlap.reference, overlap.pose.inverted(), overlap.pose(overlap.points))
+        return in_reference, within(overlap.floating, IDENTITY, overlap.points)
 
 
 def is_striped(comparison: Comparison) -> bool:
@@ -81,9 +90,7 @@ def _strongest_edges(values: Array, within: Array) -> tuple[Array, float]:
     down, across = values[2:, 1:-1] - values[:-2, 1:-1], values[1:-1, 2:] - values[1:-1, :-2]
     slopes = np.zeros_like(values)
     np.fmax(np.sqrt(down * down + across * across), 0, out=slopes[1:-1, 1:-1])
-    usual, strong, strongest = np.quantile(
-        np.append(slopes[::2, ::2][within[::2, ::2]], 0), (0.6, 1 - _STRONGEST_SHARE, 0.99)
-    )
+    usual, strong, strongest = quantiles(slopes[::2, ::2][within[::2, ::2]], (0.6, 1 - _STRONGEST_SHARE, 0.99))
     return slopes > strong, float(strongest / (usual + 1e-6))
 
 
