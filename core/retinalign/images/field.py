@@ -64,7 +64,7 @@ def _without_viewer(channels: Array, field: Array, lit: Array) -> Array:
 
     even = np.zeros(field.shape, bool)
     for axis, run in ((1, (_PANEL_RUN, 1)), (2, (1, _PANEL_RUN))):
-        is_level = (np.abs(np.diff(channels, axis=axis)) < _PANEL_TOLERANCE / 2).all(axis=0)
+        is_level = np.asarray((np.abs(np.diff(channels, axis=axis)) < _PANEL_TOLERANCE / 2).all(axis=0))
         even[: len(is_level), : is_level.shape[1]] |= opened(is_level, run)
     # Retina is as even as that only where it is black or burnt out, and then seldom out to the frame's edge.
     flat, enough = even & field & lit & (channels.min(axis=0) < _SATURATED), _MIN_PANEL_SHARE * np.count_nonzero(field)

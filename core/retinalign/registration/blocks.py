@@ -140,7 +140,10 @@ class Blocks:
         used = np.zeros((self._rows, self._columns), bool)
         corners = tuple(self.places.T[..., None] + _CORNERS)
         used[corners] = True
-        cells, quarters = np.ascontiguousarray(np.argwhere(used)), np.ascontiguousarray(used.cumsum().reshape(used.shape)[corners] - 1)
+        cells, quarters = (
+            np.ascontiguousarray(np.argwhere(used)),
+            np.ascontiguousarray(used.cumsum().reshape(used.shape)[corners] - 1),
+        )
         sums = np.empty((len(cells), rounded_up(shifts, _ROWS_AT_ONCE), rounded_up(shifts)), np.float32)
         parts = CORES if sums.size * self._cell**2 > _THREADED_PRODUCTS else 1
         spread(lambda part: fill(*part), zip(np.array_split(cells, parts), np.array_split(sums, parts), strict=True))

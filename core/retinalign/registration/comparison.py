@@ -15,6 +15,7 @@ from retinalign.geometry.transform import IDENTITY
 from retinalign.geometry.warp import warp_plane
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.prepared import PreparedImage
+from retinalign.images.ridges import ridges
 from retinalign.lazy import cached_property
 from retinalign.work import side_by_side
 
@@ -131,6 +132,10 @@ class Side:
         self.values = values
         field, self.mask = orientation_field(values, edges.sigma, edges.knee)
         self.field = without_trend(field, self.mask, edges.trend)
+
+    @cached_property
+    def ridges(self) -> Array:
+        return ridges(self.values)
 
 
 class Comparison:

@@ -28,15 +28,16 @@ from retinalign.work import spread
 _BLOCK = 24
 _CLOSE_SIZE, _CLOSE_REACH = 450, 3
 _FAR_SIZES, _FAR_REACH = (128, 190), 0.13
-# One block can match by chance. A place holds if the blocks around it reach this correlation on average.
-_HOLDING_CORRELATION, _HOLDING_SIGMA = 0.2, 0.8
+# One block can match by chance. A place holds if the blocks around it reach one of these on average: the first
+# with their edges, or the second with their ridges.
+_HOLDING_CORRELATIONS, _HOLDING_SIGMA = (0.2, 0.25), 0.8
 # Where images are aligned, their correlation is at least the clarity of their vessels. This much less is dissent.
 _DISSENTING_SHORTFALL, _DISSENT_SIGMA, _MAX_EXCESS = 0.03, 1.5, 0.05
 # A block shows no vessel up to the first clarity, and surely one from the second.
 _VESSEL_CLARITY = (0.08, 0.2)
 # Around a block of this mean clarity there is a trace of one.
 _FAINT_CLARITY = 0.025
-_UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.25, 2.5
+_UNMATCHED_DENSITY, _UNMATCHED_SIGMA = 0.23, 2.5
 # A small part counts as unmatched from this dissent on, which correctly aligned pairs hardly ever reach.
 _UNMATCHED_DISSENT = 0.4
 # A part belongs elsewhere if this many neighbouring blocks match this well there, and this much better than here.
@@ -59,11 +60,17 @@ class Inspection:
 
     @cached_property
     def holds(self) -> Array:
-        """The plane of places where the vessels line up."""
+        """The plane of places where the vessels line up, by their edges or by their ridges."""
+        close, comparison = self._close, self._close.comparison
+        (first,), (second,) = comparison.floating.ridges, comparison.reference.ridges
+        by_ridges = close.sums(first * second) / np.sqrt(close.sums(first**2) * close.sums(second**2) + 1e-4)
+        by_edges = close.correlations[:, _CLOSE_REACH, _CLOSE_REACH]
         # Capped, so that one strong block does not vouch for its neighbours.
-        here = np.minimum(self._close.correlations[:, _CLOSE_REACH, _CLOSE_REACH], 2 * _HOLDING_CORRELATION)
-        support = _blurred(self._close.plane(here - _HOLDING_CORRELATION), _HOLDING_SIGMA)
-        return np.asarray((support > 0) & (self._present > 0))
+        supports = (
+            _blurred(close.plane(np.minimum(here, 2 * level) - level), _HOLDING_SIGMA)
+            for here, level in zip((by_edges, by_ridges), _HOLDING_CORRELATIONS, strict=True)
+        )
+        return np.asarray((np.maximum(*supports) > 0) & (self._present > 0))
 
     @cached_property
     def dissent(self) -> Array:
@@ -97,13 +104,11 @@ class Inspection:
         """The plane of parts in which each image shows many vessels or clear ones, and none of them line up."""
         from scipy import ndimage
 
-        apart = ~ndimage.binary_dilation(self.holds)
+        apart = ~ndimage.binary_dilation(self.holds, iterations=2)
         vessels = (self._close.plane(np.interp(each, _VESSEL_CLARITY, (0, 1))) for each in self._clarities)
         density = np.minimum(*(_blurred(each * apart, _UNMATCHED_SIGMA) for each in vessels))
         # What adjoins such a part, well away from any match, is as likely to belong with it.
-        around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | ~ndimage.binary_dilation(~apart) & (
-            self._present > 0
-        )
+        around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | apart & (self._present > 0)
         large = ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around)
         return np.asarray(large | (self.dissent > _UNMATCHED_DISSENT) & ~self.holds)
 
@@ -191,6 +196,7 @@ def _look_closely(overlap: Overlap) -> tuple[Blocks, Peaks]:
     )
     size = int(np.clip(overlap.resolution / aspect, _FAR_SIZES[0], _CLOSE_SIZE))
     blocks = Blocks(Comparison(overlap, size, VESSEL_EDGES), _BLOCK, _CLOSE_REACH)
+    spread(lambda side: side.ridges, (blocks.comparison.floating, blocks.comparison.reference))  # made side by side
     return blocks, find_peaks(blocks.correlations, NEAREST_PEAK)
 
 

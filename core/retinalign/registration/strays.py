@@ -12,7 +12,6 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.compiled import kernel
 from retinalign.images.filters import halved
-from retinalign.images.ridges import ridges
 from retinalign.lanes import LANES, at_least, filled, load, store
 from retinalign.registration.blocks import Blocks
 from retinalign.registration.comparison import Side
@@ -47,9 +46,9 @@ class _Feature(NamedTuple):
 
 _FEATURES = (
     # Ridges find the thinnest vessels. Any short piece of one matches some other piece, so blocks are capped.
-    _Feature(lambda side: ridges(side.values), 1, 0.3, (5.7, 4.7, 3.6)),
+    _Feature(lambda side: side.ridges, 1, 0.3, (5.7, 4.7, 3.6)),
     # Edges find thick vessels, also in heavy speckle.
-    _Feature(lambda side: np.array([halved(part) for part in side.field]), 2, 1.0, (5.9, 5.0, 4.4)),
+    _Feature(lambda side: np.array([halved(part) for part in side.field]), 2, 1.0, (6.2, 5.0, 4.4)),
 )
 
 
@@ -121,7 +120,7 @@ class _GroupMatcher:
     def __init__(self, feature: _Feature, blocks: Blocks, loose: Array) -> None:
         reach, sides = _REACH // feature.shrinkage, (blocks.comparison.floating, blocks.comparison.reference)
         tried, shifts = blocks.among(loose, reach, feature.shrinkage), np.arange(-reach, reach + 1)
-        correlations = tried.correlations_of(*spread(feature.planes, sides)).reshape(len(tried), -1)
+        correlations = tried.correlations_of(*map(feature.planes, sides)).reshape(len(tried), -1)
         self._offsets, self._row = (shifts + 1j * shifts[:, None]).ravel(), len(shifts)
         self._near = np.flatnonzero(np.abs(self._offsets) * feature.shrinkage <= _IN_PLACE)
         self._places = tried.places @ (1j, 1) * tried.size / 2
