@@ -139,6 +139,15 @@ def test_the_change_map_shows_a_lesion_of_half_a_percent_of_the_width():
     )
 
 
+def test_the_change_map_shows_the_middle_of_a_lesion_that_hides_the_vessels():
+    before = sample_photograph().pixels[::2, ::2]
+    after = np.where(np.hypot(*(np.indices(before.shape[:2]) - 350))[..., None] < 60, np.uint8((70, 20, 10)), before)
+    eye = ra.align_eye([before, after])
+    change = eye.change(0, 1)
+    errors, (x, y) = change.assessment.survey.errors, change.view.from_image(eye.to_frame[1]((350, 350))).astype(int)
+    assert (errors((350, 350)) > errors.verified_within, change.marked[y, x]) == (True, True)
+
+
 def test_a_montage_of_unequal_exposures_is_the_whole_picture_without_a_step():
     whole = sample_photograph().pixels[400:1000:2, 150:1250:2, 1].astype(float)
     eye = ra.align_eye([whole[:, :360].astype(np.uint8), (whole[:, 190:] * 0.55).astype(np.uint8)])

@@ -17,12 +17,15 @@ from retinalign import work
 from retinalign.display.picture import Viewport
 from retinalign.geometry.spline import SplineField, SplineGrid
 from retinalign.images import ink_network
+from retinalign.images.filters import enlarge, halved
 from retinalign.images.morphology import dilated, eroded, opened
+from retinalign.images.ridges import ridges
 from retinalign.lazy import cached_property
 from retinalign.optimizers.exhaustive import exhaustive, exhaustive_evaluations
 from retinalign.optimizers.problem import Problem
 from retinalign.registration.blocks import Blocks
 from retinalign.registration.comparison import VESSEL_EDGES, compare
+from retinalign.registration.consensus import _consensus_offsets
 
 sides, odd, seeds = st.integers(1, 30), st.sampled_from([1, 3, 5, 13, 25]), st.integers(0, 99)
 
@@ -50,6 +53,49 @@ def test_block_correlations_are_the_plain_sums(size, reach, sample, result):
             other = reference[:, top + dy :, left + dx :][:, :size, :size]
             expected = (own * other).sum() / np.sqrt(((own**2).sum() + 1e-4) * ((other**2).sum() + 1e-4))
             assert blocks.correlations[index, dy, dx] == pytest.approx(expected, abs=1e-5)  # float32 sums
+
+
+@given(sides, sides, seeds)
+def test_halving_and_doubling_are_the_plain_means(height, width, seed):
+    plane = np.random.default_rng(seed).random((height + 1, width + 1), np.float32)
+    even = np.pad(plane, [(0, side % 2) for side in plane.shape], mode="edge")
+    assert halved(plane) == pytest.approx(even.reshape(len(even) // 2, 2, -1, 2).mean(axis=(1, 3)), abs=1e-6)
+    doubled = ndimage.zoom(plane, 2, order=1, mode="nearest", grid_mode=True)
+    assert enlarge(plane, doubled.shape) == pytest.approx(doubled, abs=1e-6)
+
+
+@pytest.mark.parametrize("degrees", [0, 33, 90, 140])
+@pytest.mark.parametrize("contrast", [-40, 40])
+def test_ridges_follow_a_line_of_either_contrast_and_not_a_dot(degrees, contrast):
+    places = np.dstack(np.indices((91, 103))) @ (1j, 1) - (50 + 45j)
+    turned = places * np.exp(-1j * np.radians(degrees))
+    shapes = np.exp(-(turned.imag**2) / 3) + np.exp(-(np.abs(turned - 9j) ** 2) / 3)
+    plane = 128 + contrast * shapes + np.random.default_rng(0).normal(0, 4, places.shape)
+    plane[:9] = np.nan
+    (found,) = ridges(plane.astype(np.float32))
+    on_line = found[(np.abs(turned.imag) < 0.5) & (np.abs(places) < 30)]
+    assert on_line.min() > 1.5 * np.abs(found[np.abs(turned - 9j) < 3]).max()
+    assert not found[:9].any()
+
+
+@pytest.mark.parametrize("reach", [3, 15, 23])
+def test_the_consensus_is_plain_belief_propagation(reach):
+    rows, columns = 3, 4
+    scores = np.random.default_rng(reach).normal(0, 0.15, (rows, columns, *[2 * reach + 1] * 2)).astype(np.float32)
+    offsets = np.arange(reach + 1) * 2 - reach - 0.5
+    labels = np.stack(np.meshgrid(offsets, offsets), axis=-1).reshape(-1, 2)
+    own = ndimage.maximum_filter(scores, 2, axes=(2, 3), mode="nearest")[..., ::2, ::2].reshape(rows, columns, -1)
+    own = own - 0.001 * np.hypot(*labels.T)
+    costs, messages = np.minimum(0.015 * np.abs(labels[:, None] - labels).sum(axis=2), 0.5), np.zeros((4, *own.shape))
+    for way, step in 2 * list(enumerate([(0, 1), (0, -1), (1, 0), (-1, 0)])):
+        for y, x in list(np.ndindex(rows, columns))[:: sum(step)]:
+            if 0 <= y + step[0] < rows and 0 <= x + step[1] < columns:
+                belief = own[y, x] + np.delete(messages[:, y, x], way ^ 1, axis=0).sum(axis=0)
+                messages[way, y + step[0], x + step[1]] = (belief - costs).max(axis=1)
+    blocks = Blocks.__new__(Blocks)
+    blocks.places, blocks.areas, blocks.size = np.argwhere(np.ones((rows, columns))), np.ones(rows * columns), 1
+    blocks.correlations, blocks.reach = scores.reshape(-1, *scores.shape[2:]), reach
+    assert np.array_equal(_consensus_offsets(blocks), labels[(own + messages.sum(axis=0)).argmax(axis=2).ravel()])
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (8, 136), (56, 24), (264, 200)])

@@ -27,6 +27,16 @@ def test_real_pairs_are_reliable_and_a_displaced_pose_is_not(name, stride):
         assert ra.assess(result.reference, result.floating, displaced).verdict != "reliable"
 
 
+@pytest.mark.parametrize(("x", "y"), [(100, 200), (220, 200), (280, 200)])
+def test_a_displaced_patch_is_found_by_vessels_too_thin_for_their_edges_to_match(x, y, data):
+    clean = ra.register(data / "fundus-slo" / "jrcA_cf.jpg", data / "fundus-slo" / "jrcA_ir.jpg")
+    pixels, (rows, columns) = clean.floating.image.pixels, np.indices(clean.floating.image.shape)
+    patched = np.where(np.hypot(columns - x, rows - y)[..., None] < 42, np.roll(pixels, (9, -12), axis=(0, 1)), pixels)
+    found = ra.assess(clean.reference, patched, clean.transform)
+    distance = found.error_at((x, y)) / clean.transform.scale_at((x, y))
+    assert (found.verdict, distance) == ("check", pytest.approx(15, abs=3))
+
+
 @pytest.mark.parametrize(("name", "index"), [("wide-field", 1), ("infant-series", 0)])
 def test_a_pair_that_no_polynomial_fits_aligns_and_says_where_it_is_not_verified(name, index):
     case = list(labelled(name))[index]

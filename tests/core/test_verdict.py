@@ -36,6 +36,16 @@ def test_the_error_grows_where_no_vessels_show_and_beyond_the_image(wobbly, resu
     assert f"{int(100 * found.survey.verified_share)}%" in found.reason
 
 
+def test_a_part_without_vessels_is_not_verified_though_all_around_it_holds(sample, result):
+    pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
+    share = np.interp(np.hypot(columns - 190, rows - 190), (40, 60), (1, 0))
+    haze = ndimage.gaussian_filter(pixels, 25) + np.random.default_rng(0).normal(0, 12, pixels.shape)
+    covered = share * haze + (1 - share) * pixels
+    found = ra.assess(result.reference, covered, sample.truth)
+    inside, beside = found.error_at([[190, 190], [250, 90]]) / found.survey.errors.verified_within
+    assert (found.verdict, inside, beside < 0.3) == ("reliable", pytest.approx(1.1), True)
+
+
 def test_a_failed_result_promises_nothing(result):
     failed = ra.assess(result.reference, result.floating.image.pixels[::-1], result.transform)
     assert (failed.verdict, failed.error_at([[5, 5]]).tolist()) == ("failed", [np.inf])

@@ -140,7 +140,7 @@ class Difference:
         radii = every_pixel(
             lambda at: errors(later.from_frame(view.to_image(at)))[..., None], self._inside.shape, step=8
         )
-        return np.asarray(self._inside & (radii[0] <= errors.verified_within))
+        return np.asarray(self._inside & (radii[0] <= errors.bridged_within))
 
 
 def _thick_changes(scores: Array, width: float) -> Array:

@@ -11,6 +11,9 @@ from retinalign.geometry.mapping import as_points
 from retinalign.geometry.spline import SplineGrid
 from retinalign.lazy import cached_property
 
+# Far from any match the radius is at least this many times that of a verified place, however smooth the mapping is.
+UNSEEN_FACTOR = 1.1
+
 
 @dataclass(frozen=True)
 class ErrorMap:
@@ -30,6 +33,11 @@ class ErrorMap:
     def __post_init__(self) -> None:
         if len(self.data) != 4 * (self.grid.rows + 1) * (self.grid.columns + 1) or not (self._radii >= 0).all():
             raise InputError("An error map's radii do not fit its grid.")
+
+    @property
+    def bridged_within(self) -> float:
+        """Up to this radius a place is verified, or lacks only vessels of its own, as a new lesion does."""
+        return 1.01 * UNSEEN_FACTOR * self.verified_within
 
     @cached_property
     def _radii(self) -> Array:

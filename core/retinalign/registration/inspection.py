@@ -73,6 +73,14 @@ class Inspection:
         return np.asarray((np.maximum(*supports) > 0) & (self._present > 0))
 
     @cached_property
+    def nearest_matches(self) -> tuple[Array, tuple[Array, ...]]:
+        """The plane of steps to the nearest place that holds, and the planes of that place's row and column."""
+        from scipy import ndimage
+
+        steps, nearest = ndimage.distance_transform_edt(~self.holds, return_indices=True)
+        return steps if self.holds.any() else np.full(steps.shape, float(max(steps.shape))), tuple(nearest)
+
+    @cached_property
     def dissent(self) -> Array:
         """A plane that reaches 1 where both images show clear vessels that have no match within reach."""
         shortfall = np.maximum(np.minimum(*self._clarities) - np.maximum(self._close_peaks.heights, 0), -_MAX_EXCESS)

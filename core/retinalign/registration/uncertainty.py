@@ -9,7 +9,7 @@ from retinalign.arrays import Array
 from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import FieldFitter, Prior
 from retinalign.registration.comparison import Overlap
-from retinalign.registration.error_map import ErrorMap
+from retinalign.registration.error_map import UNSEEN_FACTOR, ErrorMap
 from retinalign.registration.inspection import Inspection
 from retinalign.registration.poses import conform
 from retinalign.work import spread
@@ -19,6 +19,8 @@ _RELIABLE_ERROR, _VERIFIED_ERROR = 0.015, 0.006
 # The shares are of the wider field, which counts as no more than this many times the smaller.
 _MAX_FIELD_RATIO = 2.5
 _MIN_LIMIT_PIXELS = 3.5
+# A place is not verified if the nearest match is more than this many times the limit away.
+_UNSEEN_LIMITS = 3.0
 _CELLS_PER_FIELD = 10
 # Of the error that a mapping of two whole fields leaves, where no match constrains it.
 _RESIDUAL = Prior(0.1, 0.25)
@@ -40,13 +42,14 @@ def error_map(inspection: Inspection) -> ErrorMap:
     slopes = overlap.pose.slopes(points.reshape(-1, 2)) @ overlap.floating.from_square[:2, :2]
     (a, b), (c, d) = np.nan_to_num(slopes, nan=overlap.scale).transpose(1, 2, 0)
     radii *= ((np.hypot(a + d, b - c) + np.hypot(a - d, b + c)) / 2).reshape(radii.shape)
-    limit, data = (
-        reliable_error(overlap),
-        np.nan_to_num(radii, nan=overlap.wider * overlap.scale).astype("<f4").tobytes(),
-    )
-    return ErrorMap(
-        inspection.grid, data, _BEYOND_SLOPE * overlap.scale, limit * _VERIFIED_ERROR / _RELIABLE_ERROR, limit
-    )
+    limit = reliable_error(overlap)
+    verified = limit * _VERIFIED_ERROR / _RELIABLE_ERROR
+    # A part that shows no vessel could have moved without a trace, so it never counts as verified. The steep
+    # rise leaves the places near a match their own small radius.
+    unseen = inspection.nearest_matches[0] * inspection.step * overlap.scale / (_UNSEEN_LIMITS * limit)
+    radii = np.maximum(radii, verified * np.minimum(unseen**3, UNSEEN_FACTOR))
+    data = np.nan_to_num(radii, nan=overlap.wider * overlap.scale).astype("<f4").tobytes()
+    return ErrorMap(inspection.grid, data, _BEYOND_SLOPE * overlap.scale, verified, limit)
 
 
 def reliable_error(overlap: Overlap) -> float:
@@ -66,11 +69,8 @@ def causes(inspection: Inspection) -> tuple[Array, Array, Array, Array]:
     plain = conform(overlap, MODELS["quadratic"])
     bend, sampled = (np.nan_to_num(overlap.pose(at) - plain(at)) / overlap.scale for at in (points, overlap.points))
     roughness = math.sqrt((sampled**2).sum(axis=1).mean())
-    if holds.any():
-        steps, nearest = ndimage.distance_transform_edt(~holds, return_indices=True)
-        change = np.linalg.norm(bend - bend[tuple(nearest)], axis=2)
-    else:
-        steps, change = np.full(holds.shape, float(max(holds.shape))), np.full(holds.shape, overlap.width)
+    steps, nearest = inspection.nearest_matches
+    change = np.linalg.norm(bend - bend[nearest], axis=2) if holds.any() else np.full(holds.shape, overlap.width)
     inner = bend[2:, 1:-1] + bend[:-2, 1:-1] + bend[1:-1, 2:] + bend[1:-1, :-2] - 4 * bend[1:-1, 1:-1]
     curvature = ndimage.gaussian_filter(np.pad(np.linalg.norm(inner, axis=2), 1, mode="edge"), 1)
     shear = np.linalg.norm(np.gradient(bend, axis=(0, 1)), axis=(0, 3))
