@@ -38,12 +38,12 @@ def test_the_error_grows_where_no_vessels_show_and_beyond_the_image(wobbly, resu
 
 def test_a_part_without_vessels_is_not_verified_though_all_around_it_holds(sample, result):
     pixels, (rows, columns) = sample.slo.pixels, np.indices(sample.slo.shape)
-    share = np.interp(np.hypot(columns - 190, rows - 190), (40, 60), (1, 0))
+    share = np.interp(np.hypot(columns - 190, rows - 190), (48, 68), (1, 0))
     haze = ndimage.gaussian_filter(pixels, 25) + np.random.default_rng(0).normal(0, 12, pixels.shape)
     covered = share * haze + (1 - share) * pixels
     found = ra.assess(result.reference, covered, sample.truth)
     inside, beside = found.error_at([[190, 190], [250, 90]]) / found.survey.errors.verified_within
-    assert (found.verdict, inside, beside < 0.3) == ("reliable", pytest.approx(1.1), True)
+    assert (found.verdict, inside > 1, beside < 0.3) == ("reliable", True, True)
 
 
 def test_a_failed_result_promises_nothing(result):

@@ -56,7 +56,14 @@ class Inspection:
         )
         self.grid, self.pixel_size = self._close.lattice, self._close.comparison.pixel_size
         self.step = self.pixel_size * _BLOCK / 2
-        self._present = self._close.plane(np.ones(len(self._close)))
+        self._present = self._close.plane(np.ones(len(self._close))) > 0
+
+    @cached_property
+    def shared(self) -> Array:
+        """The plane of places that lie in both fields."""
+        overlap, points = self.overlap, self.grid.samples(1).reshape(-1, 2)
+        shared = overlap.floating.covers(points) & overlap.reference.covers(overlap.pose(points))
+        return np.asarray(shared.reshape(self._present.shape))
 
     @cached_property
     def holds(self) -> Array:
@@ -70,7 +77,7 @@ class Inspection:
             _blurred(close.plane(np.minimum(here, 2 * level) - level), _HOLDING_SIGMA)
             for here, level in zip((by_edges, by_ridges), _HOLDING_CORRELATIONS, strict=True)
         )
-        return np.asarray((np.maximum(*supports) > 0) & (self._present > 0))
+        return np.asarray((np.maximum(*supports) > 0) & self._present)
 
     @cached_property
     def nearest_matches(self) -> tuple[Array, tuple[Array, ...]]:
@@ -116,7 +123,7 @@ class Inspection:
         vessels = (self._close.plane(np.interp(each, _VESSEL_CLARITY, (0, 1))) for each in self._clarities)
         density = np.minimum(*(_blurred(each * apart, _UNMATCHED_SIGMA) for each in vessels))
         # What adjoins such a part, well away from any match, is as likely to belong with it.
-        around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | apart & (self._present > 0)
+        around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | apart & self._present
         large = ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around)
         return np.asarray(large | (self.dissent > _UNMATCHED_DISSENT) & ~self.holds)
 
@@ -125,9 +132,8 @@ class Inspection:
         """The plane of places that a seam or a gap in the field cuts off from the matches: they may belong anywhere."""
         from scipy import ndimage
 
-        overlap, points, present = self.overlap, self.grid.samples(1), self._present > 0
-        shared = overlap.floating.covers(flat := points.reshape(-1, 2)) & overlap.reference.covers(overlap.pose(flat))
-        pieces, count = ndimage.label(shared.reshape(present.shape))
+        overlap, points, present = self.overlap, self.grid.samples(1), self._present
+        pieces, count = ndimage.label(self.shared)
         adrift = self._holds_nowhere(pieces, present & (pieces > 0)) & (count > 1)
         for image, places, scale in (
             (overlap.floating, points, 1),
@@ -181,7 +187,7 @@ class Inspection:
     def matches(self) -> Matches:
         close, peaks = self._close, self._close_peaks
         offsets = np.dstack([close.plane(part) for part in (close.moved(peaks.offsets) - close.centres).T])
-        against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2) | self.unmatched) & (self._present > 0)
+        against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2) | self.unmatched) & self._present
         return Matches.of(self.grid, offsets, close.plane(peaks.heights), np.where(self.holds, 1, -1 * against))
 
     @cached_property

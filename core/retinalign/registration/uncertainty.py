@@ -8,6 +8,7 @@ import numpy as np
 from retinalign.arrays import Array
 from retinalign.geometry.models import MODELS
 from retinalign.geometry.smoothing import FieldFitter, Prior
+from retinalign.images.morphology import dilated
 from retinalign.registration.comparison import Overlap
 from retinalign.registration.error_map import UNSEEN_FACTOR, ErrorMap
 from retinalign.registration.inspection import Inspection
@@ -19,8 +20,8 @@ _RELIABLE_ERROR, _VERIFIED_ERROR = 0.015, 0.006
 # The shares are of the wider field, which counts as no more than this many times the smaller.
 _MAX_FIELD_RATIO = 2.5
 _MIN_LIMIT_PIXELS = 3.5
-# A place is not verified if the nearest match is more than this many times the limit away.
-_UNSEEN_LIMITS = 3.0
+# A place and its neighbours are not verified if the nearest match is more than this many times the limit away.
+_UNSEEN_LIMITS = 3.5
 _CELLS_PER_FIELD = 10
 # Of the error that a mapping of two whole fields leaves, where no match constrains it.
 _RESIDUAL = Prior(0.1, 0.25)
@@ -46,7 +47,12 @@ def error_map(inspection: Inspection) -> ErrorMap:
     verified = limit * _VERIFIED_ERROR / _RELIABLE_ERROR
     # A part that shows no vessel could have moved without a trace, so it never counts as verified. The steep
     # rise leaves the places near a match their own small radius.
-    unseen = inspection.nearest_matches[0] * inspection.step * overlap.scale / (_UNSEEN_LIMITS * limit)
+    unseen = (
+        dilated(inspection.nearest_matches[0] * inspection.shared, 3)
+        * inspection.step
+        * overlap.scale
+        / (_UNSEEN_LIMITS * limit)
+    )
     radii = np.maximum(radii, verified * np.minimum(unseen**3, UNSEEN_FACTOR))
     data = np.nan_to_num(radii, nan=overlap.wider * overlap.scale).astype("<f4").tobytes()
     return ErrorMap(inspection.grid, data, _BEYOND_SLOPE * overlap.scale, verified, limit)
