@@ -28,5 +28,11 @@ def at_least(lanes: Array, floor: np.float32 | Array) -> Array:
     return np.where(lanes < floor, floor, lanes)
 
 
+def interleaved(first: Array, second: Array) -> tuple[Array, Array]:
+    """Their values in turn, as two lanes."""
+    both = np.column_stack([first, second]).ravel()
+    return both[:LANES], both[LANES:]
+
+
 def rounded_up(count: int, step: int = LANES) -> int:
     return -(-count // step) * step

@@ -26,6 +26,7 @@ from retinalign.optimizers.problem import Problem
 from retinalign.registration.blocks import Blocks
 from retinalign.registration.comparison import VESSEL_EDGES, compare
 from retinalign.registration.consensus import _consensus_offsets
+from retinalign.registration.fourier import fast_size, transposed_spectra
 
 sides, odd, seeds = st.integers(1, 30), st.sampled_from([1, 3, 5, 13, 25]), st.integers(0, 99)
 
@@ -62,6 +63,14 @@ def test_halving_and_doubling_are_the_plain_means(height, width, seed):
     assert halved(plane) == pytest.approx(even.reshape(len(even) // 2, 2, -1, 2).mean(axis=(1, 3)), abs=1e-6)
     doubled = ndimage.zoom(plane, 2, order=1, mode="nearest", grid_mode=True)
     assert enlarge(plane, doubled.shape) == pytest.approx(doubled, abs=1e-6)
+
+
+@given(st.integers(16, 60), st.integers(0, 200), seeds)
+def test_the_fourier_transform_is_numpys(side, padding, seed):
+    planes, size = np.random.default_rng(seed).normal(size=(2, 2, side, side)), fast_size(side + padding)
+    real, imaginary = transposed_spectra(planes.astype(np.float32), size).transpose(1, 0, 3, 2)
+    assert side + padding <= size < 1.25 * (side + padding)
+    assert np.abs(real + 1j * imaginary - np.fft.fft2(planes[:, 0] + 1j * planes[:, 1], (size, size))).max() < 1e-3
 
 
 @pytest.mark.parametrize("degrees", [0, 33, 90, 140])

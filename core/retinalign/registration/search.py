@@ -13,6 +13,8 @@ from retinalign.compiled import kernel
 from retinalign.geometry.matrices import apply_matrix
 from retinalign.geometry.transform import Transform
 from retinalign.images.prepared import PreparedImage
+from retinalign.lanes import LANES, filled, load, store
+from retinalign.registration.fourier import fast_size, transposed_spectra
 from retinalign.registration.search_field import SearchField
 from retinalign.work import checkpoint, spread
 
@@ -103,32 +105,28 @@ class Search:
         return [(field, field.image.diameter / across) for field, across in zip(fields, spans, strict=True)]
 
     def _correlate(self, ratio: float, sweep: Sweep) -> list[_Peak]:
-        from scipy import fft
-
         (wide, wide_pixel), (narrow, narrow_pixel) = self._scaled(ratio, sweep.span)
         wide_side, narrow_side = wide.extent(wide_pixel, sweep.turns), narrow.extent(narrow_pixel, sweep.angles)
-        size = fft.next_fast_len(wide_side + round(_PADDING * narrow_side), real=True)
+        size = fast_size(wide_side + round(_PADDING * narrow_side))
         last_shift = (size + wide_side - narrow_side) // 2
-
-        def spectra(planes: Array) -> Array:
-            return fft.fft(fft.rfft(planes, size, axis=-1), size, axis=-2)
-
         narrow_grids = narrow.grids(narrow_pixel, narrow_side, sweep.angles)
         sampled = narrow.sample(narrow_pixel, narrow_side, narrow_grids)
         # Energies and masks are smooth, so their mean over the angles serves for all.
         support = sampled[:, 2:].mean(axis=0)
         min_overlap = _MIN_OVERLAP * support[1].sum()
-        narrow_spectra = spectra(np.concatenate([sampled[:, :2], support[None]]))
-        products = np.empty((len(narrow_grids) + 2, *narrow_spectra.shape[2:]), np.complex64)
+        narrow_spectra = transposed_spectra(_in_pairs(sampled[:, :2], support) / np.float32(size**2), size)
+        products = np.empty((len(narrow_spectra) // 2, 2, size, size), np.float32)
+        wide_planes = np.zeros((4, 2, wide_side, wide_side), np.float32)
         from_narrow, found = np.linalg.inv(narrow_grids), []
         for grid in np.concatenate([wide.grids(wide_pixel, wide_side, sweep.turns, each) for each in sweep.mirrors]):
             checkpoint()
-            _multiply(spectra(wide.sample(wide_pixel, wide_side, grid[None])[0]), narrow_spectra, products)
-            maps = fft.irfft(fft.ifft(products, axis=-2, overwrite_x=True), size, axis=-1)
+            wide_planes[:, 0] = wide.sample(wide_pixel, wide_side, grid[None])[0]
+            _multiply(transposed_spectra(wide_planes, size), narrow_spectra, products)
+            maps = transposed_spectra(products, size).reshape(-1, size, size)
             energy, overlap = maps[-2:]
             weight = (overlap > min_overlap) / np.sqrt(np.maximum(energy, 1e-3 * energy.max() + 1e-20))
             peaks = np.zeros((len(narrow_grids), _PEAKS_PER_MAP, 3))
-            _find_peaks(maps[:-2], weight, peaks)
+            _find_peaks(maps[: len(peaks)], weight, peaks)
             best = np.argsort(-peaks[..., 0], axis=None)[:_PEAKS_PER_TURN]
             scores, shifts = np.hsplit(peaks.reshape(-1, 3)[best], [1])
             moved = from_narrow[best // _PEAKS_PER_MAP]
@@ -140,18 +138,31 @@ class Search:
         return found
 
 
+def _in_pairs(fields: Array, support: Array) -> Array:
+    """Complex planes that carry two angles each: one plane for each part of the field, and last the energy and the mask.
+
+    One transform then gives two correlations, as its real and its imaginary part.
+    """
+    planes = np.zeros((-(-len(fields) // 2) + 1, 2, 2, *fields.shape[2:]), np.float32)
+    planes[:-1, :, 0], planes[: len(fields) // 2, :, 1] = fields[::2], fields[1::2]
+    planes[-1, 0, 0], planes[-1, 1, 1] = support
+    return planes.reshape(-1, *planes.shape[2:])
+
+
 @kernel
 def _multiply(wide: Array, narrow: Array, products: Array) -> None:
-    """The spectra of the correlations: of the fields at each angle, then of the energies, then of the masks."""
-    angles = len(narrow) - 1
+    """The conjugate spectra of the correlations, which a forward transform turns into the correlations themselves."""
+    area = products[0, 0].size
     for index in range(len(products)):
-        out = products[index].ravel().view(np.float32)
-        out[:] = 0
-        for part in range(2) if index < angles else range(2 + index - angles, 3 + index - angles):
-            a, b = wide[part].ravel().view(np.float32), narrow[min(index, angles), part % 2].ravel().view(np.float32)
-            for i in range(len(out) // 2):  # as pairs of floats, since numba's complex product does not vectorise
-                out[2 * i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1]
-                out[2 * i + 1] += a[2 * i + 1] * b[2 * i] - a[2 * i] * b[2 * i + 1]
+        first = 2 if index == len(products) - 1 else 0
+        for start in range(0, area, LANES):
+            at, real, imaginary = min(start, area - LANES), filled(np.float32(0)), filled(np.float32(0))
+            for part in range(2):
+                here, there = 2 * (first + part) * area + at, 2 * (2 * index + part) * area + at
+                a, b, c, d = load(wide, here), load(wide, here + area), load(narrow, there), load(narrow, there + area)
+                real, imaginary = real + a * c + b * d, imaginary + a * d - b * c
+            store(products, 2 * index * area + at, real)
+            store(products, (2 * index + 1) * area + at, imaginary)
 
 
 @kernel

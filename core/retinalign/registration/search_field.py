@@ -12,6 +12,7 @@ from retinalign.geometry.matrices import resize_matrix
 from retinalign.images.features import orientation_field, without_trend
 from retinalign.images.filters import blur, shrink
 from retinalign.images.prepared import PreparedImage
+from retinalign.lanes import LANES
 
 # Blurs, in search pixels: before the gradient, against aliasing, of the trend that is taken off, and of the energy.
 _GRADIENT_SIGMA, _ALIASING_SIGMA, _TREND_SIGMA, _ENERGY_SIGMA = 0.2, 0.37, 5.0, 2.0
@@ -19,7 +20,7 @@ _MIN_GRADIENT_SIGMA = 0.8
 
 
 class _Level(NamedTuple):
-    """The two parts of the field, its energy and its mask, as (H, W, 4), with pixels half as large as the search's."""
+    """The two parts of the field, its energy and its mask, as (4, H, W), with pixels half as large as the search's."""
 
     values: Array
     from_image: Array
@@ -56,14 +57,14 @@ class SearchField:
         planes[3] = shrink(mask, shape)
         without_trend(planes[:2], planes[3], _TREND_SIGMA * unit)
         planes[2] = blur(planes[0] ** 2 + planes[1] ** 2, _ENERGY_SIGMA * unit)
-        return _Level(np.dstack([*planes]), np.linalg.inv(plane.to_image @ resize_matrix(shape, mask.shape)))
+        return _Level(planes, np.linalg.inv(plane.to_image @ resize_matrix(shape, mask.shape)))
 
     def extent(self, pixel_size: float, angles: Sequence[float]) -> int:
         """The side of a square, in search pixels, that holds the field at each of these angles."""
         if (key := tuple(angles)) not in self._radii:
             turned = np.exp(1j * np.radians(key))[:, None] * self._spokes
             self._radii[key] = float(np.abs(turned.view(float)).max())
-        return math.ceil(2 * self._radii[key] / pixel_size) + 1
+        return max(math.ceil(2 * self._radii[key] / pixel_size) + 1, LANES)
 
     def grids(self, pixel_size: float, side: int, angles: Sequence[float], mirrored: bool = False) -> Array:
         """For each angle, the matrix from a square of search pixels to the image."""
@@ -85,7 +86,7 @@ class SearchField:
 
 @helper
 def _between(flat: Array, at: np.uint64, stride: np.uint64, across: np.float32, down: np.float32) -> np.float32:
-    below, step = at + stride, np.uint64(4)
+    below, step = at + stride, np.uint64(1)
     upper = flat[at] + across * (flat[at + step] - flat[at])
     lower = flat[below] + across * (flat[below + step] - flat[below])
     value: np.float32 = upper + down * (lower - upper)
@@ -95,8 +96,8 @@ def _between(flat: Array, at: np.uint64, stride: np.uint64, across: np.float32, 
 @kernel
 def _sample(values: Array, matrices: Array, turns: Array, sampled: Array) -> None:
     """Bilinear, like `warp_plane`, but for hundreds of tiny grids whose four planes share their places."""
-    f32, u64, last_y, last_x = np.float32, np.uint64, values.shape[0] - 1, values.shape[1] - 1
-    flat, stride = values.ravel(), u64(4 * values.shape[1])
+    f32, u64, last_y, last_x = np.float32, np.uint64, values.shape[1] - 1, values.shape[2] - 1
+    flat, stride, size = values.ravel(), u64(values.shape[2]), u64(values[0].size)
     for index in range(len(matrices)):
         (a, b, c), (d, e, f) = matrices[index, 0], matrices[index, 1]
         out, cos, sin = sampled[index], f32(turns[index].real), f32(turns[index].imag)
@@ -106,12 +107,12 @@ def _sample(values: Array, matrices: Array, turns: Array, sampled: Array) -> Non
                 u, v = a * x + b * y + c, d * x + e * y + f
                 if 0 <= u < last_x and 0 <= v < last_y:
                     left, top = int(u), int(v)
-                    at, across, down = u64(top) * stride + u64(4 * left), f32(u - left), f32(v - top)
+                    at, across, down = u64(top) * stride + u64(left), f32(u - left), f32(v - top)
                     real = _between(flat, at, stride, across, down)
-                    imaginary = _between(flat, at + u64(1), stride, across, down)
+                    imaginary = _between(flat, at + size, stride, across, down)
                     out[0, y, x], out[1, y, x] = (
                         cos * real - sin * imaginary,
                         handedness * (sin * real + cos * imaginary),
                     )
-                    out[2, y, x] = _between(flat, at + u64(2), stride, across, down)
-                    out[3, y, x] = _between(flat, at + u64(3), stride, across, down)
+                    out[2, y, x] = _between(flat, at + u64(2) * size, stride, across, down)
+                    out[3, y, x] = _between(flat, at + u64(3) * size, stride, across, down)
