@@ -108,7 +108,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("real", "hazards", "different"), help="one part of the benchmark")
     parser.add_argument("--hard", type=int, default=300, help="how many hard cases")
-    parser.add_argument("--first-seed", type=int, default=1000, help="seeds under 240 were used in development")
+    parser.add_argument("--first-seed", type=int, default=2000, help="lower seeds were used in development")
     parser.add_argument("--hazards", type=int, default=2, help="how many rounds of hazards")
     parser.add_argument("--different", type=int, default=200, help="how many pairings of different eyes")
     parser.add_argument("--views", type=int, default=200, help="how many more, between a hard view and another eye")

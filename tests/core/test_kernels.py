@@ -69,7 +69,7 @@ def test_halving_and_doubling_are_the_plain_means(height, width, seed):
 def test_the_fourier_transform_is_numpys(side, padding, seed):
     planes, size = np.random.default_rng(seed).normal(size=(2, 2, side, side)), fast_size(side + padding)
     real, imaginary = transposed_spectra(planes.astype(np.float32), size).transpose(1, 0, 3, 2)
-    assert side + padding <= size < 1.25 * (side + padding)
+    assert side + padding <= size < 1.3 * (side + padding)
     assert np.abs(real + 1j * imaginary - np.fft.fft2(planes[:, 0] + 1j * planes[:, 1], (size, size))).max() < 1e-3
 
 

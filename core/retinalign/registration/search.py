@@ -139,7 +139,7 @@ class Search:
 
 
 def _in_pairs(fields: Array, support: Array) -> Array:
-    """Complex planes that carry two angles each: one plane for each part of the field, and last the energy and the mask.
+    """Complex planes that carry two angles each, for each part of the field in turn; and last the energy and the mask.
 
     One transform then gives two correlations, as its real and its imaginary part.
     """
