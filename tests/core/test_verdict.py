@@ -9,7 +9,8 @@ from scipy import ndimage
 import retinalign as ra
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
-from retinalign.images.simulation import simulate_pair, view_transform
+from retinalign.images.simulation import sample_photograph, simulate_pair, view_transform
+from retinalign.registration import strays
 from retinalign.storage.exports import error_map_bytes
 from support import distances, drawn_on, fogged, hairy, lattice, miss, striped, texture
 
@@ -93,6 +94,25 @@ def test_a_small_patch_that_belongs_elsewhere_is_found_with_its_distance(x, y, s
     inside, beside = found.error_at([[x, y], [190, 190]]) / sample.truth.scale_at((x, y))
     assert found.verdict == "check"
     assert (inside, beside) == (pytest.approx(np.hypot(*shift) + 1, abs=2.5), pytest.approx(1, abs=1))
+
+
+def test_the_groups_of_a_long_strip_stay_within_their_scores(monkeypatch):
+    """The kernel checks no bounds, and a turn moves the ends of a long line of blocks far."""
+    margins, kernel = [], strays._sum_groups
+
+    def checked(correlations, near, starts, ends, found):
+        margins.extend([*starts, *(correlations.size - correlations.shape[1] - starts)])
+        kernel(correlations, near, starts, ends, found)
+
+    monkeypatch.setattr(strays, "_sum_groups", checked)
+    strip = sample_photograph().pixels[600:800, 200:1200]
+    torn = np.concatenate([np.roll(strip[:50], 14, axis=1), strip[50:]])
+    assert (ra.assess(strip, torn, np.eye(3)).verdict, min(margins) >= 0) == ("check", True)
+
+
+@pytest.mark.parametrize("rows", [40, 75])
+def test_a_strip_that_is_longer_than_the_other_image_is_searched(rows):
+    assert ra.register(texture(1, (600, 600)), texture(2, (rows, 900))).verdict == "failed"
 
 
 def test_the_exported_error_map_keeps_the_sharp_peaks_of_a_small_view(result):

@@ -108,7 +108,7 @@ class Difference:
         self._view = Viewport.around((low[0], low[1], high[0], high[1]), max(8, min(_SIZE, size)))
         frames = [unpack_rgba(each.sample(each.canvas.picture, self._view)) for each in self._images]
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
-        self._verified, self._scores = self._verified_by(assessment), np.zeros(self._inside.shape, np.float32)
+        self._verified, self._scores = self._trusted_by(assessment), np.zeros(self._inside.shape, np.float32)
         if np.count_nonzero(self._verified) >= _MIN_VERIFIED_PIXELS:
             before, after = (np.log(frame[..., 1] + np.float32(_DARK_OFFSET)) for frame in frames)
             self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
@@ -130,11 +130,11 @@ class Difference:
         """`assess` judges the two as they are placed."""
         assessment, verified = self._assessment, self._verified
         if images := self.without_lesions():
-            wider = self._verified_by(again := assess(*images))
+            wider = self._trusted_by(again := assess(*images))
             assessment, verified = (again, wider) if wider.sum() > verified.sum() else (assessment, verified)
         return Change(np.where(verified, self._scores, np.nan), self._view, assessment)
 
-    def _verified_by(self, assessment: Assessment) -> Array:
+    def _trusted_by(self, assessment: Assessment) -> Array:
         assert assessment.survey is not None
         errors, later, view = assessment.survey.errors, self._images[1], self._view
         radii = every_pixel(

@@ -158,7 +158,8 @@ def broad_strokes(pixels: Array, within: Array, sharpness: float) -> Array:
 def painted_over(plane: Array, strokes: Array) -> Array:
     """A plane whose pixels under `strokes` are filled from around them. NaN stays."""
     filled = plane.copy()
-    filled[strokes] = _from_around(plane[..., None], strokes)[:, 0]
+    if strokes.any():
+        filled[strokes] = _from_around(plane[..., None], strokes)[:, 0]
     return filled
 
 

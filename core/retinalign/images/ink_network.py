@@ -47,6 +47,7 @@ def network_input(colour: Array) -> Array:
 
     They are the contrast of each pixel of a 2×2 cell, two contrasts of colour, the brightness and the saturation.
     """
+    assert colour.shape[2] in (1, 3)
     height, width = colour.shape[0] // 2, colour.shape[1] // 2
     planes = np.empty((8, height, width), np.float32)
     _split_cells(np.ascontiguousarray(colour, np.float32), planes)

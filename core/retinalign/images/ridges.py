@@ -22,7 +22,7 @@ def ridges(plane: Array) -> Array:
     """As (1, H, W), and 0 where the plane is NaN. Vessels are positive, whether they are dark or bright."""
     values, mask = split_missing(plane)
     margin, width = _LINE_REACH + 1, plane.shape[1]
-    # Rows are laid end to end, with room around them for the lines to reach into.
+    # Rows are laid end to end, with room above and below. A line at one side runs on into the other, which adds noise.
     curvatures = np.zeros((3, plane.size + 2 * margin * width + LANES), np.float32)
     start, lines = margin * width, np.empty(plane.size + LANES, np.float32)
     _second_differences(blur_inside(values, mask, _LINE_SIGMA), mask, start, curvatures)

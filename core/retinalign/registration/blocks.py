@@ -23,7 +23,7 @@ _MIN_COVER = 0.5
 _THREADED_PRODUCTS = 10_000_000
 _ROWS_AT_ONCE = 4
 # It keeps a block without any structure from dividing by zero.
-_MIN_ENERGY = 1e-4
+MIN_ENERGY = 1e-4
 # The rows and the columns of a block's four cells, from its own place.
 _CORNERS = np.array([[(0, 0, 1, 1)], [(0, 1, 0, 1)]])
 _FINE_SIGMA, _COARSE_SIGMA = 0.5, 6.0
@@ -69,6 +69,7 @@ class Blocks:
 
     def among(self, chosen: Array, reach: int, shrinkage: int = 1) -> "Blocks":
         """Some of these blocks, with another reach, for `correlations_of` planes that are this many times smaller."""
+        assert self.size % (4 * shrinkage) == 0
         some = copy.copy(self)
         some.reach, some.places = reach, self.places[chosen]
         some.size, some._cell = self.size // shrinkage, self._cell // shrinkage
@@ -266,7 +267,7 @@ def _inverse_norms(planes: Array, side: int, step: int, inverses: Array) -> None
         for x in range(width):
             rounded[x] = columns[x]
         for x in range(0, width, LANES):
-            even = odd = filled(f32(_MIN_ENERGY / 2))
+            even = odd = filled(f32(MIN_ENERGY / 2))
             for k in range(x, x + side, 2):
                 even, odd = even + load(rounded, k), odd + load(rounded, k + 1)
             store(energies, x, even + odd)

@@ -21,6 +21,7 @@ _OFFSET_COST, _STRAYING_COST = 0.001, 0.05
 # Neighbours are of one group if their offsets differ by less than this; an island has under this share of
 # the support of the main group.
 _MAX_NEIGHBOUR_GAP, _ISLAND_SHARE = 3.0, 0.025
+# The cost of a label that only fills up a row.
 _NEVER = 1e3
 _STEPS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
 

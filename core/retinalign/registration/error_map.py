@@ -13,6 +13,8 @@ from retinalign.lazy import cached_property
 
 # Far from any match the radius is at least this many times that of a verified place, however smooth the mapping is.
 UNSEEN_FACTOR = 1.1
+# Radii are stored as float32.
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class ErrorMap:
     @property
     def bridged_within(self) -> float:
         """Up to this radius a place is verified, or lacks only vessels of its own, as a new lesion does."""
-        return 1.01 * UNSEEN_FACTOR * self.verified_within
+        return UNSEEN_FACTOR * self.verified_within * (1 + _ROUNDING)
 
     @cached_property
     def _radii(self) -> Array:

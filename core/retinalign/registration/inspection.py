@@ -17,7 +17,7 @@ from retinalign.geometry.transform import IDENTITY
 from retinalign.images.features import continuation
 from retinalign.images.prepared import PreparedImage
 from retinalign.lazy import cached_property
-from retinalign.registration.blocks import Blocks, Peaks, find_peaks
+from retinalign.registration.blocks import MIN_ENERGY, Blocks, Peaks, find_peaks
 from retinalign.registration.comparison import MIN_EVIDENCE, VESSEL_EDGES, Comparison, Overlap
 from retinalign.registration.consensus import consensus_peaks
 from retinalign.registration.matches import Matches
@@ -70,7 +70,7 @@ class Inspection:
         """The plane of places where the vessels line up, by their edges or by their ridges."""
         close, comparison = self._close, self._close.comparison
         (first,), (second,) = comparison.floating.ridges, comparison.reference.ridges
-        by_ridges = close.sums(first * second) / np.sqrt(close.sums(first**2) * close.sums(second**2) + 1e-4)
+        by_ridges = close.sums(first * second) / np.sqrt(close.sums(first**2) * close.sums(second**2) + MIN_ENERGY)
         by_edges = close.correlations[:, _CLOSE_REACH, _CLOSE_REACH]
         # Capped, so that one strong block does not vouch for its neighbours.
         supports = (

@@ -107,7 +107,7 @@ class Search:
     def _correlate(self, ratio: float, sweep: Sweep) -> list[_Peak]:
         (wide, wide_pixel), (narrow, narrow_pixel) = self._scaled(ratio, sweep.span)
         wide_side, narrow_side = wide.extent(wide_pixel, sweep.turns), narrow.extent(narrow_pixel, sweep.angles)
-        size = fast_size(wide_side + round(_PADDING * narrow_side))
+        size = fast_size(max(wide_side + round(_PADDING * narrow_side), narrow_side))  # a strip can be the longer
         last_shift = (size + wide_side - narrow_side) // 2
         narrow_grids = narrow.grids(narrow_pixel, narrow_side, sweep.angles)
         sampled = narrow.sample(narrow_pixel, narrow_side, narrow_grids)

@@ -24,7 +24,9 @@ _SMALL_RADIUS, _LARGE_RADIUS = 3.0, 5.0
 _MIN_BLOCKS, _MIN_LARGE_BLOCKS = 6, 25
 # The best score must beat the score in place by this much, and this share of the latter's square is taken off its own.
 _MIN_LEAD, _IN_PLACE_SHARE = 1.0, 0.5
-_TURNS, _TURNED_SMALL_GROUPS, _SURELY_IN_PLACE = np.radians((-10, 10)).tolist(), 24, 6.8
+_TURNS, _TURNED_SMALL_GROUPS = np.radians((-10, 10)).tolist(), 24
+# In standard deviations of chance.
+_SURELY_IN_PLACE = 6.8
 # A thick vessel scores widely at all offsets. Chance counts as no more than this a block, so that it is still found.
 _MAX_CHANCE = 0.22
 # The kernel sums this many offsets at a time, which leaves out the last corner.
@@ -41,14 +43,16 @@ class _Feature(NamedTuple):
     planes: Callable[[Side], Array]
     shrinkage: int
     max_correlation: float
-    levels: tuple[float, float, float]
+    level: float
+    small_turned_level: float
+    large_turned_level: float
 
 
 _FEATURES = (
     # Ridges find the thinnest vessels. Any short piece of one matches some other piece, so blocks are capped.
-    _Feature(lambda side: side.ridges, 1, 0.3, (5.7, 4.7, 3.6)),
+    _Feature(lambda side: side.ridges, 1, 0.3, 5.7, 4.7, 3.6),
     # Edges find thick vessels, also in heavy speckle.
-    _Feature(lambda side: np.array([halved(part) for part in side.field]), 2, 1.0, (6.2, 5.0, 4.4)),
+    _Feature(lambda side: np.array([halved(part) for part in side.field]), 2, 1.0, 6.2, 5.0, 4.4),
 )
 
 
@@ -78,13 +82,13 @@ def _distances_by(feature: _Feature, blocks: Blocks, loose: Array, small: Array,
     chance = np.sqrt(np.minimum(scores.power / matcher.scored_offsets(members), _MAX_CHANCE**2 * members.sum(axis=1)))
     in_place = np.maximum(scores.in_place / chance, 0)
     significance = _significance(scores.best / chance, in_place)
-    is_stray = significance > feature.levels[0]
+    is_stray = significance > feature.level
     found = [matcher.distances(members[is_stray], 0.0, scores.offsets[is_stray])]
     # A turned part matches only dimly as it is, so the small groups that come nearest are tried turned. One that turned
     # about its own middle does not match at all, so the large groups that are not surely in place are tried too.
     chosen = is_large & (in_place < _SURELY_IN_PLACE)
     chosen[np.argsort(-significance[: len(small)])[:_TURNED_SMALL_GROUPS]] = True
-    some, needed = members[chosen], np.where(is_large[chosen], feature.levels[2], feature.levels[1])
+    some, needed = members[chosen], np.where(is_large[chosen], feature.large_turned_level, feature.small_turned_level)
     for turn in _TURNS:
         scores = matcher.scores(some, turn)
         is_stray = _significance(scores.best / chance[chosen], in_place[chosen]) > needed
@@ -121,11 +125,12 @@ class _GroupMatcher:
         reach, sides = _REACH // feature.shrinkage, (blocks.comparison.floating, blocks.comparison.reference)
         tried, shifts = blocks.among(loose, reach, feature.shrinkage), np.arange(-reach, reach + 1)
         correlations = tried.correlations_of(*map(feature.planes, sides)).reshape(len(tried), -1)
-        self._offsets, self._row = (shifts + 1j * shifts[:, None]).ravel(), len(shifts)
+        self._offsets, self._reach = (shifts + 1j * shifts[:, None]).ravel(), reach
         self._near = np.flatnonzero(np.abs(self._offsets) * feature.shrinkage <= _IN_PLACE)
         self._places = tried.places @ (1j, 1) * tried.size / 2
+        # A sample of the offsets counts those that score closely enough.
         self._scored = np.count_nonzero(correlations[:, ::reach], axis=1) * reach
-        # A turn moves a block's scores along their rows. Past the end they meet a neighbour's, which only add chance.
+        # A turn moves a block's scores along their rows. Past the end they meet other scores, which only add chance.
         self._correlations = np.zeros((len(tried) + 2, len(self._offsets)), np.float32)
         np.minimum(correlations, feature.max_correlation, out=self._correlations[1:-1])
 
@@ -136,7 +141,10 @@ class _GroupMatcher:
     def scores(self, members: Array, turn: float) -> _Scores:
         groups, blocks = np.divmod(np.flatnonzero(members), members.shape[1])
         moves = self._moves(groups, blocks, turn)
-        starts = (blocks + 1) * len(self._offsets) + (moves.real + self._row * moves.imag).astype(np.int64)
+        # In a long line, a turn takes the ends beyond the reach, and beyond the one block's scores that pad the array.
+        kept = np.abs(moves) <= self._reach
+        groups, in_rows = groups[kept], moves.real + (2 * self._reach + 1) * moves.imag
+        starts = ((blocks + 1) * len(self._offsets) + in_rows.astype(np.int64))[kept]
         ends = np.searchsorted(groups, np.arange(len(members) + 1))
         found = np.empty((len(members), 4))
 
