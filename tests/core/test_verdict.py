@@ -67,12 +67,26 @@ def test_an_eye_movement_is_followed_or_found(rows, shift, result):
     )
 
 
-def test_a_part_without_vessels_is_adrift_only_beyond_a_seam(sample, result):
-    hazy = fogged(sample.slo.pixels, slice(330, None))
-    share = np.clip((np.arange(384) - 290) / 40, 0, 1)
-    fading = np.rint((1 - share) * sample.slo.pixels + share * fogged(sample.slo.pixels, slice(None))).astype(np.uint8)
+def test_a_side_that_jumped_beyond_any_search_is_found_though_it_leaves_no_seam(sample, result):
+    rows, columns = np.indices(sample.slo.shape)
+    moved = ndimage.map_coordinates(
+        sample.slo.pixels, [rows, columns + np.interp(rows, (315, 335), (0, 110))], mode="wrap"
+    )
+    found = ra.assess(result.reference, moved, sample.truth)
+    assert (found.verdict, found.error_at((190, 365)) > found.survey.errors.limit) == ("check", True)
+
+
+def test_a_side_without_vessels_in_either_image_is_adrift_only_beyond_a_seam(sample):
+    def faded(pixels, fog, columns):
+        share = np.clip((columns - 290) / 40, 0, 1)
+        return np.rint((1 - share) * pixels + share * fog).astype(np.uint8)
+
+    photograph, slo = sample.fundus.pixels, sample.slo.pixels
+    slo_columns = sample.truth.inverse(np.dstack(np.indices(sample.fundus.shape)[::-1]))[..., :1]
+    reference = faded(photograph, ndimage.gaussian_filter(photograph, (20, 20, 0)), slo_columns)
+    fading, hazy = faded(slo, fogged(slo, slice(None)), np.arange(384)), fogged(slo, slice(330, None))
     hazy[:, 330:] -= 25
-    verdicts = [ra.assess(result.reference, pixels, sample.truth).verdict for pixels in (fading, hazy)]
+    verdicts = [ra.assess(reference, pixels, sample.truth).verdict for pixels in (fading, hazy)]
     assert verdicts == ["reliable", "check"]
 
 

@@ -44,6 +44,8 @@ _UNMATCHED_DISSENT = 0.4
 _FAR_BLOCKS, _FAR_CORRELATION, _FAR_GAIN = 6, 0.35, 0.2
 # A part beyond a seam is adrift if it has this many blocks, and less than this share of them hold.
 _PART_BLOCKS, _ANCHORING_SHARE = 6, 0.25
+# A side without a match is adrift if its blocks with vessels are this share of all. Correct pairs seldom have half.
+_LOOSE_SIDE_VESSELS = 0.012
 # A band beside a seam is judged from this many grid pixels on, and matches with this share of the whole's correlation.
 _MIN_BAND_PIXELS, _BAND_SHARE = 1000, 0.4
 
@@ -120,8 +122,7 @@ class Inspection:
         from scipy import ndimage
 
         apart = ~ndimage.binary_dilation(self.holds, iterations=2)
-        vessels = (self._close.plane(np.interp(each, _VESSEL_CLARITY, (0, 1))) for each in self._clarities)
-        density = np.minimum(*(_blurred(each * apart, _UNMATCHED_SIGMA) for each in vessels))
+        density = np.minimum(*(_blurred(each * apart, _UNMATCHED_SIGMA) for each in self._vessels))
         # What adjoins such a part, well away from any match, is as likely to belong with it.
         around = (density > _UNMATCHED_DENSITY / 4) & ~self.holds | apart & self._present
         large = ndimage.binary_propagation(around & (density > _UNMATCHED_DENSITY), mask=around)
@@ -129,12 +130,13 @@ class Inspection:
 
     @cached_property
     def adrift(self) -> Array:
-        """The plane of places that a seam or a gap in the field cuts off from the matches: they may belong anywhere."""
+        """The plane of places that a seam or a gap cuts off from the matches, or beyond them: they may be anywhere."""
         from scipy import ndimage
 
         overlap, points, present = self.overlap, self.grid.samples(1), self._present
         pieces, count = ndimage.label(self.shared)
         adrift = self._holds_nowhere(pieces, present & (pieces > 0)) & (count > 1)
+        adrift |= self._loose_sides()
         for image, places, scale in (
             (overlap.floating, points, 1),
             (overlap.reference, overlap.pose(points), overlap.scale),
@@ -147,6 +149,18 @@ class Inspection:
                 for middle in self._loose_bands(image, axis, self.step * scale):
                     adrift |= np.abs(places[..., axis] - middle) <= self.step * scale
         return adrift
+
+    def _loose_sides(self) -> Array:
+        """The plane of whole rows or columns beyond the outermost match, where either image shows vessels in them.
+
+        The eye can jump too far for any search, and leave no sharp seam.
+        """
+        loose, counted = np.zeros_like(self._present), self._present & self.shared
+        for lines, held in zip(np.indices(loose.shape), np.nonzero(self.holds & counted), strict=True):
+            for side in (lines < held.min(), lines > held.max()) if len(held) else ():
+                if max(each[side & counted].sum() for each in self._vessels) > _LOOSE_SIDE_VESSELS * counted.sum():
+                    loose |= side
+        return loose
 
     def _loose_bands(self, image: PreparedImage, axis: int, width: float) -> Iterator[float]:
         """The middles of the bands beside seams whose own pixels do not match.
@@ -189,6 +203,11 @@ class Inspection:
         offsets = np.dstack([close.plane(part) for part in (close.moved(peaks.offsets) - close.centres).T])
         against = ((self.dissent >= 1) | (self.elsewhere > self.step / 2) | self.unmatched) & self._present
         return Matches.of(self.grid, offsets, close.plane(peaks.heights), np.where(self.holds, 1, -1 * against))
+
+    @cached_property
+    def _vessels(self) -> list[Array]:
+        """For each image, the plane of how surely a block shows a vessel, from 0 to 1."""
+        return [self._close.plane(np.interp(each, _VESSEL_CLARITY, (0, 1))) for each in self._clarities]
 
     @cached_property
     def _clarities(self) -> list[Array]:
