@@ -83,7 +83,7 @@ def test_a_side_without_vessels_in_either_image_is_adrift_only_beyond_a_seam(sam
 
     photograph, slo = sample.fundus.pixels, sample.slo.pixels
     slo_columns = sample.truth.inverse(np.dstack(np.indices(sample.fundus.shape)[::-1]))[..., :1]
-    reference = faded(photograph, ndimage.gaussian_filter(photograph, (20, 20, 0)), slo_columns)
+    reference = faded(photograph, np.dstack([fogged(photograph[..., k], slice(None)) for k in range(3)]), slo_columns)
     fading, hazy = faded(slo, fogged(slo, slice(None)), np.arange(384)), fogged(slo, slice(330, None))
     hazy[:, 330:] -= 25
     verdicts = [ra.assess(reference, pixels, sample.truth).verdict for pixels in (fading, hazy)]
