@@ -16,6 +16,7 @@ from retinalign.geometry.matrices import corners_of
 from retinalign.geometry.spline import SplineField
 from retinalign.geometry.thin_plate import fit_thin_plate
 from retinalign.geometry.transform import IDENTITY
+from retinalign.images.filters import shrink
 from retinalign.images.image import Image
 from retinalign.images.prepared import PreparedImage
 from retinalign.registration.pipeline import assess, register
@@ -36,6 +37,7 @@ def warm_up(done: Callable[[int, int], None] = lambda step, steps: None) -> None
 def _steps() -> Iterator[object]:
     pixels = np.random.default_rng(0).integers(30, 220, (32, 32), np.uint8).repeat(3, 0).repeat(3, 1)
     prepared = PreparedImage(Image(pixels))
+    shrink(pixels, (9, 9))  # as for a larger image
     canvas, view = Canvas(prepared), Viewport.whole(pixels.shape)
     yield [Scene((Placed(canvas), Placed(canvas, IDENTITY))).render(view, Style(mode)) for mode in ("blend", "montage")]
     result = register(prepared, prepared, scale=1)
