@@ -145,6 +145,7 @@ def _main_parts(field: Array) -> Array:
 def _without_inlets(field: Array) -> Array:
     """Take back black vessels that run in from the surround: they have retina on all four sides."""
     enclosed = np.ones_like(field)
+    # Between the first and the last of each row and column. Short integers compare the quickest.
     for lines, out in ((field, enclosed), (field.T, enclosed.T)):
         places, lines = np.arange(lines.shape[1], dtype=np.int16), np.ascontiguousarray(lines)
         first, last = (each.argmax(axis=1)[:, None].astype(np.int16) for each in (lines, lines[:, ::-1]))

@@ -130,6 +130,7 @@ class PreparedImage:
         return shape_within((round(shape[0] / min(aspect, 1)), round(shape[1] * max(aspect, 1))), longest)
 
     def _measure(self, vessels: Plane | None = None) -> None:
+        """`vessels` is the plane that is matched, if the caller already has it."""
         self._close_ups: dict[tuple[int, ...], Plane] = {}
         self._greys: dict[bool, Plane] = {}
         vars(self).pop("seams", None)

@@ -47,13 +47,8 @@ def error_map(inspection: Inspection) -> ErrorMap:
     verified = limit * _VERIFIED_ERROR / _RELIABLE_ERROR
     # A part that shows no vessel could have moved without a trace, so it never counts as verified. The steep
     # rise leaves the places near a match their own small radius.
-    unseen = (
-        dilated(inspection.nearest_matches[0] * inspection.shared, 3)
-        * inspection.step
-        * overlap.scale
-        / (_UNSEEN_LIMITS * limit)
-    )
-    radii = np.maximum(radii, verified * np.minimum(unseen**3, UNSEEN_FACTOR))
+    gaps = dilated(inspection.nearest_matches[0] * inspection.shared, 3) * inspection.step * overlap.scale
+    radii = np.maximum(radii, verified * np.minimum((gaps / (_UNSEEN_LIMITS * limit)) ** 3, UNSEEN_FACTOR))
     data = np.nan_to_num(radii, nan=overlap.wider * overlap.scale).astype("<f4").tobytes()
     return ErrorMap(inspection.grid, data, _BEYOND_SLOPE * overlap.scale, verified, limit)
 
