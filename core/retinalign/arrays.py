@@ -10,6 +10,6 @@ Table = list[tuple[object, ...]]
 
 
 def quantiles(values: Array, shares: tuple[float, ...]) -> list[float]:
-    """The nearest of the values, or zeros if there are none. numpy sorts five times as fast as it finds quantiles."""
+    """The nearest of the values, or zeros if there are none. numpy sorts faster than it finds quantiles."""
     ordered = np.sort(values, axis=None) if values.size else np.zeros(1)
     return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]

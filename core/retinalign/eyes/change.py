@@ -108,12 +108,12 @@ class Difference:
         self._view = Viewport.around((low[0], low[1], high[0], high[1]), max(8, min(_SIZE, size)))
         frames = [unpack_rgba(each.sample(each.canvas.picture, self._view)) for each in self._images]
         self._inside = ndimage.binary_erosion((frames[0][..., 3] == 255) & (frames[1][..., 3] == 255), iterations=4)
-        self._verified, self._scores = self._trusted_by(assessment), np.zeros(self._inside.shape, np.float32)
-        if np.count_nonzero(self._verified) >= _MIN_VERIFIED_PIXELS:
+        self._trusted, self._scores = self._trusted_by(assessment), np.zeros(self._inside.shape, np.float32)
+        if np.count_nonzero(self._trusted) >= _MIN_VERIFIED_PIXELS:
             before, after = (np.log(frame[..., 1] + np.float32(_DARK_OFFSET)) for frame in frames)
-            self._scores = _scores(before, after, self._inside.astype(np.float32), self._verified) * self._inside
+            self._scores = _scores(before, after, self._inside.astype(np.float32), self._trusted) * self._inside
         else:
-            self._verified[:] = False
+            self._trusted[:] = False
 
     def without_lesions(self) -> tuple[PreparedImage, PreparedImage] | None:
         """Both images without their broad changes, if any of those is not verified.
@@ -122,17 +122,17 @@ class Difference:
         """
         area = np.count_nonzero(self._inside)
         broad = _thick_changes(self._scores, np.sqrt(area)) & self._inside
-        if np.count_nonzero(broad) > _MAX_LEFT_OUT_SHARE * area or not (broad & ~self._verified).any():
+        if np.count_nonzero(broad) > _MAX_LEFT_OUT_SHARE * area or not (broad & ~self._trusted).any():
             return None
         return _without(self._images[0], broad, self._view), _without(self._images[1], broad, self._view)
 
     def change(self, assess: Callable[[PreparedImage, PreparedImage], Assessment]) -> Change:
         """`assess` judges the two as they are placed."""
-        assessment, verified = self._assessment, self._verified
+        assessment, trusted = self._assessment, self._trusted
         if images := self.without_lesions():
             wider = self._trusted_by(again := assess(*images))
-            assessment, verified = (again, wider) if wider.sum() > verified.sum() else (assessment, verified)
-        return Change(np.where(verified, self._scores, np.nan), self._view, assessment)
+            assessment, trusted = (again, wider) if wider.sum() > trusted.sum() else (assessment, trusted)
+        return Change(np.where(trusted, self._scores, np.nan), self._view, assessment)
 
     def _trusted_by(self, assessment: Assessment) -> Array:
         assert assessment.survey is not None

@@ -184,7 +184,7 @@ class Transform(Mapping):
             return None
         if later.is_affine or not (self.is_curved or later.is_curved):
             return Transform.from_coefficients(later.matrix @ self.coefficients, self.home)
-        return later.between(self.matrix / self.w[0], np.eye(3)) if self.is_affine else None
+        return None if self._affine is None else later.between(self._affine, np.eye(3))
 
 
 def _coefficients_of(matrix: Array) -> Array:

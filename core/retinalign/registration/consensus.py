@@ -85,10 +85,10 @@ def _pool(scores: Array, covers: Array, costs: Array, pooled: Array) -> None:
 
 
 @helper
-def _spread(beliefs: Array, floor: np.float32, best: np.float32, slopes: Array, message: Array) -> None:
-    """Each label gets the best of all the beliefs less the cost of the way there, or the floor; and less `best`."""
+def _spread(beliefs: Array, best: np.float32, slopes: Array, message: Array) -> None:
+    """Each label gets the best of all the beliefs less the cost of the way there, at most a jump's; and less `best`."""
     rows, pitch = slopes.shape
-    step = filled(slopes[0, 1])
+    step, floor = filled(slopes[0, 1]), best - np.float32(_JUMP_COST)
     for left in range(0, pitch, LANES):
         reached = filled(floor)
         for y in range(rows):
@@ -123,8 +123,7 @@ def _propagate(scores: Array, neighbours: Array, slopes: Array, messages: Array)
                 store(beliefs, label, total)
                 top = at_least(top, total)
             store(highest, 0, top)
-            best = highest.max()
-            _spread(beliefs, best - np.float32(_JUMP_COST), best, slopes, behind[neighbours[way, block]])
+            _spread(beliefs, highest.max(), slopes, behind[neighbours[way, block]])
     for way in range(4):
         for at in range(0, scores.size, LANES):
             store(scores, at, load(scores, at) + load(messages, way * scores.size + at))

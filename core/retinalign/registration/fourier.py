@@ -29,7 +29,7 @@ def transposed_spectra(planes: Array, size: int) -> Array:
     """
     assert LANES <= planes.shape[-1] <= size == fast_size(size)
     spectra, room = np.empty((len(planes), 2, size, size), np.float32), np.empty((2 * size + 1) * _ROW, np.float32)
-    # Lanes that straddle two cache lines take half as long again.
+    # Lanes that straddle two cache lines are slower.
     strips = room[-room.ctypes.data // room.itemsize % LANES :]
     _transform(np.ascontiguousarray(planes), _roots(size), strips, spectra)
     return spectra

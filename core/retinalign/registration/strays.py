@@ -111,8 +111,8 @@ def _groups(places: Array, has_vessels: Array) -> tuple[Array, Array]:
     def discs(middles: Array, radius: float) -> Array:
         return np.asarray((rows[middles, None] - rows) ** 2 + (columns[middles, None] - columns) ** 2 <= int(radius**2))
 
-    # Neighbouring round groups are nearly the same, so only some are needed.
     lines = ((np.unique(each)[:, None] == each) & has_vessels for each in (rows, columns))
+    # Neighbouring round groups are nearly the same, so only some are needed.
     small = np.concatenate([discs((rows + columns) % 2 == 0, _SMALL_RADIUS), *lines])
     large = discs((rows % 2 == 0) & (columns % 2 == 0), _LARGE_RADIUS)
     return small[small.sum(axis=1) >= _MIN_BLOCKS], large[large.sum(axis=1) >= _MIN_LARGE_BLOCKS]
